@@ -1,0 +1,91 @@
+"""Run the rules on an object, and apply the policy: modes, exemptions, and "only what this request adds"."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from webhook.model.catalog import RULES
+from webhook.model.findings import ERROR, EXEMPT, OFF, WARNING, Finding, Problem
+from webhook.model.kinds import Kind
+from webhook.model.paths import Obj, compact, dig, sequence, text
+from webhook.model.sites import find_sites
+from webhook.policy import Policy
+from webhook.policy.exemptions import Actor
+from webhook.rules import CHECKS
+
+# Kubernetes' own controllers, and the kind that each one creates.
+_CREATES = {
+    f"system:serviceaccount:kube-system:{account}": (child,)
+    for account, child in {
+        "replicaset-controller": "Pod",
+        "replication-controller": "Pod",
+        "statefulset-controller": "Pod",
+        "daemon-set-controller": "Pod",
+        "job-controller": "Pod",
+        "deployment-controller": "ReplicaSet",
+        "cronjob-controller": "Job",
+    }.items()
+} | {"system:kube-controller-manager": ("Pod", "ReplicaSet", "Job")}
+
+
+class Context(NamedTuple):
+    """What is known beyond the object itself."""
+
+    namespace: str = ""
+    actor: Actor = Actor()
+    stored: bool = False  # the object has been through the API server
+    old: Obj | None = None  # on UPDATE
+
+
+def evaluate(obj: Obj, kind: Kind, policy: Policy, context: Context) -> list[Finding]:
+    """All findings of the rules that are not off, exempt and audited ones included."""
+    findings = judge(problems(obj, kind, policy, stored=context.stored), policy, context)
+    if not any(finding.severity == ERROR for finding in findings):
+        return findings
+    if context.old is not None:
+        before = {_identity(rule, p) for rule, p in problems(context.old, kind, policy, stored=True) if not p.mild}
+        return [_waive(f, "existing") if _identity(f.rule, f) in before else f for f in findings]
+    if not policy.strict_controllers and _by_controller(obj, kind, policy, context.actor):
+        return [_waive(finding, "controller") for finding in findings]
+    return findings
+
+
+def problems(obj: Obj, kind: Kind, policy: Policy, *, stored: bool = False) -> Iterator[tuple[str, Problem]]:
+    """Each problem with its rule's name, before modes and exemptions."""
+    modes = policy.modes
+    for site in find_sites(obj, kind, stored=stored):
+        for rule, run, roles in CHECKS:
+            if (roles is None or not roles.isdisjoint(site.parts)) and modes[rule] != OFF:
+                for problem in run(site, policy):
+                    if not (kind.placeholder and re.search(kind.placeholder, compact(problem.value))):
+                        yield rule, problem
+
+
+def judge(found: Iterable[tuple[str, Problem]], policy: Policy, context: Context) -> list[Finding]:
+    """Give each problem its severity. Rules that run outside `evaluate` come through here too."""
+    findings = []
+    for rule, problem in found:
+        severity = policy.modes[rule]
+        if severity != OFF:
+            if any(exemption.covers(rule, context.namespace, context.actor) for exemption in policy.exemptions):
+                severity = EXEMPT
+            findings.append(Finding.of(rule, severity, RULES[rule].remedy, problem))
+    return findings
+
+
+def _identity(rule: str, found: Problem | Finding) -> tuple[str, str]:
+    return rule, json.dumps(found.value, sort_keys=True, default=str)
+
+
+def _waive(finding: Finding, why: str) -> Finding:
+    return finding._replace(severity=WARNING, waiver=why) if finding.severity == ERROR else finding
+
+
+def _by_controller(obj: Obj, kind: Kind, policy: Policy, actor: Actor) -> bool:
+    """The parent was judged where a person could see it, or is older than berth: its children must go on."""
+    if not kind.builtin or kind.kind not in _CREATES.get(actor.username, ()):
+        return False
+    owners = [o for o in sequence(dig(obj, "metadata", "ownerReferences")) if dig(o, "controller") is True]
+    checked = {name for _, name in policy.manifests.kinds}
+    return all(text(owner.get("kind")) in checked for owner in owners)

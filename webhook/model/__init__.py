@@ -1,0 +1,1 @@
+"""Plain values that everything else speaks in: selectors, placement sites, findings, cluster state."""

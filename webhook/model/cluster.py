@@ -1,0 +1,55 @@
+"""What is known of a cluster, from a snapshot or from watches."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from webhook.model.paths import Obj, dig, text
+
+Key = tuple[str, str]  # namespace ("" for cluster-scoped kinds), name
+Listener = Callable[[str, Obj | None, Obj | None], None]  # kind, the object before, the object after
+
+
+def key_of(obj: Obj) -> Key:
+    metadata = obj.get("metadata")
+    return text(dig(metadata, "namespace")), text(dig(metadata, "name"))
+
+
+class Cluster:
+    """Plain objects by kind. A kind that was never listed is unknown, which is not the same as empty."""
+
+    def __init__(self) -> None:
+        self._objects: dict[str, dict[Key, Obj]] = {}
+        self._listeners: list[Listener] = []
+
+    def knows(self, kind: str) -> bool:
+        return kind in self._objects
+
+    def objects(self, kind: str) -> Mapping[Key, Obj]:
+        return self._objects.get(kind, {})
+
+    def get(self, kind: str, name: str, namespace: str = "") -> Obj | None:
+        return self.objects(kind).get((namespace, name))
+
+    def listen(self, listener: Listener) -> None:
+        """Be told of every later change, to keep an index."""
+        self._listeners.append(listener)
+
+    def declare(self, kind: str) -> None:
+        """Mark a kind as known, even if there are none of it."""
+        self._objects.setdefault(kind, {})
+
+    def put(self, kind: str, obj: Obj) -> None:
+        objects, key = self._objects.setdefault(kind, {}), key_of(obj)
+        old = objects.get(key)
+        if old != obj:
+            objects[key] = obj
+            self._tell(kind, old, obj)
+
+    def remove(self, kind: str, keys: Iterable[Key]) -> None:
+        for key in keys:
+            old = self._objects.get(kind, {}).pop(key, None)
+            if old is not None:
+                self._tell(kind, old, None)
+
+    def _tell(self, kind: str, old: Obj | None, new: Obj | None) -> None:
+        for listener in self._listeners:
+            listener(kind, old, new)

@@ -1,0 +1,45 @@
+"""The cloud disks that berth knows: how a volume names one, and how nodes name its zone."""
+
+from typing import NamedTuple
+
+from webhook.model.paths import Obj, dig, text
+
+
+class Driver(NamedTuple):
+    provider: str
+    csi: str
+    in_tree: str  # the key in a volume's spec
+    id_field: str
+    zone_key: str
+
+
+DRIVERS = (
+    Driver("aws", "ebs.csi.aws.com", "awsElasticBlockStore", "volumeID", "topology.ebs.csi.aws.com/zone"),
+    Driver("gce", "pd.csi.storage.gke.io", "gcePersistentDisk", "pdName", "topology.gke.io/zone"),
+    Driver("azure", "disk.csi.azure.com", "azureDisk", "diskURI", "topology.disk.csi.azure.com/zone"),
+    Driver("openstack", "cinder.csi.openstack.org", "cinder", "volumeID", "topology.cinder.csi.openstack.org/zone"),
+    Driver("vsphere", "csi.vsphere.vmware.com", "vsphereVolume", "volumePath", "topology.csi.vmware.com/zone"),
+)
+
+
+class Disk(NamedTuple):
+    driver: Driver
+    id: str  # as written: an in-tree id or a CSI handle
+    in_tree: bool
+
+
+class Topology(NamedTuple):
+    """Where a disk is. Both are sorted; either may be empty."""
+
+    zones: tuple[str, ...] = ()
+    regions: tuple[str, ...] = ()
+
+
+def cloud_disk(spec: Obj) -> Disk | None:
+    """The cloud disk behind a PersistentVolume's spec or a pod's inline volume."""
+    for driver in DRIVERS:
+        if dig(spec, "csi", "driver") == driver.csi:
+            return Disk(driver, text(spec["csi"].get("volumeHandle")), in_tree=False)
+        if isinstance(spec.get(driver.in_tree), dict):
+            return Disk(driver, text(spec[driver.in_tree].get(driver.id_field)), in_tree=True)
+    return None

@@ -1,0 +1,75 @@
+"""Which kinds hold placement, and where. Rules, the checker and the webhook's registration all read this."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from webhook.model.paths import Obj, text
+
+EACH_ITEM, EACH_VALUE = "[*]", "*"
+
+# A role is a core/v1 type that a site may hold: the four fields of a pod spec, the three parts of its
+# affinity, "nodeSelectorTerm" (one bare required term) and "volumeNodeAffinity".
+Fields = Mapping[str, tuple[str, ...]]  # role -> keys from the site down to it; () is the site itself
+
+POD_SPEC: Fields = {role: (role,) for role in ("affinity", "nodeSelector", "topologySpreadConstraints", "tolerations")}
+
+
+class Location(NamedTuple):
+    path: tuple[str, ...]
+    fields: Fields
+    pod_spec: bool = False  # a whole pod spec, with its `metadata` beside it
+
+
+class Kind(NamedTuple):
+    group: str
+    kind: str
+    plural: str
+    locations: tuple[Location, ...]
+    builtin: bool = False
+    placeholder: str = ""  # a pattern for text that the controller replaces before a pod exists
+
+
+KindTable = Mapping[tuple[str, str], Kind]
+
+
+def steps(path: str) -> tuple[str, ...]:
+    """Split `spec.groups[*].pods.*` into keys and wildcards."""
+    return tuple(path.replace(EACH_ITEM, "." + EACH_ITEM).split("."))
+
+
+def pod_spec(path: str) -> Location:
+    return Location(steps(path), POD_SPEC, pod_spec=True)
+
+
+def group_kind(obj: Obj) -> tuple[str, str]:
+    return text(obj.get("apiVersion")).rpartition("/")[0], text(obj.get("kind"))
+
+
+def table(*kinds: Kind) -> KindTable:
+    return {(kind.group, kind.kind): kind for kind in kinds}
+
+
+def _workload(group: str, kind: str, path: str = "spec.template.spec") -> Kind:
+    return Kind(group, kind, kind.lower() + "s", (pod_spec(path),), builtin=True)
+
+
+POD = _workload("", "Pod", "spec")
+VOLUME = Kind(
+    "",
+    "PersistentVolume",
+    "persistentvolumes",
+    (Location(("spec",), {"volumeNodeAffinity": ("nodeAffinity",)}),),
+    builtin=True,
+)
+BUILTIN = table(
+    POD,
+    _workload("", "PodTemplate", "template.spec"),
+    _workload("", "ReplicationController"),
+    _workload("apps", "ReplicaSet"),
+    _workload("apps", "Deployment"),
+    _workload("apps", "StatefulSet"),
+    _workload("apps", "DaemonSet"),
+    _workload("batch", "Job"),
+    _workload("batch", "CronJob", "spec.jobTemplate.spec.template.spec"),
+    VOLUME,
+)

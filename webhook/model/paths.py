@@ -1,0 +1,55 @@
+"""Field paths, and how users' values are shown in messages."""
+
+import json
+from typing import Any
+
+Obj = dict[str, Any]
+Path = tuple[str | int, ...]
+
+_SHOWN = 100  # characters of a value; enough to recognise it, short enough for a terminal
+
+
+def dotted(path: Path) -> str:
+    """Spell a path as the API server does: `spec.tolerations[0].key`."""
+    text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return printable(text.removeprefix("."))
+
+
+def printable(text: str) -> str:
+    """Escape what would break a line or steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def compact(value: Any) -> str:
+    """A value as one line of JSON, which is also YAML that can be pasted."""
+    return printable(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def show(value: Any) -> str:
+    """A value quoted for a message, cut to a readable length."""
+    text = compact(value)
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under these keys, or None where the way is missing or is not a mapping."""
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def mapping(value: Any) -> Obj:
+    """The value if it is a mapping, else an empty one. Not for selectors, where null and {} differ."""
+    return value if isinstance(value, dict) else {}
+
+
+def sequence(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else ""

@@ -1,0 +1,52 @@
+"""Whether any conceivable node meets a set of requirements."""
+
+from webhook.model.selectors import MAX_INT64, Requirement, Selector, parse_int
+
+
+def contradiction(selector: Selector) -> Selector:
+    """The requirements on the first key that no label can meet, or () when all can be met.
+
+    Keys are independent, so the answer is exact, but for a range whose every spelling NotIn excludes.
+    """
+    by_key: dict[str, list[Requirement]] = {}
+    for requirement in selector:
+        by_key.setdefault(requirement.key, []).append(requirement)
+    for requirements in by_key.values():
+        if not _can_be_met(requirements):
+            return tuple(requirements)
+    return ()
+
+
+def allowed_values(requirements: list[Requirement]) -> set[str] | None:
+    """The values of one key that meet all its requirements, or None where no `In` lists them."""
+    listed = [set(r.values) for r in requirements if r.operator == "In"]
+    if not listed:
+        return None
+    if any(r.operator == "DoesNotExist" for r in requirements):
+        return set()
+    values = set.intersection(*listed).difference(*(r.values for r in requirements if r.operator == "NotIn"))
+    if any(r.operator in ("Gt", "Lt") for r in requirements):
+        span = _span(requirements)
+        return {v for v in values if (number := parse_int(v)) is not None and number in span}
+    return values
+
+
+def _can_be_met(requirements: list[Requirement]) -> bool:
+    values = allowed_values(requirements)
+    if values is not None:
+        return bool(values)
+    operators = {r.operator for r in requirements}
+    if "DoesNotExist" in operators:
+        return operators <= {"DoesNotExist", "NotIn"}
+    return bool(_span(requirements))
+
+
+def _span(requirements: list[Requirement]) -> range:
+    low, high = 0, MAX_INT64 + 1  # a label value cannot start with a minus sign
+    for r in requirements:
+        if r.operator in ("Gt", "Lt"):
+            bound = parse_int(r.values[0])
+            if bound is None:
+                return range(0)
+            low, high = (max(low, bound + 1), high) if r.operator == "Gt" else (low, min(high, bound))
+    return range(low, high)

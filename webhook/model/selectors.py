@@ -1,0 +1,166 @@
+"""Label and node selectors, matched as the scheduler matches them. Parsing accepts any JSON."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from webhook.model import labels
+
+Labels = Mapping[str, str]
+
+NODE_NAME = "metadata.name"
+LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+NODE_OPERATORS = (*LABEL_OPERATORS, "Gt", "Lt")
+MAX_INT64 = 2**63 - 1
+
+_INTEGER = re.compile(r"[-+]?[0-9]{1,63}").fullmatch
+
+
+def parse_int(value: str) -> int | None:
+    """Go's base-10 int64, which is stricter than `int`."""
+    if not _INTEGER(value):
+        return None
+    number = int(value)
+    return number if -MAX_INT64 - 1 <= number <= MAX_INT64 else None
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label with this value, or None for no such label, meets the requirement."""
+        operator = self.operator
+        if operator == "In":
+            return value in self.values
+        if operator == "NotIn":
+            return value not in self.values
+        if operator == "Exists":
+            return value is not None
+        if operator == "DoesNotExist":
+            return value is None
+        number, bound = parse_int(value or ""), parse_int(self.values[0])
+        if number is None or bound is None:
+            return False
+        return number > bound if operator == "Gt" else number < bound
+
+    @property
+    def well_formed(self) -> bool:
+        """A valid key, and as many values as a known operator takes."""
+        if self.operator in ("In", "NotIn"):
+            counted = len(self.values) > 0
+        elif self.operator in ("Gt", "Lt"):
+            counted = len(self.values) == 1
+        else:
+            counted = self.operator in LABEL_OPERATORS and not self.values
+        return counted and labels.is_key(self.key)
+
+    @property
+    def bad_values(self) -> list[str]:
+        """Values that stop the scheduler from parsing a well-formed requirement."""
+        numeric = self.operator in ("Gt", "Lt")
+        return [v for v in self.values if not labels.is_value(v) or (numeric and parse_int(v) is None)]
+
+    def __str__(self) -> str:
+        values = f" [{', '.join(self.values)}]" if self.values else ""
+        return f"{self.key} {self.operator}{values}"
+
+
+Selector = tuple[Requirement, ...]  # ANDed; no requirements select everything
+
+
+def matches(selector: Selector | None, found: Labels) -> bool:
+    """None, the null or unparsable selector, selects nothing."""
+    return selector is not None and all(r.accepts(found.get(r.key)) for r in selector)
+
+
+class NodeTerm(NamedTuple):
+    expressions: Selector
+    fields: Selector
+    well_formed: bool  # right types, operators, keys and counts; label values are judged apart
+
+    @property
+    def empty(self) -> bool:
+        return self.well_formed and not self.expressions and not self.fields
+
+    @property
+    def parsable(self) -> bool:
+        return self.well_formed and not any(r.bad_values for r in self.expressions)
+
+    def matches(self, found: Labels, name: str | None) -> bool:
+        """Volumes pass no name: the scheduler ignores their matchFields."""
+        if self.empty or not self.parsable or not matches(self.expressions, found):
+            return False
+        return name is None or all(r.accepts(name) for r in self.fields)
+
+
+def parse_node_term(term: Any) -> NodeTerm:
+    if term is None:
+        term = {}
+    if not isinstance(term, dict):
+        return NodeTerm((), (), False)
+    expressions, fields = _requirements(term.get("matchExpressions")), _requirements(term.get("matchFields"))
+    well_formed = (
+        expressions is not None
+        and fields is not None
+        and all(r.well_formed for r in expressions)
+        and all(map(_is_name_requirement, fields))
+    )
+    return NodeTerm(expressions or (), fields or (), well_formed)
+
+
+def parse_label_selector(selector: Any) -> Selector | None:
+    """None for null, and for anything that the scheduler could not parse."""
+    if not isinstance(selector, dict):
+        return None
+    pairs, expressions = parse_label_map(selector.get("matchLabels")), _requirements(selector.get("matchExpressions"))
+    if pairs is None or expressions is None:
+        return None
+    if all(r.operator in LABEL_OPERATORS and r.well_formed and not r.bad_values for r in expressions):
+        return pairs + expressions
+    return None
+
+
+def parse_label_map(pairs: Any) -> Selector | None:
+    """A `nodeSelector` or `matchLabels`; None where it is not a map of valid labels."""
+    if pairs is None:
+        return ()
+    if not isinstance(pairs, dict):
+        return None
+    selector = []
+    for key, raw in pairs.items():
+        value = _string(raw)
+        if value is None or not isinstance(key, str) or not labels.is_key(key) or not labels.is_value(value):
+            return None
+        selector.append(Requirement(key, "In", (value,)))
+    return tuple(selector)
+
+
+def _is_name_requirement(r: Requirement) -> bool:
+    shaped = r.key == NODE_NAME and r.operator in ("In", "NotIn") and len(r.values) == 1
+    return shaped and labels.is_subdomain(r.values[0])
+
+
+def _requirements(items: Any) -> Selector | None:
+    if items is None:
+        return ()
+    if not isinstance(items, list):
+        return None
+    parsed = []
+    for item in items:
+        if not isinstance(item, dict):
+            return None
+        key, operator, raw = item.get("key"), item.get("operator"), item.get("values")
+        if not isinstance(key, str) or not isinstance(operator, str) or not (raw is None or isinstance(raw, list)):
+            return None
+        values = [v for v in map(_string, raw or ()) if v is not None]
+        if len(values) != len(raw or ()):
+            return None
+        parsed.append(Requirement(key, operator, tuple(values)))
+    return tuple(parsed)
+
+
+def _string(value: Any) -> str | None:
+    """Go decodes null into the empty string."""
+    return "" if value is None else value if isinstance(value, str) else None

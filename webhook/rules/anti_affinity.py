@@ -1,0 +1,34 @@
+"""Anti-affinity that fences other tenants out of a zone or a region."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from webhook.model import labels
+from webhook.model.findings import Problem
+from webhook.model.paths import dig, show
+from webhook.model.selectors import parse_label_selector
+from webhook.model.sites import Site
+from webhook.policy import Policy
+
+# A namespace that nobody has named or labelled. No valid selector can list this value.
+_STRANGER = {labels.NAMESPACE_NAME: "<any new namespace>"}
+
+
+def all_namespaces(site: Site, policy: Policy) -> Iterator[Problem]:
+    for path, term in site.pod_terms("podAntiAffinity", preferred=False):
+        key, scope = dig(term, "topologyKey"), dig(term, "namespaceSelector")
+        if isinstance(key, str) and key and key not in policy.node_topology_keys and reaches_all(scope):
+            message = (
+                f"required anti-affinity on {show(key)} with namespaceSelector {show(scope)} "
+                "repels pods of all namespaces from the whole domain"
+            )
+            remedy = "Remove namespaceSelector to mean your own namespace, name the namespaces, make the term preferred"
+            remedy += "".join(f", or use the topologyKey {node_key}" for node_key in policy.node_topology_keys[:1])
+            # Parsed and sorted, so that respelling a selector is not a new offence.
+            selectors = [sorted(parse_label_selector(s) or ()) for s in (scope, term.get("labelSelector"))]
+            yield Problem((*path, "topologyKey"), message, [key, *selectors], remedy + ".")
+
+
+def reaches_all(namespace_selector: Any) -> bool:
+    selector = parse_label_selector(namespace_selector)
+    return selector is not None and all(r.accepts(_STRANGER.get(r.key)) for r in selector)

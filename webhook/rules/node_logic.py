@@ -1,0 +1,122 @@
+"""Node selectors that the API server stores and the scheduler cannot use."""
+
+from collections.abc import Iterator
+
+from webhook.model import labels
+from webhook.model.findings import Problem
+from webhook.model.paths import printable, show
+from webhook.model.satisfiability import allowed_values, contradiction
+from webhook.model.selectors import NODE_NAME, NodeTerm, Selector, parse_label_map
+from webhook.model.sites import Site, Term
+from webhook.policy import Policy
+
+_EMPTY_REMEDY = "Add a requirement or remove the term. To allow every node, leave out the required node affinity."
+
+
+def unsatisfiable(site: Site, policy: Policy) -> list[Problem]:
+    impossible, hopeless = _impossible_required(site)
+    return impossible if hopeless else []
+
+
+def dead_term(site: Site, policy: Policy) -> Iterator[Problem]:
+    for term in site.required_terms:
+        if term.parsed.empty:
+            yield Problem(term.path, "an empty term matches no node", {}, _EMPTY_REMEDY)
+    if len(site.required_terms) > 1:
+        impossible, hopeless = _impossible_required(site)
+        if not hopeless:
+            yield from impossible
+    for term in site.preferred_terms:
+        if term.parsed.empty:
+            yield Problem(term.path, "an empty preferred term matches no node", {})
+        elif term.parsed.parsable and (problem := _impossible(term, (), volume=False)):
+            yield problem
+
+
+def preferred_unparsable(site: Site, policy: Policy) -> Iterator[Problem]:
+    for term in site.preferred_terms:
+        for i, requirement in enumerate(term.parsed.expressions if term.parsed.well_formed else ()):
+            bad = set(requirement.bad_values)
+            for j, value in enumerate(requirement.values):
+                if value in bad:
+                    what = "a whole number" if labels.is_value(value) else "a valid label value"
+                    unscored = _never_scored(site)
+                    effect = (
+                        "this preference cannot be parsed" if unscored else "scoring fails and the pod stays Pending"
+                    )
+                    path = (*term.path, "matchExpressions", i, "values", j)
+                    yield Problem(path, f"{show(value)} is not {what}, so {effect}", value, mild=unscored)
+
+
+def excludes_nothing(site: Site, policy: Policy) -> Iterator[Problem]:
+    first: dict[str, set[str]] = {}
+    for term in site.required_terms if len(site.required_terms) > 1 else ():
+        requirements = term.parsed.expressions + (() if site.is_volume else term.parsed.fields)
+        if term.parsed.parsable and len(requirements) == 1 and requirements[0].operator == "NotIn":
+            key, _, values = requirements[0]
+            earlier = first.setdefault(key, set(values))
+            if earlier.isdisjoint(values):
+                message = f"{key} NotIn {show(values)} is ORed with NotIn {show(sorted(earlier))}, so every node passes"
+                yield Problem(term.path, message, requirements[0])
+
+
+def _impossible_required(site: Site) -> tuple[list[Problem], bool]:
+    """The required terms that no node can meet, and whether that leaves no term that might match."""
+    node_selector = _node_selector(site)
+    problems, hopeless = [], True
+    for term in site.required_terms:
+        if term.parsed.empty:
+            continue
+        problem = _impossible(term, node_selector, volume=site.is_volume) if _api_accepts(term.parsed) else None
+        if problem:
+            problems.append(problem)
+        else:
+            hopeless = False
+    return problems, hopeless
+
+
+def _api_accepts(term: NodeTerm) -> bool:
+    """A refused term is reported as invalid, and once corrected it may well match."""
+    return term.well_formed and all(labels.is_value(v) for r in term.expressions for v in r.values)
+
+
+def _impossible(term: Term, node_selector: Selector, *, volume: bool) -> Problem | None:
+    parsed = term.parsed
+    for requirement in parsed.expressions:
+        if requirement.operator in ("Gt", "Lt") and requirement.bad_values:
+            message = f"matches no node: {requirement.key} {requirement.operator} {show(requirement.values[0])} "
+            return Problem(term.path, message + "needs a whole number", [requirement], "Give a quoted whole number.")
+    if clash := contradiction(parsed.expressions):
+        return Problem(term.path, f"no node can have {_all_of(clash)}", sorted(clash))
+    if not volume and (clash := contradiction(parsed.fields)):
+        remedy = "Requirements in one term are ANDed. Write one term per name."
+        return Problem(term.path, f"no node can have {_all_of(clash)}", sorted(clash), remedy)
+    if node_selector and (clash := contradiction(node_selector + parsed.expressions)):
+        pair = f"{clash[0].key}: {show(clash[0].values[0])}"
+        message = f"no node can have both nodeSelector {pair} and {_all_of(clash[1:])}"
+        return Problem(term.path, message, sorted(clash), "nodeSelector is ANDed with every term. Change one of them.")
+    return None
+
+
+def _all_of(requirements: Selector) -> str:
+    listed = printable(" and ".join(map(str, requirements)))
+    return listed if len(listed) <= 400 else listed[:400] + "..."
+
+
+def _node_selector(site: Site) -> Selector:
+    part = site.parts.get("nodeSelector")
+    return (parse_label_map(part.value) or ()) if part else ()
+
+
+def _never_scored(site: Site) -> bool:
+    """The scheduler scores only when it has several nodes to choose from."""
+    if site.kind.kind == "DaemonSet" or site.spec.get("nodeName"):
+        return True
+    if any(r.key == labels.HOSTNAME for r in _node_selector(site)):
+        return True
+    terms = [term.parsed for term in site.required_terms if term.parsed.parsable and not term.parsed.empty]
+    for key in (NODE_NAME, labels.HOSTNAME):
+        pins = [allowed_values([r for r in t.fields + t.expressions if r.key == key]) for t in terms]
+        if pins and None not in pins and len({name for pin in pins for name in pin or ()}) <= 1:
+            return True
+    return False

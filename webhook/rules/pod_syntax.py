@@ -1,0 +1,139 @@
+"""Pod affinity terms and topology spread constraints that the API server refuses."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from webhook.model import labels
+from webhook.model.findings import Problem
+from webhook.model.kinds import POD
+from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, text
+from webhook.model.sites import PREFERRED, REQUIRED, Site
+from webhook.policy import Policy
+from webhook.rules.syntax import Validator
+
+_ACTIONS = ("DoNotSchedule", "ScheduleAnyway")
+_NEEDS_KEY = f"Name a node label, such as {labels.HOSTNAME} or {labels.ZONE}."
+
+
+def affinity_invalid(site: Site, policy: Policy) -> list[Problem]:
+    check = Validator()
+    for role in ("podAffinity", "podAntiAffinity"):
+        if part := site.parts.get(role):
+            affinity = check.mapping(part.value, part.path) or {}
+            for term, at in check.mappings(affinity.get(REQUIRED), (*part.path, REQUIRED)):
+                _term(check, site, term, at)
+            for weighted, at in check.mappings(affinity.get(PREFERRED), (*part.path, PREFERRED)):
+                check.weight(weighted, at)
+                inner = check.mapping(weighted.get("podAffinityTerm"), (*at, "podAffinityTerm"))
+                if inner is not None:
+                    _term(check, site, inner, (*at, "podAffinityTerm"))
+    return check.problems
+
+
+def spread_invalid(site: Site, policy: Policy) -> list[Problem]:
+    check, part = Validator(), site.parts["topologySpreadConstraints"]
+    constraints = check.mappings(part.value, part.path)
+    pairs = [(text(c.get("topologyKey")), text(c.get("whenUnsatisfiable"))) for c, _ in constraints]
+    last = {pair: i for i, pair in enumerate(pairs)}
+    for i, (constraint, at) in enumerate(constraints):
+        _constraint(check, site, constraint, at)
+        if last[pairs[i]] != i:
+            message = f"a later constraint has the same topologyKey and whenUnsatisfiable, {show(pairs[i])}"
+            check.report(at, message, pairs[i], "Keep one of the two.", (*at, "{topologyKey, whenUnsatisfiable}"))
+    return check.problems
+
+
+def template_clash(site: Site, policy: Policy) -> Iterator[Problem]:
+    if site.kind is POD:
+        return
+    terms = site.pod_terms("podAffinity") + site.pod_terms("podAntiAffinity")
+    if spread := site.parts.get("topologySpreadConstraints"):
+        terms += spread.items()
+    for path, term in terms:
+        if isinstance(term, dict) and term.get("matchLabelKeys"):
+            for i, key in _repeats(term, mapping(dig(site.metadata.value, "labels"))).items():
+                if i not in _repeats(term, {}):  # that one is refused in the template itself
+                    message = f"{show(key)} is also in labelSelector, so the API server will refuse every pod"
+                    yield Problem((*path, "matchLabelKeys", i), message, key)
+
+
+def _term(check: Validator, site: Site, term: Obj, path: Path) -> None:
+    check.label_selector(term.get("labelSelector"), (*path, "labelSelector"))
+    check.label_selector(term.get("namespaceSelector"), (*path, "namespaceSelector"))
+    for name, at in check.strings(term.get("namespaces"), (*path, "namespaces")):
+        if not labels.is_namespace(name):
+            remedy = "Use at most 63 lowercase letters, digits and '-'."
+            if "*" in name:
+                remedy = "There are no wildcards here. Choose namespaces with namespaceSelector; {} means all."
+            check.report(at, f"{show(name)} is not a valid namespace name", name, remedy, (*path, "namespace"))
+    if term.get("topologyKey") in (None, ""):
+        check.report((*path, "topologyKey"), "can not be empty", "", _NEEDS_KEY)
+    else:
+        check.label_key(term["topologyKey"], (*path, "topologyKey"))
+    if "matchLabelKeys" in term or "mismatchLabelKeys" in term:
+        matched = _label_keys(check, term, path, "matchLabelKeys")
+        mismatched = {key for key, _ in _label_keys(check, term, path, "mismatchLabelKeys")}
+        for key, at in matched:
+            if key in mismatched:
+                message = f"{show(key)} exists in both matchLabelKeys and mismatchLabelKeys"
+                check.report(at, message, key, "Keep it in one of the two.")
+        _report_repeats(check, site, term, path, ("matchLabelKeys", "mismatchLabelKeys"))
+
+
+def _constraint(check: Validator, site: Site, constraint: Obj, path: Path) -> None:
+    _positive(check, constraint.get("maxSkew"), (*path, "maxSkew"))
+    if check.string(constraint.get("topologyKey"), (*path, "topologyKey")) == "":
+        check.report((*path, "topologyKey"), "can not be empty", "", _NEEDS_KEY)
+    action = constraint.get("whenUnsatisfiable")
+    check.one_of(action, (*path, "whenUnsatisfiable"), _ACTIONS, "whenUnsatisfiable")
+    if (domains := constraint.get("minDomains")) is not None:
+        _positive(check, domains, (*path, "minDomains"))
+        if action != "DoNotSchedule":
+            message = f"can only be used if whenUnsatisfiable is DoNotSchedule, not {show(action or '')}"
+            check.report((*path, "minDomains"), message, [domains, action], "Remove minDomains, or use DoNotSchedule.")
+    for name in ("nodeAffinityPolicy", "nodeTaintsPolicy"):
+        if constraint.get(name) is not None:
+            check.one_of(constraint[name], (*path, name), ("Honor", "Ignore"), name)
+    check.label_selector(constraint.get("labelSelector"), (*path, "labelSelector"))
+    if "matchLabelKeys" in constraint:
+        _label_keys(check, constraint, path, "matchLabelKeys")
+        _report_repeats(check, site, constraint, path, ("matchLabelKeys",))
+
+
+def _positive(check: Validator, value: Any, path: Path) -> None:
+    number = check.integer(value, path)
+    if number is not None and number <= 0:
+        check.report(path, f"{number} must be greater than zero", number, f"Set {path[-1]} to 1 or more.")
+
+
+def _label_keys(check: Validator, term: Obj, path: Path, name: str) -> list[tuple[str, Path]]:
+    keys = check.strings(term.get(name), (*path, name))
+    if keys and term.get("labelSelector") is None:
+        remedy = "Add a labelSelector; {} selects every pod."
+        check.report((*path, name), "must not be specified when labelSelector is not set", term[name], remedy)
+    else:
+        for key, at in keys:
+            check.label_key(key, at)
+    return keys
+
+
+def _report_repeats(check: Validator, site: Site, term: Obj, path: Path, merged: tuple[str, ...]) -> None:
+    # The API server adds a new Pod's own labels to the selector before it validates. Templates are left alone.
+    unmerged = site.kind is POD and not site.stored
+    own = mapping(dig(site.metadata.value, "labels")) if unmerged else {}
+    for i, key in _repeats(term, own, merged).items():
+        message = f"{show(key)} exists in both matchLabelKeys and labelSelector"
+        check.report((*path, "matchLabelKeys", i), message, key, "Keep it in one of the two.", (*path, i))
+
+
+def _repeats(term: Obj, own_labels: Obj, merged: tuple[str, ...] = ("matchLabelKeys",)) -> dict[int, str]:
+    """By index, the matchLabelKeys that the selector holds twice once the pod's own labels are merged in."""
+    selector = term.get("labelSelector")
+    if not isinstance(selector, dict):
+        return {}
+    uses = Counter(mapping(selector.get("matchLabels")).keys())
+    uses.update(text(dig(item, "key")) for item in sequence(selector.get("matchExpressions")))
+    uses.update(key for name in merged for key in map(text, sequence(term.get(name))) if key in own_labels)
+    last = {text(key): i for i, key in enumerate(sequence(term.get("matchLabelKeys")))}
+    return {i: key for key, i in last.items() if uses[key] > 1}
