@@ -1,0 +1,73 @@
+"""`berth serve`."""
+
+import os
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from webhook.errors import BerthError
+from webhook.model.disks import DRIVERS
+from webhook.server.master import serve
+from webhook.server.settings import Settings
+
+_LABELLER_BIND = "0.0.0.0:9001"
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--bind", "--addr", "-addr", type=_address, metavar="HOST:PORT", help=f"default: {Settings().bind}")
+    add("--workers", type=_workers, default=Settings().workers, metavar="N", help="processes; default: %(default)s")
+    add("--policy", metavar="FILE", help="reloaded when it changes")
+
+    add = parser.add_argument_group("certificates").add_argument
+    add("--cert-dir", default="certs", metavar="DIR", help="holds tls.crt and tls.key; default: %(default)s")
+    # The single-dash spellings are Go's, for cloud-pv-admission-labeler's deployments.
+    add("--tls-cert-path", "-tls-cert-path", metavar="FILE", help="instead of DIR/tls.crt")
+    add("--tls-key-path", "-tls-key-path", metavar="FILE", help="instead of DIR/tls.key")
+    add("--client-ca-file", metavar="FILE", help="answer reviews only to clients with a certificate from this CA")
+
+    cluster = parser.add_argument_group("cluster access, for attach limits and what the policy turns on")
+    add = cluster.add_mutually_exclusive_group().add_argument
+    add("--kubeconfig", metavar="FILE")
+    add("--in-cluster", action="store_true", help="use the pod's service account")
+    cluster.add_argument("--no-attach-limits", action="store_true", help="leave CSINodes alone")
+
+    add = parser.add_argument_group("disk look-ups").add_argument
+    add("--cloud-provider", "-cloud-provider", choices=[driver.provider for driver in DRIVERS])
+    add("--cloud-config", "-cloud-config", metavar="FILE")
+
+
+def run(args: Namespace) -> int:
+    if args.cloud_config and not args.cloud_provider:
+        raise BerthError("--cloud-config needs --cloud-provider")
+    certificate = args.tls_cert_path or os.path.join(args.cert_dir, "tls.crt")
+    if not os.path.exists(certificate):
+        raise BerthError(f"no certificate at {certificate}; make one with `berth certs --dir DIR --host NAME`")
+    serve(
+        Settings(
+            bind=args.bind or (_LABELLER_BIND if args.tls_cert_path else Settings().bind),
+            workers=args.workers,
+            certificate=certificate,
+            key=args.tls_key_path or os.path.join(args.cert_dir, "tls.key"),
+            client_ca=args.client_ca_file,
+            policy=args.policy,
+            kubeconfig=args.kubeconfig,
+            in_cluster=args.in_cluster,
+            attach_limits=not args.no_attach_limits,
+            cloud_provider=args.cloud_provider,
+            cloud_config=args.cloud_config or None,
+        )
+    )
+    return 0
+
+
+def _address(value: str) -> str:
+    found = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]*):(\d{1,5})", value)
+    if not found or not 0 < int(found[2]) < 65536:
+        raise ArgumentTypeError(f"{value!r} is not HOST:PORT")
+    return f"{found[1] or '0.0.0.0'}:{found[2]}"
+
+
+def _workers(value: str) -> int:
+    if not re.fullmatch(r"[1-9]\d?", value):
+        raise ArgumentTypeError(f"{value!r} is not a number from 1 to 99")
+    return int(value)

@@ -1,0 +1,1 @@
+"""The objects that install berth. deploy/ ships the same ones."""

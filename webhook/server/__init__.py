@@ -1,0 +1,1 @@
+"""The webhook: gunicorn, Flask routes, AdmissionReview in and out, metrics."""

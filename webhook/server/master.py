@@ -1,0 +1,89 @@
+"""Run the workers under gunicorn. This process imports little: gevent must patch a worker before the libraries load."""
+
+import multiprocessing
+import os
+import shutil
+import socket
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+
+from webhook import __version__, log
+from webhook.errors import BerthError
+from webhook.server.settings import Settings
+
+_LOGGING = {
+    "version": 1,
+    "handlers": {"json": {"class": "webhook.log.Handler"}},
+    "root": {"level": "WARNING", "handlers": ["json"]},
+    "loggers": {"gunicorn.error": {"level": "WARNING", "handlers": [], "propagate": True}},
+}
+
+
+class _Application(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        self.settings, self.scratch = settings, scratch
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": [self.settings.bind],
+            "workers": self.settings.workers,
+            "worker_class": "webhook.server.worker.Worker",
+            "worker_connections": 2000,
+            "worker_tmp_dir": str(self.scratch),
+            "graceful_timeout": 20,  # with the preStop delay, inside the pod's 30 s
+            "control_socket_disable": True,
+            "logconfig_dict": _LOGGING,
+            "when_ready": self._announce,
+            "child_exit": self._forget,
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        from webhook.server.runtime import Runtime
+
+        self.runtime = Runtime(self.settings)
+        self.runtime.start()
+        return self.runtime.app
+
+    def _announce(self, arbiter: Any) -> None:
+        log.event("info", "listening", address=f"https://{self.settings.bind}", version=__version__)
+
+    def _forget(self, arbiter: Any, worker: Any) -> None:
+        """A dead worker's counts stay in the sums, but its gauges must go."""
+        for gauge in self.scratch.glob(f"gauge_live*_{worker.pid}.db"):
+            gauge.unlink(missing_ok=True)
+
+
+def serve(settings: Settings) -> None:
+    # Try the settings in a child, so that a mistake is one clear line and not a crash of every worker.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        child.submit(_try, settings).result()
+    _try_address(settings.bind)
+    master, scratch = os.getpid(), Path(tempfile.mkdtemp(prefix="berth-"))
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(scratch)
+    try:
+        _Application(settings, scratch).run()
+    finally:
+        if os.getpid() == master:  # workers leave through here too
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _try(settings: Settings) -> None:
+    from webhook.server.runtime import Runtime
+
+    Runtime(settings)
+
+
+def _try_address(bind: str) -> None:
+    host, _, port = bind.rpartition(":")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except OSError as error:
+        raise BerthError(f"cannot listen on {bind}: {error.strerror}") from None

@@ -1,0 +1,157 @@
+"""AdmissionReview in: bytes to a request, decoding no more than the rules read."""
+
+import re
+from typing import Any, Generic, TypedDict, TypeVar
+
+import msgspec
+
+from webhook.model.kinds import BUILTIN, VOLUME, group_kind
+from webhook.model.paths import Obj, dig, show, text
+from webhook.policy.exemptions import Actor
+
+VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
+_OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
+
+T = TypeVar("T")
+
+
+class BadReview(Exception):
+    """With a uid, the review can still be denied, which a failurePolicy of Ignore cannot turn into a pass."""
+
+    def __init__(self, message: str, uid: str = "", version: str = VERSIONS[0]) -> None:
+        super().__init__(message)
+        self.uid, self.version = uid, version
+
+
+class _GroupKind(msgspec.Struct, gc=False):
+    kind: str
+    group: str = ""
+
+
+class _User(msgspec.Struct, gc=False):
+    username: str = ""
+    groups: tuple[str, ...] | None = None
+
+
+class _Request(msgspec.Struct, Generic[T], rename="camel", gc=False):
+    uid: str
+    operation: str
+    kind: _GroupKind | None = None
+    sub_resource: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+    user_info: _User | None = None
+    dry_run: bool | None = None
+    object: T | None = None
+    old_object: T | None = None
+
+
+class _Review(msgspec.Struct, Generic[T], rename="camel", gc=False):
+    api_version: str
+    kind: str
+    request: _Request[T]
+
+
+# All that the rules read of a built-in workload. Containers and managedFields, the bulk of it, are skipped.
+_Annotations = TypedDict("_Annotations", {"scheduler.alpha.kubernetes.io/affinity": Any}, total=False)
+
+
+class _Metadata(TypedDict, total=False):
+    name: Any
+    generateName: Any
+    namespace: Any
+    labels: Any
+    ownerReferences: Any
+    annotations: _Annotations | None
+
+
+class _Spec(TypedDict, total=False):
+    affinity: Any
+    nodeSelector: Any
+    nodeName: Any
+    tolerations: Any
+    topologySpreadConstraints: Any
+    template: "_Workload | None"
+    jobTemplate: "_Workload | None"
+
+
+class _Workload(TypedDict, total=False):
+    metadata: _Metadata | None
+    spec: _Spec | None
+    template: "_Workload | None"
+
+
+_PLACEMENT = msgspec.json.Decoder(_Review[_Workload])
+_WHOLE = msgspec.json.Decoder(_Review[Obj])
+_WORKLOADS = frozenset(key for key, kind in BUILTIN.items() if kind is not VOLUME)
+_UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w-]{1,128})"')
+
+
+class Request:
+    """One admission request. `object` is {} only for DELETE and CONNECT; `old` is set only on UPDATE."""
+
+    def __init__(self, review: _Review[Any], deadline: float) -> None:
+        request = review.request
+        user = request.user_info or _User()
+        self.version = review.api_version
+        self.uid = request.uid
+        self.operation = request.operation
+        self.sub_resource = request.sub_resource or ""
+        self.dry_run = bool(request.dry_run)
+        self.actor = Actor(user.username, user.groups or ())
+        self.object: Obj = request.object or {}
+        self.old: Obj | None = request.old_object if request.operation == "UPDATE" else None
+        self.group_kind = (request.kind.group, request.kind.kind) if request.kind else group_kind(self.object)
+        metadata = self.object.get("metadata")
+        self.namespace = request.namespace or text(dig(metadata, "namespace"))
+        self.name = request.name or text(dig(metadata, "name")) or text(dig(metadata, "generateName"))
+        self.deadline = deadline  # on the monotonic clock, when the API server stops waiting
+
+    @property
+    def writes_object(self) -> bool:
+        return self.operation in ("CREATE", "UPDATE") and not self.sub_resource
+
+
+def parse(body: bytes, deadline: float, *, whole: bool) -> Request:
+    """Unless `whole` is set, a built-in workload comes back with its placement fields only."""
+    try:
+        review: _Review[Any] | None = None if whole else _placement_only(body)
+        review = review or _WHOLE.decode(body)
+    except RecursionError:
+        found = _UID.search(body)
+        version = VERSIONS[1] if VERSIONS[1].encode() in body[:200] else VERSIONS[0]
+        raise BadReview(
+            "the review is nested too deeply to check", found[1].decode() if found else "", version
+        ) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise BadReview(f"the body is not a valid AdmissionReview: {str(error)[:300]}") from None
+    request = Request(review, deadline)
+    if fault := _fault(review, request):
+        raise BadReview(fault)
+    return request
+
+
+def _placement_only(body: bytes) -> _Review[_Workload] | None:
+    try:
+        review = _PLACEMENT.decode(body)
+    except msgspec.ValidationError:
+        return None  # the whole object lets a rule name the field
+    kind = review.request.kind
+    return review if kind and (kind.group, kind.kind) in _WORKLOADS else None
+
+
+def _fault(review: _Review[Any], request: Request) -> str:
+    if review.kind != "AdmissionReview" or review.api_version not in VERSIONS:
+        found = f"{show(review.kind)} of {show(review.api_version)}"
+        return f"expected an AdmissionReview of {' or '.join(VERSIONS)}, not {found}"
+    if not request.uid:
+        return "request.uid is empty"
+    if request.operation not in _OPERATIONS:
+        return f"request.operation {show(request.operation)} is not one of {', '.join(_OPERATIONS)}"
+    if request.writes_object and review.request.object is None:
+        return f"request.object is null, and {request.operation} needs one"
+    if request.writes_object and request.operation == "UPDATE" and request.old is None:
+        return "request.oldObject is null, and UPDATE needs one"
+    if not request.group_kind[1]:
+        return "request.kind is missing"
+    return ""

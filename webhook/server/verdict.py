@@ -1,0 +1,78 @@
+"""AdmissionReview out: what was decided, and how it reads in kubectl."""
+
+import base64
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jsonpatch
+import msgspec
+
+from webhook.model.findings import ERROR, WARNING, Finding
+from webhook.model.paths import Obj, printable
+
+_DENIALS_SHOWN = 20
+_WARNING_BUDGET = 3800  # past 4,096 characters in all, the API server cuts and drops warnings in silence
+_WAIVERS = {
+    "existing": " (admitted: it was there before this update)",
+    "controller": " (admitted: a controller's child; fix its owner)",
+}
+
+
+class Verdict(NamedTuple):
+    findings: Sequence[Finding] = ()
+    patch: Sequence[Obj] = ()
+    notes: Sequence[str] = ()  # warnings that belong to no rule
+    refusal: str = ""  # a denial that belongs to no rule
+    feature: str = ""  # who patched, noted or refused: a fixed word, for metrics and the log
+
+    @property
+    def allowed(self) -> bool:
+        return not self.refusal and not any(finding.severity == ERROR for finding in self.findings)
+
+
+ALLOW = Verdict()
+
+
+def diff(before: Obj, after: Obj) -> list[Obj]:
+    return [] if after is before else list(jsonpatch.make_patch(before, after))
+
+
+def encode(verdict: Verdict, uid: str, version: str) -> bytes:
+    response: Obj = {"uid": uid, "allowed": True}
+    if verdict is not ALLOW:
+        if not verdict.allowed:
+            # Not "Invalid": with that reason kubectl may drop the message.
+            response.update(allowed=False, status={"code": 403, "reason": "Forbidden", "message": _denial(verdict)})
+        elif verdict.patch:
+            patch = base64.b64encode(msgspec.json.encode(verdict.patch)).decode()
+            response.update(patchType="JSONPatch", patch=patch)
+        if warnings := _warnings(verdict):
+            response["warnings"] = warnings
+    return msgspec.json.encode({"apiVersion": version, "kind": "AdmissionReview", "response": response})
+
+
+def _denial(verdict: Verdict) -> str:
+    errors = [finding for finding in verdict.findings if finding.severity == ERROR]
+    blocks = [printable(verdict.refusal)] if verdict.refusal else []
+    blocks += [f"[{f.rule}] {f.field}: {f.message}\n  Fix: {f.remedy}" for f in errors[:_DENIALS_SHOWN]]
+    if len(errors) > _DENIALS_SHOWN:
+        blocks.append(f"and {len(errors) - _DENIALS_SHOWN} more; `berth check` lists them all")
+    return "\n".join([f"{len(errors)} placement problems:", *blocks] if len(errors) > 1 else blocks)
+
+
+def _warnings(verdict: Verdict) -> list[str]:
+    lines = [f"berth: {note}" for note in verdict.notes]
+    lines += [
+        f"[{f.rule}] {f.field}: {f.message}{_WAIVERS.get(f.waiver, '')}. {f.remedy}"
+        for f in verdict.findings
+        if f.severity == WARNING
+    ]
+    kept: list[str] = []
+    room = _WARNING_BUDGET
+    for index, line in enumerate(lines):
+        line = printable(line)  # one control character, and the API server drops the whole warning
+        if len(line) > room < 256:
+            return [*kept, f"berth: and {len(lines) - index} more warnings; `berth check` lists them all"]
+        kept.append(line if len(line) <= room else line[: room - 3] + "...")
+        room -= len(kept[-1])
+    return kept

@@ -1,0 +1,1 @@
+"""Certificates: issuing them, the next step of their rotation, and serving the pair that is on disk."""
