@@ -44,6 +44,15 @@ class Cluster:
             objects[key] = obj
             self._tell(kind, old, obj)
 
+    def fill(self, kind: str, objects: dict[Key, Obj]) -> None:
+        """Add many at once, which is quick while nobody listens."""
+        self.declare(kind)
+        if self._listeners:
+            for obj in objects.values():
+                self.put(kind, obj)
+        else:
+            self._objects[kind].update(objects)
+
     def remove(self, kind: str, keys: Iterable[Key]) -> None:
         for key in keys:
             old = self._objects.get(kind, {}).pop(key, None)

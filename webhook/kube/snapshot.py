@@ -1,0 +1,54 @@
+"""List a live cluster once."""
+
+from collections.abc import Callable, Iterable
+
+from webhook.kube.client import Api, ApiError, path_of
+from webhook.model.cluster import Cluster, key_of
+from webhook.model.paths import sequence
+from webhook.model.trim import GROUPS, LIMITS_CONFIG_MAP, trim
+
+_FORBIDDEN, _NOT_FOUND = 403, 404
+
+
+def take_snapshot(
+    api: Api, kinds: Iterable[str] | None, progress: Callable[[str], None], warn: Callable[[str], None]
+) -> Cluster:
+    """A kind that may not be listed stays unknown, with a warning. If none may, that is an error."""
+    cluster, refused = Cluster(), {}
+    wanted = list(GROUPS if kinds is None else kinds)
+    for kind in wanted:
+        try:
+            if kind == "ConfigMap":
+                _limits(api, cluster)
+            else:
+                _list(api, cluster, kind, progress)
+        except ApiError as error:
+            if error.status == _NOT_FOUND:  # not installed, or no such ConfigMap
+                cluster.declare(kind)
+            elif error.status == _FORBIDDEN:
+                refused[kind] = error
+            else:
+                raise
+    if refused and not any(cluster.objects(kind) for kind in wanted):
+        raise next(iter(refused.values()))
+    if refused:
+        warn(f"not allowed to read these kinds, so they are left out: {', '.join(refused)}")
+    return cluster
+
+
+def _list(api: Api, cluster: Cluster, kind: str, progress: Callable[[str], None]) -> None:
+    typed = {"apiVersion": f"{GROUPS[kind]}/v1".lstrip("/"), "kind": kind}
+    objects = {}
+    for page in api.pages(path_of(kind)):
+        for item in sequence(page.get("items")):
+            objects[key_of(item)] = {**typed, **trim(kind, item)}
+        progress(f"listing {kind}: {len(objects):,}")
+    cluster.fill(kind, objects)
+
+
+def _limits(api: Api, cluster: Cluster) -> None:
+    namespace, name = LIMITS_CONFIG_MAP
+    data = api.get(path_of("ConfigMap", name, namespace)).get("data") or {}
+    metadata = {"name": name, "namespace": namespace}
+    kept = {key: value for key, value in data.items() if key == "limits.yaml"}
+    cluster.put("ConfigMap", {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": kept})
