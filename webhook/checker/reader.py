@@ -1,0 +1,148 @@
+"""Kubernetes objects from files, folders and standard input, as kubectl would send them, with their lines."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+from webhook.checker import files, json_stream
+from webhook.checker.buffer import Buffer
+from webhook.checker.source import Duplicate, Parsed, ParseError, Source
+from webhook.model.paths import Obj, Path, printable, text
+
+STDIN_NAME = "<stdin>"
+
+
+class Document:
+    """One object. Nothing in `obj` is shared with another part of it or with another document."""
+
+    __slots__ = ("_path", "_source", "file", "obj")
+
+    def __init__(self, obj: Obj, file: str, source: Source, path: Path = ()) -> None:
+        self.obj, self.file, self._source, self._path = obj, file, source, path
+
+    def line(self, path: Path = ()) -> int:
+        """The line of a key or an item; for a missing one, that of its nearest ancestor."""
+        return self._source.line((*self._path, *path))
+
+    def excerpt(self, line: int) -> str:
+        rows = self._source.text.split("\n")
+        index = line - self._source.first_line
+        return rows[index] if 0 <= index < len(rows) else ""
+
+    def duplicates(self) -> list[Duplicate]:
+        """The values that were lost because their key appears again."""
+        depth = len(self._path)
+        return [d._replace(path=d.path[depth:]) for d in self._source.duplicates() if d.path[:depth] == self._path]
+
+
+class Skipped(NamedTuple):
+    """A document that is no Kubernetes object. Empty documents are not even that."""
+
+    file: str
+
+
+class Unreadable(NamedTuple):
+    file: str
+    line: int  # 0 where the file could not be opened
+    message: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.file}:{self.line}: {self.message}" if self.line else f"{self.file}: {self.message}")
+
+
+Entry = Document | Skipped | Unreadable
+
+
+def read(paths: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[Entry]:
+    """Everything under the paths, in order and a document at a time. `-` is standard input."""
+    for found in files.find(paths, exclude):
+        yield from read_file(found)
+
+
+def read_file(path: str | OSError) -> Iterator[Entry]:
+    """Takes what `files.find` gives."""
+    if isinstance(path, OSError):
+        yield Unreadable(path.filename, 0, f"cannot read it: {path.strerror}")
+        return
+    try:
+        if path != files.STDIN:
+            with open(path, "rb") as file:
+                yield from read_stream(file, path)
+        elif sys.stdin is None:
+            yield Unreadable(STDIN_NAME, 0, "cannot read it: it is closed")
+        else:
+            yield from read_stream(sys.stdin.buffer, STDIN_NAME)
+    except OSError as error:
+        yield Unreadable(path, 0, f"cannot read it: {error.strerror}")
+
+
+def read_stream(file: BinaryIO, name: str) -> Iterator[Entry]:
+    try:
+        buffer = Buffer(file)
+        if name.endswith(".json") and _is_settings(buffer.text):
+            yield Skipped(name)
+        else:
+            yield from _entries(json_stream.values(buffer), name)
+    except ParseError as error:
+        yield Unreadable(name, error.line, error.message)
+
+
+def _is_settings(start: str) -> bool:
+    """JSON with comments, as in tsconfig.json and .vscode, is neither a manifest nor broken."""
+    return "apiVersion" not in start and re.search(r"(?:^|[ \t])/[/*]", start, re.MULTILINE) is not None
+
+
+def _entries(values: Iterable[Parsed | ParseError], file: str) -> Iterator[Entry]:
+    waiting: list[Parsed] = []  # items that need their list's type, which may come after them
+    streamed = False
+    for parsed in values:
+        if isinstance(parsed, ParseError):
+            waiting, streamed = [], False
+            yield Unreadable(file, parsed.line, parsed.message)
+        elif parsed.item and (waiting or not _is_object(parsed.value)):
+            waiting.append(parsed)
+        elif parsed.item:
+            streamed = True
+            yield from _unwrap(parsed.value, file, parsed.source, parsed.path)
+        elif waiting or streamed:
+            yield from _items(parsed.value, waiting, file)
+            waiting, streamed = [], False
+        elif parsed.value is not None:
+            yield from _unwrap(parsed.value, file, parsed.source, parsed.path)
+
+
+def _unwrap(value: Any, file: str, source: Source, path: Path) -> Iterator[Entry]:
+    if isinstance(value, list) and any(map(_is_object, value)):
+        yield from _items(value, [Parsed(item, source, (*path, i)) for i, item in enumerate(value)], file)
+    elif _is_list(value):
+        items = value.get("items") or []
+        if isinstance(items, list):
+            yield from _items(value, [Parsed(item, source, (*path, "items", i)) for i, item in enumerate(items)], file)
+        else:
+            yield Unreadable(file, source.line((*path, "items")), "the items of a List must be a list")
+    elif _is_object(value):
+        yield Document(value, file, source, path)
+    else:
+        yield Skipped(file)
+
+
+def _items(container: Any, items: list[Parsed], file: str) -> Iterator[Entry]:
+    if items and not _is_list(container) and not any(_is_object(item.value) for item in items):
+        yield Skipped(file)
+        return
+    kind = container["kind"].removesuffix("List") if _is_list(container) else ""
+    for value, source, path, _ in items:
+        if kind and isinstance(value, dict) and not _is_object(value):
+            value = {"apiVersion": container.get("apiVersion"), "kind": kind, **value}
+        if value is not None:
+            yield from _unwrap(value, file, source, path)
+
+
+def _is_list(value: Any) -> bool:
+    kind = text(value.get("kind")) if isinstance(value, dict) else ""
+    return kind == "List" or (kind.endswith("List") and "items" in value)
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict) and bool(text(value.get("apiVersion")) and text(value.get("kind")))

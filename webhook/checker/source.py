@@ -1,0 +1,48 @@
+"""What the parsers hand to the reader, and the limits that they all keep."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from webhook.model.paths import Path
+
+# Each is far above real use: etcd stores no object over 1.5 MiB, and the deepest CRDs have about 60 levels.
+MAX_CHARACTERS = 64 << 20  # of one document, or of one item of a list
+MAX_DEPTH = 200
+MAX_EXPANSION = 500_000  # values that aliases add to one document
+
+TOO_LARGE = f"a document is larger than {MAX_CHARACTERS >> 20} MiB"
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+
+
+class ParseError(Exception):
+    """`fatal` means that the rest of the file is not worth reading."""
+
+    def __init__(self, line: int, message: str, *, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.line, self.message, self.fatal = line, message, fatal
+
+
+class Duplicate(NamedTuple):
+    """A value that a later, equal key replaced."""
+
+    path: Path
+    line: int
+    value: Any
+
+
+class Source(Protocol):
+    """The text of a value. Positions are worked out on demand, since few documents have findings."""
+
+    text: str
+    first_line: int
+
+    def line(self, path: Path) -> int: ...
+
+    def duplicates(self) -> Sequence[Duplicate]: ...
+
+
+class Parsed(NamedTuple):
+    value: Any
+    source: Source
+    path: Path = ()  # of the value within its source
+    item: bool = False  # of a long list, whose other members follow as the next value that is no item
