@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from webhook.checker import yaml_blocks
 from webhook.checker.buffer import Buffer
 from webhook.checker.source import Duplicate, Parsed, ParseError
 from webhook.model.paths import Path
@@ -81,6 +82,9 @@ def _long_list(buffer: Buffer, head_length: int, indent: str) -> Iterator[Parsed
 
 
 def _parse(text: str, line: int, anchors: "Anchors") -> list[Parsed]:
-    from webhook.checker.yaml_events import load
+    try:
+        return [Parsed(yaml_blocks.load(text), YamlSource(text, line))]
+    except yaml_blocks.Unusual:
+        from webhook.checker.yaml_events import load
 
-    return [Parsed(tree.value, YamlSource(text, line, tree)) for tree in load(text, line, anchors)]
+        return [Parsed(tree.value, YamlSource(text, line, tree)) for tree in load(text, line, anchors)]
