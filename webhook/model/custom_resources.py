@@ -1,7 +1,177 @@
-"""Custom resources that embed core/v1 placement."""
+"""Custom resources that embed core/v1 placement.
 
-from webhook.model.kinds import Kind, pod_spec, table
+A field is listed only where the operator's own type for it is the core/v1 one. Whatever merely looks like placement
+is left out, such as Karpenter's requirements and Argo Rollouts' antiAffinity, and is therefore never read.
+"""
+
+from itertools import product
+
+from webhook.model.kinds import POD_SPEC, Fields, Kind, Location, pod_spec, steps, table
+
+
+def _named(*roles: str) -> Fields:
+    return {role: (role,) for role in roles}
+
+
+_SPREAD = "topologySpreadConstraints"
+_ALL = POD_SPEC
+_NO_SPREAD = _named("affinity", "nodeSelector", "tolerations")
+_STRIMZI = _named("affinity", _SPREAD, "tolerations")
+_FLAT = _named("nodeAffinity", "podAffinity", "podAntiAffinity", "tolerations")  # with no `affinity` around them
+_ROOK = {**_FLAT, **_named(_SPREAD)}
+_PERCONA = {**POD_SPEC, "affinity": ("affinity", "advanced")}
+_CLOUDNATIVE_PG = {
+    **{role: ("affinity", role) for role in ("nodeAffinity", "nodeSelector", "tolerations")},
+    "podAffinity": ("affinity", "additionalPodAffinity"),
+    "podAntiAffinity": ("affinity", "additionalPodAntiAffinity"),
+    **_named(_SPREAD),
+}
+_TERM: Fields = {"nodeSelectorTerm": ()}
+
+_ARGO_PARAMETER = r"\{\{"
+_TEKTON_PARAMETER = r"\$\("
+_CLICKHOUSE_MACRO = r"\{[A-Za-z]+\}"
+
+
+def _expand(pattern: str) -> list[str]:
+    """`spec.{a,b}` stands for `spec.a` and `spec.b`."""
+    pieces = pattern.replace("}", "{").split("{")
+    return ["".join(choice) for choice in product(*(piece.split(",") for piece in pieces))]
+
+
+def _pods(*patterns: str) -> tuple[Location, ...]:
+    return tuple(pod_spec(path) for pattern in patterns for path in _expand(pattern))
+
+
+def _at(fields: Fields, *patterns: str, fills_selector: bool = False) -> tuple[Location, ...]:
+    paths = [path for pattern in patterns for path in _expand(pattern)]
+    return tuple(Location(steps(path), fields, fills_selector=fills_selector) for path in paths)
+
+
+def _workflow(spec: str) -> tuple[Location, ...]:
+    return _at(_NO_SPREAD, spec + "{,.templates[*],.templateDefaults}")
+
+
+def _ray(spec: str) -> tuple[Location, ...]:
+    return _pods(spec + ".{headGroupSpec,workerGroupSpecs[*]}.template.spec")
+
+
+def _spark(spec: str) -> tuple[Location, ...]:
+    roles = spec + ".{driver,executor}"
+    return _at(_NO_SPREAD, roles) + _at(_named("nodeSelector"), spec) + _pods(roles + ".template.spec")
+
+
+_TEMPLATE = _pods("spec.template.spec")
+
+# group -> kinds -> locations
+_TABLE: dict[str, dict[str, tuple[Location, ...]]] = {
+    "argoproj.io": {
+        "Rollout": _TEMPLATE,
+        "Experiment": _pods("spec.templates[*].template.spec"),
+        "Workflow WorkflowTemplate ClusterWorkflowTemplate": _workflow("spec"),
+        "CronWorkflow": _workflow("spec.workflowSpec"),
+    },
+    "monitoring.coreos.com": {
+        "Prometheus PrometheusAgent": _at(_ALL, "spec", fills_selector=True),
+        "Alertmanager ThanosRuler": _at(_ALL, "spec"),
+    },
+    "kafka.strimzi.io": {
+        "Kafka": _at(_STRIMZI, "spec.{kafka,zookeeper,entityOperator,cruiseControl,kafkaExporter}.template.pod"),
+        "KafkaNodePool": _at(_STRIMZI, "spec.template.pod"),
+        "KafkaConnect": _at(_STRIMZI, "spec.template.{pod,buildPod}"),
+    },
+    "postgresql.cnpg.io": {"Cluster": _at(_CLOUDNATIVE_PG, "spec"), "Pooler": _TEMPLATE},
+    "elasticsearch.k8s.elastic.co": {"Elasticsearch": _pods("spec.nodeSets[*].podTemplate.spec")},
+    "kibana.k8s.elastic.co": {"Kibana": _pods("spec.podTemplate.spec")},
+    "beat.k8s.elastic.co": {"Beat": _pods("spec.{daemonSet,deployment}.podTemplate.spec")},
+    "serving.knative.dev": {"Service": _at(_ALL, "spec.template.spec")},
+    "kubevirt.io": {
+        "VirtualMachine": _at(_ALL, "spec.template.spec"),
+        "VirtualMachineInstance": _at(_ALL, "spec"),
+        "KubeVirt": _at(_NO_SPREAD, "spec.{infra,workloads}.nodePlacement"),
+    },
+    "ray.io": {
+        "RayCluster": _ray("spec"),
+        "RayJob": _ray("spec.rayClusterSpec") + _pods("spec.submitterPodTemplate.spec"),
+        "RayService": _ray("spec.rayClusterConfig"),
+    },
+    "sparkoperator.k8s.io": {"SparkApplication": _spark("spec"), "ScheduledSparkApplication": _spark("spec.template")},
+    "kubeflow.org": {
+        "PyTorchJob": _pods("spec.pytorchReplicaSpecs.*.template.spec"),
+        "TFJob": _pods("spec.tfReplicaSpecs.*.template.spec"),
+        "MPIJob": _pods("spec.mpiReplicaSpecs.*.template.spec"),
+        "Notebook": _TEMPLATE,
+    },
+    "serving.kserve.io": {"InferenceService": _at(_ALL, "spec.{predictor,transformer,explainer}")},
+    "jobset.x-k8s.io": {"JobSet": _pods("spec.replicatedJobs[*].template.spec.template.spec")},
+    "leaderworkerset.x-k8s.io": {"LeaderWorkerSet": _pods("spec.leaderWorkerTemplate.{leader,worker}Template.spec")},
+    "keda.sh": {"ScaledJob": _pods("spec.jobTargetRef.template.spec")},
+    "tekton.dev": {
+        "TaskRun": _at(_ALL, "spec.podTemplate"),
+        "PipelineRun": _at(
+            _ALL,
+            "spec.{taskRunTemplate,taskRunSpecs[*]}.podTemplate",
+            "spec.{podTemplate,taskRunSpecs[*].taskPodTemplate}",  # v1beta1
+        ),
+    },
+    "apps.kruise.io": {
+        "CloneSet StatefulSet DaemonSet BroadcastJob": _TEMPLATE,
+        "UnitedDeployment": (
+            *_pods("spec.template.{statefulSet,advancedStatefulSet,cloneSet,deployment}Template.spec.template.spec"),
+            *_at(_TERM, "spec.topology.subsets[*].nodeSelectorTerm"),
+        ),
+        "WorkloadSpread": _at(_TERM, "spec.subsets[*].requiredNodeSelector{Term,}"),
+    },
+    "ceph.rook.io": {
+        "CephCluster": _at(
+            _ROOK, "spec.placement.*", "spec.storage.storageClassDeviceSets[*].{placement,preparePlacement}"
+        ),
+        "CephFilesystem": _at(_ROOK, "spec.metadataServer.placement"),
+        "CephObjectStore": _at(_ROOK, "spec.gateway.placement"),
+    },
+    "scylla.scylladb.com": {"ScyllaCluster": _at(_FLAT, "spec.datacenter.racks[*].placement")},
+    "acid.zalan.do": {"postgresql": _at(_named("nodeAffinity", "tolerations"), "spec")},
+    "rabbitmq.com": {
+        "RabbitmqCluster": (
+            *_at(_named("affinity", "tolerations"), "spec"),
+            *_pods("spec.override.statefulSet.spec.template.spec"),
+        )
+    },
+    "pxc.percona.com": {
+        "PerconaXtraDBCluster": _at(_PERCONA, "spec.{pxc,haproxy,proxysql}") + _at(_ALL, "spec.backup.storages.*")
+    },
+    "clickhouse.altinity.com": {"ClickHouseInstallation": _pods("spec.templates.podTemplates[*].spec")},
+    "clickhouse-keeper.altinity.com": {"ClickHouseKeeperInstallation": _pods("spec.templates.podTemplates[*].spec")},
+    "opentelemetry.io": {"OpenTelemetryCollector": _at(_ALL, "spec{,.targetAllocator}")},
+    "cert-manager.io": {
+        "ClusterIssuer Issuer": _at(
+            _NO_SPREAD, "spec.acme.solvers[*].http01.{ingress,gatewayHTTPRoute}.podTemplate.spec"
+        )
+    },
+    "operators.coreos.com": {
+        "ClusterServiceVersion": _pods("spec.install.spec.deployments[*].spec.template.spec"),
+        "Subscription": _at(_NO_SPREAD, "spec.config"),
+    },
+}
+_PLACEHOLDERS = {
+    **dict.fromkeys(("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow"), _ARGO_PARAMETER),
+    **dict.fromkeys(("TaskRun", "PipelineRun"), _TEKTON_PARAMETER),
+    **dict.fromkeys(("ClickHouseInstallation", "ClickHouseKeeperInstallation"), _CLICKHOUSE_MACRO),
+}
+_CLUSTER_SCOPED = ("ClusterWorkflowTemplate", "ClusterIssuer")
 
 CUSTOM = table(
-    Kind("argoproj.io", "Rollout", "rollouts", (pod_spec("spec.template.spec"),)),
+    *(
+        Kind(
+            group,
+            kind,
+            plural=kind.lower() + ("es" if kind.endswith(("s", "ch")) else "s"),
+            locations=locations,
+            placeholder=_PLACEHOLDERS.get(kind, ""),
+            namespaced=kind not in _CLUSTER_SCOPED,
+        )
+        for group, rows in _TABLE.items()
+        for kinds, locations in rows.items()
+        for kind in kinds.split()
+    )
 )

@@ -18,6 +18,7 @@ class Location(NamedTuple):
     path: tuple[str, ...]
     fields: Fields
     pod_spec: bool = False  # a whole pod spec, with its `metadata` beside it
+    fills_selector: bool = False  # the operator gives a spread constraint with no labelSelector one of its own
 
 
 class Kind(NamedTuple):
@@ -27,6 +28,8 @@ class Kind(NamedTuple):
     locations: tuple[Location, ...]
     builtin: bool = False
     placeholder: str = ""  # a pattern for text that the controller replaces before a pod exists
+    namespaced: bool = True
+    complete: bool = True  # the locations are all there are, so placement elsewhere near them is a mistake
 
 
 KindTable = Mapping[tuple[str, str], Kind]
@@ -60,6 +63,7 @@ VOLUME = Kind(
     "persistentvolumes",
     (Location(("spec",), {"volumeNodeAffinity": ("nodeAffinity",)}),),
     builtin=True,
+    namespaced=False,
 )
 BUILTIN = table(
     POD,

@@ -49,6 +49,8 @@ class Site:
         if affinity := self.parts.get("affinity"):
             for role in AFFINITY_PARTS:
                 self._add(role, affinity.child(role))
+        if location.fills_selector and (spread := self.parts.get("topologySpreadConstraints")):
+            self.parts["topologySpreadConstraints"] = _with_selectors(spread)
         self.required_terms, self.preferred_terms = self._node_terms()
 
     @property
@@ -77,7 +79,7 @@ class Site:
             preferred = [weighted.child("preference") for weighted in part.child(PREFERRED).items()]
         elif part := self.parts.get("volumeNodeAffinity"):
             required = part.child("required", "nodeSelectorTerms").items()
-        elif part := self.parts.get("nodeSelectorTerm"):
+        elif (part := self.parts.get("nodeSelectorTerm")) and part.value != {}:  # which here means no constraint
             required = [part]
         return _parsed(required), _parsed(preferred)
 
@@ -93,6 +95,12 @@ def find_sites(obj: Obj, kind: Kind, *, stored: bool = False) -> Iterator[Site]:
                 site = Site(obj, kind, location, Part(at.path, None), Part((), None), stored)
                 site.mistyped.append(at)
                 yield site
+
+
+def parts_at(obj: Obj, path: tuple[str, ...]) -> list[Part]:
+    """The values at a path that may hold wildcards."""
+    root = Part((), obj)
+    return [at for at, _, sound in _walk(root, root, path) if sound]
 
 
 def _walk(at: Part, parent: Part, path: tuple[str, ...]) -> Iterator[tuple[Part, Part, bool]]:
@@ -112,6 +120,12 @@ def _walk(at: Part, parent: Part, path: tuple[str, ...]) -> Iterator[tuple[Part,
         children = [at.child(key) for key in (at.value if step == EACH_VALUE else (step,))]
     for child in children:
         yield from _walk(child, at, path[1:])
+
+
+def _with_selectors(spread: Part) -> Part:
+    if not isinstance(spread.value, list):
+        return spread
+    return Part(spread.path, [{"labelSelector": {}, **c} if isinstance(c, dict) else c for c in spread.value])
 
 
 def _parsed(parts: list[Part]) -> list[Term]:

@@ -1,18 +1,127 @@
 """The policy's keys for what is checked: which kinds, and which files."""
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
+from webhook.model import labels
 from webhook.model.custom_resources import CUSTOM
-from webhook.model.kinds import BUILTIN, KindTable
-from webhook.model.paths import Obj
+from webhook.model.kinds import BUILTIN, EACH_ITEM, EACH_VALUE, POD_SPEC, Kind, KindTable, Location, pod_spec, steps
+from webhook.model.paths import Obj, printable, show
+from webhook.model.sites import AFFINITY_PARTS
+from webhook.policy import schema
 
-KEYS: tuple[str, ...] = ()
+KEYS: tuple[str, ...] = ("customResources", "ignores")
 _KINDS = {**BUILTIN, **CUSTOM}
+_TYPES = ("podSpec", *POD_SPEC, *AFFINITY_PARTS, "nodeSelectorTerm")
+_STEP = r"(?:[\w-]+|\*)(?:\[\*\])*"
+_SOUND_VALUE = '["values", {"key": "a.io/b-c_d", "values": ["1"]}]'  # as a placeholder's pattern sees one
+
+
+class Ignore(NamedTuple):
+    """Files have no user to exempt, so the checker has this. The webhook never reads it."""
+
+    files: tuple[str, ...]
+    rules: tuple[str, ...]  # none means all
+    reason: str
 
 
 class ManifestPolicy(NamedTuple):
     kinds: KindTable = _KINDS
+    ignores: tuple[Ignore, ...] = ()
 
 
 def parse(raw: Obj) -> ManifestPolicy:
-    return ManifestPolicy()
+    kinds = dict(_KINDS)
+    for value, where in schema.entries(raw.get("customResources"), "customResources"):
+        kind = _custom_resource(value, where)
+        kinds[kind.group, kind.kind] = _extended(kinds.get((kind.group, kind.kind)), kind, where)
+    return ManifestPolicy(kinds, tuple(_ignore(*entry) for entry in schema.entries(raw.get("ignores"), "ignores")))
+
+
+def _ignore(value: Any, where: str) -> Ignore:
+    raw = schema.section(value, where, Ignore._fields)
+    if not raw.get("files"):
+        raise schema.PolicyError(f"{where}.files: is required; to ignore every file, turn the rule off")
+    if "rules" in raw and not raw["rules"]:  # read as "any", an emptied list would widen the ignore
+        raise schema.PolicyError(f"{where}.rules: is empty; list something, or leave the key out")
+    return Ignore(
+        schema.strings(raw["files"], f"{where}.files"),
+        schema.rule_names(raw.get("rules"), f"{where}.rules"),
+        schema.string(raw.get("reason"), f"{where}.reason"),
+    )
+
+
+def _custom_resource(value: Any, where: str) -> Kind:
+    raw = schema.section(value, where, ("group", "kind", "plural", "scope", "paths", "placeholder"))
+    group, kind, plural = (schema.string(raw.get(key), f"{where}.{key}") for key in ("group", "kind", "plural"))
+    if "." not in group or not labels.is_subdomain(group):
+        raise schema.PolicyError(f"{where}.group: {show(group)} is not a group such as example.com, with no version")
+    if not labels.is_namespace(kind.lower()):
+        raise schema.PolicyError(f"{where}.kind: {show(kind)} is not a kind such as Widget")
+    if not labels.is_namespace(plural):
+        raise schema.PolicyError(f"{where}.plural: {show(plural)} is not a lowercase resource name such as widgets")
+    return Kind(
+        group,
+        kind,
+        plural,
+        _locations(raw.get("paths"), f"{where}.paths"),
+        placeholder=_placeholder(raw.get("placeholder"), f"{where}.placeholder"),
+        namespaced=schema.choice(raw.get("scope"), f"{where}.scope", ("Namespaced", "Cluster")) == "Namespaced",
+        complete=False,
+    )
+
+
+def _extended(known: Kind | None, kind: Kind, where: str) -> Kind:
+    if known is None:
+        return kind
+    if known.plural != kind.plural:
+        raise schema.PolicyError(f"{where}.plural: the plural of {kind.kind} is {known.plural}")
+    covered = {(*old.path, *keys) for old in known.locations for keys in old.fields.values()}
+    added = [
+        new._replace(fields=fields)
+        for new in kind.locations
+        if (fields := {role: keys for role, keys in new.fields.items() if (*new.path, *keys) not in covered})
+    ]
+    placeholder = "|".join(filter(None, (known.placeholder, kind.placeholder)))
+    return known._replace(locations=(*known.locations, *added), placeholder=placeholder)
+
+
+def _locations(value: Any, where: str) -> tuple[Location, ...]:
+    if not isinstance(value, dict) or not value:
+        raise schema.PolicyError(f"{where}: must map each path to its type, as in {{spec.template.spec: podSpec}}")
+    locations: list[Location] = []
+    for path, name in value.items():
+        if not isinstance(path, str) or not re.fullmatch(rf"{_STEP}(?:\.{_STEP})*", path):
+            raise schema.PolicyError(f"{where}: {show(path)} is not a path such as spec.workers[*].pods.*.affinity")
+        role = schema.choice(schema.string(name, f"{where}.{path}"), f"{where}.{path}", _TYPES)
+        *parent, key = steps(path)
+        if role == "podSpec":
+            locations.append(pod_spec(path))
+        elif key in (EACH_ITEM, EACH_VALUE) or role not in POD_SPEC:
+            locations.append(Location((*parent, key), {role: ()}))
+        else:
+            _join(locations, tuple(parent), role, key)
+    return tuple(locations)
+
+
+def _join(locations: list[Location], parent: tuple[str, ...], role: str, key: str) -> None:
+    """Fields side by side are for the same pods, so a nodeSelector is judged together with the affinity."""
+    for i, location in enumerate(locations):
+        if location.path == parent and role not in location.fields and () not in location.fields.values():
+            locations[i] = location._replace(fields={**location.fields, role: (key,)})
+            return
+    locations.append(Location(parent, {role: (key,)}))
+
+
+def _placeholder(value: Any, where: str) -> str:
+    if value is None:
+        return ""
+    pattern = f"(?:{schema.string(value, where)})"
+    try:
+        re.compile(value)
+        too_wide = re.search(pattern, _SOUND_VALUE)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise schema.PolicyError(f"{where}: is not a regular expression: {printable(str(error))}") from None
+    if too_wide:
+        raise schema.PolicyError(f"{where}: {show(value)} also matches ordinary values, and would hide their faults")
+    return pattern
