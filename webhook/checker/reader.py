@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, BinaryIO, NamedTuple
 
 from webhook.checker import files, json_stream
@@ -11,6 +12,7 @@ from webhook.checker.source import Duplicate, Parsed, ParseError, Source
 from webhook.model.paths import Obj, Path, printable, text
 
 STDIN_NAME = "<stdin>"
+_LONGEST_EXCERPT = 200
 
 
 class Document:
@@ -26,9 +28,14 @@ class Document:
         return self._source.line((*self._path, *path))
 
     def excerpt(self, line: int) -> str:
-        rows = self._source.text.split("\n")
-        index = line - self._source.first_line
-        return rows[index] if 0 <= index < len(rows) else ""
+        """The text of a line; nothing for a very long one, such as a whole object in JSON."""
+        rows, index = _rows(self._source.text), line - self._source.first_line
+        return rows[index] if 0 <= index < len(rows) and len(rows[index]) <= _LONGEST_EXCERPT else ""
+
+    @property
+    def heading(self) -> str:
+        """The start of its text, where generators leave a comment."""
+        return self._source.text[:500]
 
     def duplicates(self) -> list[Duplicate]:
         """The values that were lost because their key appears again."""
@@ -86,6 +93,11 @@ def read_stream(file: BinaryIO, name: str) -> Iterator[Entry]:
             yield from _entries(json_stream.values(buffer), name)
     except ParseError as error:
         yield Unreadable(name, error.line, error.message)
+
+
+@lru_cache(maxsize=1)
+def _rows(content: str) -> list[str]:
+    return content.split("\n")
 
 
 def _is_settings(start: str) -> bool:

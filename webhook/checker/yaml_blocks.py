@@ -34,8 +34,8 @@ class Unusual(Exception):
     pass
 
 
-def load(text: str) -> Any:  # noqa: C901 (the hot loop: a call for each row would cost a third of its speed)
-    """The value of one document. Raises Unusual rather than guess."""
+def load(text: str) -> Any:
+    """The value of one document. Raises Unusual rather than guess. This is the hot loop, so it calls little."""
     rows = text.split("\n")
     root: list[Any] = [None]
     node: Any = root  # the collection that is being filled, and the column of its keys or dashes

@@ -1,0 +1,120 @@
+"""The checker over what a cluster stores: each fault once, on the object that a person would edit."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from webhook.checker.reader import Document, Entry
+from webhook.checker.results import Report, Result
+from webhook.checker.scan import Scan, Subject
+from webhook.checker.source import Duplicate
+from webhook.model.cluster import Cluster
+from webhook.model.kinds import BUILTIN, Kind
+from webhook.model.paths import Obj, Path, dig, sequence, text
+from webhook.policy import Policy
+
+_Id = tuple[str, str, str, str]  # group, kind, namespace, name
+_COPIES = {("", "Pod"), ("apps", "ReplicaSet"), ("batch", "Job")}  # an owner stamps these out from one template
+
+
+class _NoFile:
+    text = ""
+    first_line = 0
+
+    def line(self, path: Path) -> int:
+        return 0
+
+    def duplicates(self) -> Sequence[Duplicate]:
+        return ()
+
+
+def live_documents(objects: Iterable[Obj]) -> Iterator[Document]:
+    return (Document(obj, "", _NoFile()) for obj in objects)
+
+
+def audit(entries: Iterable[Entry], cluster: Cluster, policy: Policy, progress: Callable[[str], None]) -> Report:
+    scan = _Audit(policy, "default", cluster)
+    for entry in entries:
+        scan.add((entry,))
+        if scan.report.objects % 500 == 0:
+            progress(f"checked {scan.report.objects:,} objects")
+    progress("placing the workloads")
+    return scan.finish()
+
+
+class _Audit(Scan):
+    def __init__(self, policy: Policy, namespace: str, cluster: Cluster) -> None:
+        super().__init__(policy, namespace, cluster)
+        self._owners: dict[_Id, _Id] = {}
+
+    def _holder(self, subject: Subject, kind: Kind) -> None:
+        obj = subject.document.obj
+        self.report.namespaces.add(subject.namespace)
+        if owner := _owner(obj, subject.namespace):
+            self._owners[kind.group, kind.kind, subject.namespace, text(dig(obj, "metadata", "name"))] = owner
+            if kind.builtin and _is_history(obj):
+                return
+        super()._holder(subject, kind)
+
+    def _is_stored(self, obj: Obj) -> bool:
+        return True
+
+    def _keep(self, subject: Subject) -> None:
+        """The cluster has the rest already, and a pod that is on a node needs no place."""
+        obj = subject.document.obj
+        owner = _owner(obj, subject.namespace)
+        workload = subject.kind is not None and subject.kind.locations[0].pod_spec
+        if workload and not (owner and owner[:2] in BUILTIN) and not dig(obj, "spec", "nodeName"):
+            super()._keep(subject)
+
+    def _repeated_keys(self, subject: Subject) -> None:
+        """A stored object has none."""
+
+    def _reportable(self, results: list[tuple[int, Result]]) -> Iterator[Result]:
+        found = {(_id_of(result), *_fault(result)) for _, result in results}
+        first: dict[tuple[_Id, str, str], _Id] = {}
+        for _, result in results:
+            own = _id_of(result)
+            ancestors = self._ancestors(own)
+            if any((ancestor, *_fault(result)) in found for ancestor in ancestors):
+                continue
+            # A fault that no owner shows, perhaps put in by a webhook, is reported on the first of the copies.
+            if (
+                not ancestors
+                or own[:2] not in _COPIES
+                or first.setdefault((ancestors[-1], *_fault(result)), own) == own
+            ):
+                yield result
+
+    def _ancestors(self, own: _Id) -> list[_Id]:
+        chain = [own]
+        while (owner := self._owners.get(chain[-1])) is not None:
+            if owner in chain:  # owners in a circle excuse nobody
+                return []
+            chain.append(owner)
+        return chain[1:]
+
+
+def _owner(obj: Obj, namespace: str) -> _Id | None:
+    for reference in sequence(dig(obj, "metadata", "ownerReferences")):
+        # A static pod's owner is its node, which is not where it is defined.
+        if dig(reference, "controller") is True and reference.get("kind") != "Node":
+            group = text(reference.get("apiVersion")).rpartition("/")[0]
+            return group, text(reference.get("kind")), namespace, text(reference.get("name"))
+    return None
+
+
+def _is_history(obj: Obj) -> bool:
+    """An old revision, or a run that is over."""
+    if obj["kind"] == "ReplicaSet":
+        return bool(dig(obj, "spec", "replicas") == 0)
+    conditions = sequence(dig(obj, "status", "conditions"))
+    ended = any(dig(c, "type") in ("Complete", "Failed") and dig(c, "status") == "True" for c in conditions)
+    return ended or dig(obj, "status", "phase") in ("Succeeded", "Failed")
+
+
+def _id_of(result: Result) -> _Id:
+    finding = result.finding
+    return result.api_version.rpartition("/")[0], finding.kind, finding.namespace, finding.name
+
+
+def _fault(result: Result) -> tuple[str, str]:
+    return result.finding.rule, result.finding.message

@@ -1,0 +1,65 @@
+"""Strategic merge patches, which Kustomize and `kubectl patch` complete from another object."""
+
+from typing import Any
+
+from webhook.model.findings import Finding
+from webhook.model.kinds import VOLUME, Kind
+from webhook.model.paths import Obj, dig, mapping, sequence
+from webhook.model.sites import Site
+from webhook.rules.misplaced import value_at
+
+_SPREAD = "topologySpreadConstraints"
+
+
+def is_fragment(obj: Obj, kind: Kind, sites: list[Site]) -> bool:
+    """Whether it lacks what every whole object of its kind has."""
+    spec = mapping(obj.get("spec"))
+    if kind is VOLUME:
+        return not (spec.get("capacity") and spec.get("accessModes"))
+    if obj["apiVersion"] == "apps/v1" and "selector" not in spec:
+        return True
+    if kind.group == "batch" and not any(site.spec.get("restartPolicy") for site in sites):
+        return True
+    return not shows_pods(kind, sites)
+
+
+def shows_pods(kind: Kind, sites: list[Site]) -> bool:
+    """Whether there is enough of each pod to say which labels it has and where it could run."""
+    for site in sites:
+        if site.location.pod_spec:
+            containers = sequence(site.spec.get("containers"))
+            if not containers or not all(dig(container, "image") for container in containers):
+                return False
+            if kind.group == "apps" and not dig(site.metadata.value, "labels"):
+                return False
+    return bool(sites)
+
+
+def drop_deletions(sites: list[Site]) -> None:
+    """In a patch, null removes a label from a nodeSelector; it does not ask for the empty value."""
+    for site in sites:
+        if part := site.parts.get("nodeSelector"):
+            for key in [key for key, value in mapping(part.value).items() if value is None]:
+                del part.value[key]
+
+
+def excuses(obj: Obj, kind: Kind, finding: Finding, *, fragment: bool) -> bool:
+    """Whether the finding is only about what the merge will supply or consume."""
+    path = finding.path
+    for depth, step in enumerate(path):
+        if _is_directive(step) or _only_directs(value_at(obj, path[: depth + 1])):
+            return True
+    if not (fragment and kind.builtin and finding.rule.endswith("-invalid")):
+        return False  # a patch to a custom resource replaces its lists whole
+    if len(path) > 2 and path[-3] == _SPREAD:  # the one placement list that merges item by item
+        needed = {"minDomains": "whenUnsatisfiable", "matchLabelKeys": "labelSelector"}.get(str(path[-1]), path[-1])
+        return needed != "topologyKey" and value_at(obj, (*path[:-1], needed)) is None
+    return path[-1] in ("nodeAffinity", "required", "nodeSelectorTerms") and value_at(obj, path) is None
+
+
+def _is_directive(key: Any) -> bool:
+    return isinstance(key, str) and key.startswith(("$patch", "$retainKeys", "$setElementOrder/", "$deleteFrom"))
+
+
+def _only_directs(value: Any) -> bool:
+    return isinstance(value, dict) and "$patch" in value and (len(value) == 1 or value["$patch"] == "delete")

@@ -1,0 +1,27 @@
+"""Workflow commands, which GitHub Actions shows as annotations on a pull request."""
+
+from webhook.checker import files
+from webhook.checker.reader import STDIN_NAME
+from webhook.checker.reports import Options
+from webhook.checker.reports.text import sentence, summary
+from webhook.checker.results import Report
+from webhook.model.paths import printable
+
+
+def render(report: Report, options: Options) -> str:
+    rows = [_command("error", entry.file, entry.line, "input", str(entry)) for entry in report.unreadable]
+    rows += [_command(f.severity, f.file, f.line, f.rule, sentence(f)) for f in report.findings]
+    return "".join(rows) + summary(report) + "\n"
+
+
+def _command(level: str, file: str, line: int, title: str, message: str) -> str:
+    place = f"file={_property(files.relative(file))},line={line}," if line and file != STDIN_NAME else ""
+    return f"::{level} {place}title={title}::{_data(message)}\n"
+
+
+def _data(words: str) -> str:
+    return printable(words).replace("%", "%25")
+
+
+def _property(words: str) -> str:
+    return _data(words).replace(":", "%3A").replace(",", "%2C")

@@ -1,0 +1,19 @@
+"""For scripts. Keys may be added; none is ever renamed or removed."""
+
+import json
+
+from webhook.checker.reports import Options
+from webhook.checker.results import BASELINED, IGNORED, Report
+from webhook.model.findings import AUDIT, EXEMPT
+
+
+def render(report: Report, options: Options) -> str:
+    document = {
+        "objects": report.objects,
+        "files": report.files,
+        "skipped": report.skipped,
+        "suppressed": {why: report.suppressed[why] for why in (AUDIT, EXEMPT, IGNORED, BASELINED)},
+        "unreadable": [entry._asdict() for entry in report.unreadable],
+        "findings": [finding._asdict() for finding in report.findings],
+    }
+    return json.dumps(document, indent=2) + "\n"

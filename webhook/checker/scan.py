@@ -1,0 +1,188 @@
+"""Run the rules over a stream of documents. Only findings and pod labels are kept from one to the next."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import TYPE_CHECKING, NamedTuple
+
+from webhook import engine
+from webhook.checker import files, fragments
+from webhook.checker.reader import Document, Entry, Skipped, Unreadable
+from webhook.checker.results import IGNORED, Finding, Report, Result
+from webhook.model import findings
+from webhook.model.findings import ERROR, WARNING, Problem
+from webhook.model.kinds import BUILTIN, Kind, group_kind
+from webhook.model.paths import Obj, dig, dotted, show, text
+from webhook.model.sites import find_sites
+from webhook.policy import Policy
+from webhook.rules import misplaced, own_pods
+
+if TYPE_CHECKING:
+    from webhook.model.cluster import Cluster
+
+# Under an old or mistaken apiVersion, such as extensions/v1beta1, a built-in kind must not pass unread.
+_ANY_CORE_GROUP = {
+    (g, kind.kind): kind for g in ("", "core", "apps", "batch", "extensions") for kind in BUILTIN.values()
+}
+
+
+class Subject(NamedTuple):
+    order: int
+    document: Document
+    kind: Kind | None
+    namespace: str
+
+
+class Scan:
+    """`namespace` is for objects that name none. With a cluster, workloads are kept and placed at the end."""
+
+    def __init__(self, policy: Policy, namespace: str = "", cluster: "Cluster | None" = None) -> None:
+        self.report = Report()
+        self._policy, self._namespace, self._cluster = policy, namespace, cluster
+        self._kinds = {**_ANY_CORE_GROUP, **policy.manifests.kinds}
+        self._order = count()
+        self._results: list[tuple[int, Result]] = []
+        self._workloads = own_pods.Workloads()
+        self._suspects: list[tuple[own_pods.Suspect, int, Result]] = []
+        self._to_place: list[Subject] = []
+        self._placed_kinds: frozenset[tuple[str, str]] = frozenset()
+        if cluster is not None:
+            from webhook.scheduling.findings import INPUT_KINDS
+
+            self._placed_kinds = INPUT_KINDS
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if isinstance(entry, Unreadable):
+                self.report.unreadable.append(entry)
+            elif isinstance(entry, Skipped):
+                self.report.skipped += 1
+            else:
+                self.report.objects += 1
+                self._document(entry)
+
+    def finish(self) -> Report:
+        confirmed = self._workloads.confirmed([suspect for suspect, _, _ in self._suspects])
+        self._results += [
+            (order, result) for (_, order, result), yes in zip(self._suspects, confirmed, strict=True) if yes
+        ]
+        self._place()
+        self._results.sort(key=lambda entry: (entry[0], entry[1].finding.line))
+        for result in self._reportable(self._results):
+            finding = result.finding
+            if finding.severity not in (ERROR, WARNING):
+                self.report.suppressed[finding.severity] += 1
+            elif self._ignored(finding):
+                self.report.suppressed[IGNORED] += 1
+            else:
+                self.report.results.append(result)
+        return self.report
+
+    def _document(self, document: Document) -> None:
+        type_ = group_kind(document.obj)
+        kind = self._kinds.get(type_)
+        namespace = text(dig(document.obj, "metadata", "namespace")) or self._namespace
+        subject = Subject(next(self._order), document, kind, namespace if kind is None or kind.namespaced else "")
+        if kind is not None:
+            self._holder(subject, kind)
+        elif type_ in self._placed_kinds:
+            self._keep(subject)
+        elif type_[0] == "kustomize.config.k8s.io":
+            self._workloads.add_common(document.obj)
+        self._repeated_keys(subject)
+
+    def _holder(self, subject: Subject, kind: Kind) -> None:
+        """An object of a kind that holds placement."""
+        obj = subject.document.obj
+        context = engine.Context(namespace=subject.namespace, stored=self._is_stored(obj))
+        sites = list(find_sites(obj, kind))
+        fragment = not context.stored and fragments.is_fragment(obj, kind, sites)
+        if fragment:
+            fragments.drop_deletions(sites)
+        for finding in engine.evaluate(obj, kind, self._policy, context):
+            if not fragments.excuses(obj, kind, finding, fragment=fragment):
+                self._results.append((subject.order, _locate(subject, finding)))
+        self._judge(subject, misplaced.RULE, misplaced.problems(obj, kind, sites))
+        for site in sites:
+            self._workloads.add(subject.namespace, own_pods.own_labels(site))
+        if fragment and not fragments.shows_pods(kind, sites):
+            return
+        for suspect in (suspect for site in sites for suspect in own_pods.suspects(site, subject.namespace)):
+            judged = self._judged(subject, own_pods.RULE, suspect.problem)
+            self._suspects += [(suspect, subject.order, result) for result in judged]
+        if group_kind(obj) in self._placed_kinds:
+            self._keep(subject)
+
+    def _is_stored(self, obj: Obj) -> bool:
+        return bool(dig(obj, "metadata", "uid"))
+
+    def _keep(self, subject: Subject) -> None:
+        self._to_place.append(subject)
+
+    def _reportable(self, results: list[tuple[int, Result]]) -> Iterable[Result]:
+        return (result for _, result in results)
+
+    def _repeated_keys(self, subject: Subject) -> None:
+        document = subject.document
+        if not (repeats := document.duplicates()):
+            return
+        # Where `---` is missing, the second object replaces the first, kind and all.
+        earlier = {str(repeat.path[0]): repeat.value for repeat in repeats if len(repeat.path) == 1}
+        kinds = [subject.kind, self._kinds.get(group_kind({**document.obj, **earlier}))]
+        for path, line, value in repeats:
+            lost = next(filter(None, (misplaced.discarded(document.obj, k, path, value) for k in kinds if k)), None)
+            if lost:
+                what = f"the value {show(value)}" if lost == path else f"the {dotted(lost[len(path) :])} under it"
+                message = f"the duplicate key {show(path[-1])} discards {what} on line {line}"
+                remedy = "Put --- between the two objects." if "kind" in earlier else "Merge the two, or remove one."
+                self._judge(subject, misplaced.RULE, [Problem(path, message, value, remedy)])
+
+    def _place(self) -> None:
+        if self._cluster is not None:
+            from webhook.scheduling.findings import cluster_problems
+
+            objects = [subject.document.obj for subject in self._to_place]
+            for index, rule, problem in cluster_problems(
+                objects, self._cluster, self._policy, namespace=self._namespace or "default"
+            ):
+                self._judge(self._to_place[index], rule, [problem])
+
+    def _judge(self, subject: Subject, rule: str, problems: Iterable[Problem]) -> None:
+        self._results += [(subject.order, r) for problem in problems for r in self._judged(subject, rule, problem)]
+
+    def _judged(self, subject: Subject, rule: str, problem: Problem) -> Iterator[Result]:
+        for finding in engine.judge([(rule, problem)], self._policy, engine.Context(namespace=subject.namespace)):
+            yield _locate(subject, finding)
+
+    def _ignored(self, finding: Finding) -> bool:
+        return bool(finding.file) and any(
+            (not ignore.rules or finding.rule in ignore.rules) and files.is_matched(finding.file, ignore.files)
+            for ignore in self._policy.manifests.ignores
+        )
+
+
+def _locate(subject: Subject, found: findings.Finding) -> Result:
+    from hashlib import sha256  # a clean run never needs it
+
+    document, obj = subject.document, subject.document.obj
+    line = document.line(found.path)
+    name = text(dig(obj, "metadata", "name")) or text(dig(obj, "metadata", "generateName"))
+    finding = Finding(
+        rule=found.rule,
+        severity=found.severity,
+        file=document.file,
+        line=line,
+        kind=obj["kind"],
+        namespace=subject.namespace,
+        name=name,
+        field=found.field,
+        message=found.message,
+        remedy=found.remedy,
+    )
+    # Baselines store this, so it is made of the user's own text alone, never of a message, and must not change.
+    offence = [[step for step in found.path if isinstance(step, str)], misplaced.value_at(obj, found.path)]
+    fingerprint = sha256(json.dumps(offence, sort_keys=True).encode()).hexdigest()[:16]
+    template = re.search(r"^# Source: (.+)", document.heading, re.MULTILINE)
+    uid = text(dig(obj, "metadata", "uid"))
+    return Result(finding, fingerprint, document.excerpt(line), template[1] if template else "", obj["apiVersion"], uid)

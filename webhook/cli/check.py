@@ -1,0 +1,63 @@
+"""`berth check`."""
+
+import gc
+import sys
+from argparse import ArgumentParser, Namespace
+
+from webhook.checker import files, reports
+from webhook.checker.results import Report
+from webhook.checker.run import check_paths, policy_at
+from webhook.cli.progress import Progress
+from webhook.cli.reporting import add_report_arguments, print_report
+from webhook.errors import BerthError
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="files, folders, or - for standard input")
+    add_report_arguments(parser, reports.FORMATS)
+    parser.add_argument("-n", "--namespace", default="", help="the namespace of objects that name none")
+    parser.add_argument(
+        "--exclude", action="append", default=[], metavar="PATTERN", help="files or folders to leave out; repeatable"
+    )
+    parser.add_argument("--allow-empty", action="store_true", help="pass when the input holds no Kubernetes objects")
+    parser.add_argument("--cluster", metavar="SNAPSHOT", help="also find workloads that cannot run on this cluster")
+    baseline = parser.add_mutually_exclusive_group()
+    baseline.add_argument("--baseline", metavar="FILE", help="report only the findings that are not in this file")
+    baseline.add_argument("--write-baseline", metavar="FILE", help="record today's findings in this file, and pass")
+
+
+def run(args: Namespace) -> int:
+    policy, cluster = policy_at(args.policy), None
+    if args.cluster is not None:
+        if args.cluster == files.STDIN and files.STDIN in args.paths:
+            raise BerthError("standard input can hold the manifests or the snapshot, not both")
+        from webhook.cli.cluster import open_cluster
+
+        cluster = open_cluster(args)
+    gc.set_threshold(50_000)  # documents hold no cycles, so collecting often finds nothing
+    with Progress() as progress:
+        report = check_paths(
+            args.paths,
+            policy,
+            namespace=args.namespace,
+            exclude=args.exclude,
+            baseline=args.baseline,
+            cluster=cluster,
+            allow_empty=args.allow_empty,
+            progress=progress,
+        )
+    if args.write_baseline is not None:
+        _write_baseline(report, args.write_baseline)
+    return print_report(report, args, "check")
+
+
+def _write_baseline(report: Report, path: str) -> None:
+    from webhook.checker.baseline import Baseline
+
+    if report.unreadable:
+        print("berth check: the baseline was not written, since it would be incomplete", file=sys.stderr)
+        return
+    baseline = Baseline(path)
+    baseline.write(report)
+    baseline.load()
+    baseline.apply(report, ())

@@ -1,0 +1,29 @@
+"""What `berth check` and `berth audit` share: the flags for a report, and printing it."""
+
+import io
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from webhook.checker import reports
+from webhook.checker.results import Report
+from webhook.model.findings import ERROR, WARNING
+
+
+def add_report_arguments(parser: ArgumentParser, formats: tuple[str, ...]) -> None:
+    parser.add_argument("--policy", metavar="FILE", help="the policy file that the webhook uses")
+    parser.add_argument("--format", choices=formats, default="text", help="default: text")
+    parser.add_argument(
+        "--fail-on", choices=(ERROR, WARNING), default=ERROR, help="the least severity that exits 1; default: error"
+    )
+
+
+def print_report(report: Report, args: Namespace, command: str) -> int:
+    """Returns the exit status."""
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not be able to spell a name
+    for entry in report.unreadable:
+        print(f"berth {command}: {entry}", file=sys.stderr)
+    sys.stdout.write(reports.render(report, args.format, reports.Options(args.fail_on, colour)))
+    return report.status(args.fail_on)

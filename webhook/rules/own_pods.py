@@ -1,0 +1,181 @@
+"""`selector-misses-own-pods`: anti-affinity or spread that was meant for a workload's own pods and misses them.
+
+Avoiding another app is legitimate, so it takes a near miss to raise a suspicion, and the whole input to confirm it.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from webhook.model import labels
+from webhook.model.findings import Problem
+from webhook.model.paths import Obj, dig, mapping, printable, sequence, show, text
+from webhook.model.selectors import Labels, Requirement, Selector, matches, parse_label_selector
+from webhook.model.sites import Site
+from webhook.model.spelling import squashed, within
+from webhook.rules.placement_schema import CONSTRAINT, POD_TERM
+
+RULE = "selector-misses-own-pods"
+
+# Other operators add labels of their own to the pods, so their templates do not tell.
+_UNDERSTOOD = {("argoproj.io", "Rollout"), *(("apps.kruise.io", k) for k in ("CloneSet", "StatefulSet", "DaemonSet"))}
+_ADDED_LATER = {
+    *("pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash", "pod-template-generation"),
+    *("job-name", "controller-uid", labels.ZONE, labels.REGION),
+}
+_ADDED_PREFIXES = ("statefulset.kubernetes.io/", "apps.kubernetes.io/", "batch.kubernetes.io/", "apps.kruise.io/")
+
+
+class Suspect(NamedTuple):
+    problem: Problem
+    selector: Selector | None
+    namespace: str
+
+
+class Workloads:
+    """The pod labels of everything in the input, kept small: this is all that outlives a document."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._common: list[Labels] = []
+
+    def add(self, namespace: str, own: Labels) -> None:
+        if own:
+            self._seen.add(json.dumps((namespace, own)))
+
+    def add_common(self, kustomization: Obj) -> None:
+        """Labels that Kustomize may put on any template."""
+        sets = [kustomization.get("commonLabels"), *(dig(e, "pairs") for e in sequence(kustomization.get("labels")))]
+        self._common += filter(None, map(_strings, sets))
+
+    def confirmed(self, suspects: Sequence[Suspect]) -> list[bool]:
+        """For each suspect, whether it selects nothing at all."""
+        common = {pair for found in self._common for pair in found.items()}
+        selectors = [
+            s.selector and tuple(r for r in s.selector if r.operator != "In" or common.isdisjoint(_pairs(r)))
+            for s in suspects
+        ]
+        wanted = {pair for selector in selectors for r in selector or () for pair in _pairs(r)}
+        index: dict[tuple[str, str], list[tuple[str, Labels]]] = defaultdict(list)
+        for namespace, found in map(json.loads, self._seen if wanted else ()):
+            for pair in wanted.intersection(found.items()):
+                index[pair].append((namespace, found))
+        return [
+            selector is None or not _selects(selector, suspect.namespace, index)
+            for suspect, selector in zip(suspects, selectors, strict=True)
+        ]
+
+
+def own_labels(site: Site) -> Labels:
+    return _strings(dig(site.metadata.value, "labels"))
+
+
+def suspects(site: Site, namespace: str) -> Iterator[Suspect]:
+    if not site.location.pod_spec or not (site.kind.builtin or (site.kind.group, site.kind.kind) in _UNDERSTOOD):
+        return
+    terms = [(part, False) for part in site.pod_terms("podAntiAffinity")]
+    if spread := site.parts.get("topologySpreadConstraints"):
+        terms += [(part, True) for part in spread.items()]
+    own, name = own_labels(site), text(dig(site.obj, "metadata", "name"))
+    for (path, term), is_spread in terms:
+        # A term with a stray key has a finding already, which is the likelier cause.
+        if not term or not isinstance(term, dict) or term.keys() - (CONSTRAINT if is_spread else POD_TERM).keys():
+            continue
+        if not _reaches(term, namespace):
+            continue
+        effect = "they are not spread" if is_spread else "they are not kept apart"
+        if term.get("labelSelector") is None:
+            if term.get("topologyKey") and not term.get("matchLabelKeys") and not term.get("mismatchLabelKeys"):
+                remedy = f"Add a labelSelector with matchLabels from the pods' labels, {show(own)}."
+                yield Suspect(
+                    Problem(path, f"with no labelSelector it selects no pods, so {effect}", None, remedy), None, ""
+                )
+            continue
+        selector = tuple(r for r in parse_label_selector(term["labelSelector"]) or () if not _added_later(r.key))
+        if miss := _near_miss(selector, own, name, is_spread):
+            message = printable(f"selects none of this workload's own pods, so {effect}: {miss}")
+            yield Suspect(Problem((*path, "labelSelector"), message, sorted(selector)), selector, namespace)
+
+
+def _near_miss(selector: Selector, own: Labels, name: str, is_spread: bool) -> str:
+    """What the selector wants beside what the pods have; nothing where it matches, or means another app."""
+    failing = [r for r in selector if not r.accepts(own.get(r.key))]
+    if any(r.operator != "In" for r in failing):
+        return ""
+    # Spreading is of one's own pods, and so is a selector that names the workload: a label that they lack is a slip.
+    met = [r for r in selector if r.operator == "In" and r not in failing]
+    ours = bool(met) and (is_spread or any(name in r.values for r in met))
+    misses = []
+    for r in failing:
+        wanted = f"it wants {r.key}={r.values[0]}" if len(r.values) == 1 else f"it wants {r.key} In {show(r.values)}"
+        if near := _lookalike(r, own):
+            misses.append(f"{wanted}, and they have {near}={own[near]}")
+        elif name in r.values or (ours and r.key not in own):
+            have = f"{r.key}={own[r.key]}" if r.key in own else f"no such label, only {show(own)}"
+            misses.append(f"{wanted}, and they have {have}")
+        else:
+            return ""
+    return "; ".join(misses[:3])
+
+
+def _lookalike(wanted: Requirement, own: Labels) -> str:
+    """The key of an own label that has nearly this value, or this value under another key."""
+    if wanted.key in own:
+        return wanted.key if any(_is_typo(value, own[wanted.key]) for value in wanted.values) else ""
+    same_value = [key for key, value in own.items() if value in wanted.values]
+    alike = [key for key in same_value if within(_last(key), _last(wanted.key), 1 + (len(wanted.key) > 7))]
+    # `primary: "true"` says nothing of `logging: "true"`, nor `part-of: shop` of the app called shop.
+    telling = [key for key in same_value if _last(key) != "partof" and _is_name(own[key])]
+    return next(iter(alike + telling), "")
+
+
+def _is_typo(one: str, other: str) -> bool:
+    """web-1 and web-2 are two apps, and so are cache-a and cache-b, api and app, or job and jobs."""
+    if squashed(one) == squashed(other):
+        return True
+    words, other_words = re.split(r"[-_.]", one), re.split(r"[-_.]", other)
+    differing = [(a, b) for a, b in zip(words, other_words, strict=False) if a != b]
+    if len(words) != len(other_words) or len(differing) != 1 or not "".join(differing[0]).isalpha():
+        return False
+    a, b = sorted(differing[0], key=len)
+    swapped_or_doubled = set(a) == set(b)
+    return len(a) >= (3 if swapped_or_doubled else 5) and within(a, b, 1)
+
+
+def _is_name(value: str) -> bool:
+    return len(value) > 1 and value not in ("true", "false", "yes", "no", "enabled", "default") and not value.isdigit()
+
+
+def _reaches(term: Obj, namespace: str) -> bool:
+    """Whether the term looks in the workload's own namespace, and in no other."""
+    return term.get("namespaceSelector") is None and all(n == namespace for n in sequence(term.get("namespaces")))
+
+
+def _selects(selector: Selector, namespace: str, index: dict[tuple[str, str], list[tuple[str, Labels]]]) -> bool:
+    postings = [[index.get(pair, []) for pair in _pairs(r)] for r in selector if r.operator == "In"]
+    if not postings:
+        return True
+    fewest = min(postings, key=lambda lists: sum(map(len, lists)))
+    return any(
+        (theirs == namespace or not (theirs and namespace)) and matches(selector, found)
+        for posting in fewest
+        for theirs, found in posting
+    )
+
+
+def _pairs(requirement: Requirement) -> list[tuple[str, str]]:
+    return [(requirement.key, value) for value in requirement.values]
+
+
+def _last(key: str) -> str:
+    return squashed(key.rpartition("/")[2])
+
+
+def _added_later(key: str) -> bool:
+    return key in _ADDED_LATER or key.startswith(_ADDED_PREFIXES)
+
+
+def _strings(value: Any) -> Labels:
+    return {key: item for key, item in mapping(value).items() if isinstance(item, str)}

@@ -1,0 +1,149 @@
+"""The keys of core/v1's placement types, and which of them a stray key was meant to be."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from webhook.model.kinds import Fields
+from webhook.model.paths import Path, dotted, mapping, sequence
+from webhook.model.sites import PREFERRED, REQUIRED
+from webhook.model.spelling import squashed, within
+
+
+class Many(NamedTuple):
+    """A list of mappings."""
+
+    item: "Type"
+
+
+# Each key with the type of its value. None is a value with no fixed keys inside.
+Type = Mapping[str, "Type | Many | None"]
+
+
+def _leaves(names: str) -> Type:
+    return dict.fromkeys(names.split())
+
+
+_REQUIREMENTS = Many(_leaves("key operator values"))
+_TERM: Type = {"matchExpressions": _REQUIREMENTS, "matchFields": _REQUIREMENTS}
+_NODE_SELECTOR: Type = {"nodeSelectorTerms": Many(_TERM)}
+LABEL_SELECTOR: Type = {"matchLabels": None, "matchExpressions": _REQUIREMENTS}
+POD_TERM: Type = {
+    **dict.fromkeys(("labelSelector", "namespaceSelector"), LABEL_SELECTOR),
+    **_leaves("namespaces topologyKey matchLabelKeys mismatchLabelKeys"),
+}
+CONSTRAINT: Type = {
+    "labelSelector": LABEL_SELECTOR,
+    **_leaves("maxSkew topologyKey whenUnsatisfiable minDomains nodeAffinityPolicy nodeTaintsPolicy matchLabelKeys"),
+}
+_POD_AFFINITY: Type = {REQUIRED: Many(POD_TERM), PREFERRED: Many({"weight": None, "podAffinityTerm": POD_TERM})}
+_AFFINITY: Type = {
+    "nodeAffinity": {REQUIRED: _NODE_SELECTOR, PREFERRED: Many({"weight": None, "preference": _TERM})},
+    "podAntiAffinity": _POD_AFFINITY,
+    "podAffinity": _POD_AFFINITY,
+}
+ROLES: Type = {
+    "affinity": _AFFINITY,
+    **_AFFINITY,
+    "nodeSelector": None,
+    "topologySpreadConstraints": Many(CONSTRAINT),
+    "tolerations": Many(_leaves("key operator value effect tolerationSeconds")),
+    "nodeSelectorTerm": _TERM,
+    "volumeNodeAffinity": {"required": _NODE_SELECTOR},
+}
+
+# No other field of a pod, a workload or a volume has one of these names, or a name near one.
+HEADINGS = (*_AFFINITY, "affinity", "nodeSelector", "topologySpreadConstraints", "tolerations")
+DISTINCTIVE = (*HEADINGS, REQUIRED, PREFERRED, "nodeSelectorTerms")
+
+POD_SPEC_KEYS = frozenset(
+    _leaves(
+        "activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy enableServiceLinks "
+        "ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride "
+        "imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority priorityClassName "
+        "readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates "
+        "securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain "
+        "terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes"
+    )
+)
+
+# Slips that are more than a few letters away. Each counts only where its key is one of the candidates.
+_SLIPS: dict[str, tuple[str, ...]] = {
+    "antiaffinity": ("podAntiAffinity",),
+    "tolerances": ("tolerations",),
+    "topologyspread": ("topologySpreadConstraints",),
+    "topologyconstraints": ("topologySpreadConstraints",),
+    "selector": ("labelSelector",),
+    "podselector": ("labelSelector",),
+    "labels": ("matchLabels",),
+    "expressions": ("matchExpressions",),
+    "podantiaffinityterm": ("podAffinityTerm",),
+    "preference": ("podAffinityTerm",),
+    "podaffinityterm": ("preference",),
+}
+
+
+def site_type(fields: Fields) -> Type:
+    """The keys that lead from a site to its placement."""
+    root: dict[str, Any] = {}
+    for role, keys in fields.items():
+        if keys:
+            parent = root
+            for key in keys[:-1]:
+                parent = parent.setdefault(key, {})
+            parent[keys[-1]] = ROLES[role]
+    return root
+
+
+@lru_cache(maxsize=4096)
+def meant(key: str, candidates: tuple[str, ...], most: int = 2) -> str:
+    """The candidate that this key is, or misspells by at most so many letters; else nothing."""
+    word = squashed(key)
+    for edits in range(most + 1):
+        for name in candidates:
+            if edits <= (1 if len(name) < 8 else 2) and within(word, name.lower(), edits):
+                return name
+    if most < 2:
+        return ""
+    slips = _SLIPS.get(word, ())
+    if word.startswith(("requiredduring", "requireduring", "prefer")) and "during" in word:
+        slips = (PREFERRED,) if word[0] == "p" else (REQUIRED, "required")
+    elif word in ("required", "preferred") and "affinity" not in candidates:
+        slips = (PREFERRED if word[0] == "p" else REQUIRED,)
+    return next((name for name in slips if name in candidates), "")
+
+
+class Level(NamedTuple):
+    """A mapping on the way from a site down to some key."""
+
+    path: Path
+    value: Any
+    type: Type
+
+
+def home(key: str, value: Any, levels: Iterable[Level]) -> str:
+    """The likeliest right place for a key, looking under each level in turn; nothing if it has none."""
+    for level in levels:
+        if routes := list(_routes(level.type, level.value, key, value)):
+            return f"{dotted(level.path)}.{max(routes, key=lambda route: route[0])[1]}".removeprefix(".")
+    return ""
+
+
+def _routes(holder: Type, present: Any, key: str, value: Any) -> Iterator[tuple[tuple[int, int, int], str]]:
+    """Each route with its merit: the value has the right shape; the file already has the parents; it is short."""
+    for name, inner in holder.items():
+        if name == key:
+            yield (_fit(inner, value), 0, 0), name
+        elif inner is not None:
+            child, written = mapping(present).get(name), name in mapping(present)
+            merit = 2 if written and child is None else written  # a parent left empty has lost its children
+            if isinstance(inner, Many):
+                name, inner, child = name + "[*]", inner.item, next(iter(sequence(child)), None)
+            for (fit, parents, shortness), rest in _routes(inner, child, key, value):
+                yield (fit, parents + merit, shortness - 1), f"{name}.{rest}"
+
+
+def _fit(expected: "Type | Many | None", value: Any) -> int:
+    if isinstance(expected, Many):
+        return _fit(expected.item, value[0]) if isinstance(value, list) and value else 0
+    return len(expected.keys() & value.keys()) if expected and isinstance(value, dict) else 0
