@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from webhook.policy.exemptions import Actor
 from webhook.rules import CHECKS
 
 # Kubernetes' own controllers, and the kind that each one creates.
-_CREATES = {
+CONTROLLERS = {
     f"system:serviceaccount:kube-system:{account}": (child,)
     for account, child in {
         "replicaset-controller": "Pod",
@@ -44,8 +45,7 @@ def evaluate(obj: Obj, kind: Kind, policy: Policy, context: Context) -> list[Fin
     if not any(finding.severity == ERROR for finding in findings):
         return findings
     if context.old is not None:
-        before = {_identity(rule, p) for rule, p in problems(context.old, kind, policy, stored=True) if not p.mild}
-        return [_waive(f, "existing") if _identity(f.rule, f) in before else f for f in findings]
+        return _only_new(findings, problems(context.old, kind, policy, stored=True))
     if not policy.strict_controllers and _by_controller(obj, kind, policy, context.actor):
         return [_waive(finding, "controller") for finding in findings]
     return findings
@@ -74,6 +74,18 @@ def judge(found: Iterable[tuple[str, Problem]], policy: Policy, context: Context
     return findings
 
 
+def _only_new(findings: list[Finding], old: Iterable[tuple[str, Problem]]) -> list[Finding]:
+    """Each old problem excuses one finding with the same rule and value, wherever it now stands."""
+    excuses = Counter(_identity(rule, problem) for rule, problem in old if not problem.mild)
+    judged = []
+    for finding in findings:
+        identity = _identity(finding.rule, finding)
+        excused = finding.severity == ERROR and excuses[identity] > 0
+        excuses[identity] -= excused
+        judged.append(_waive(finding, "existing") if excused else finding)
+    return judged
+
+
 def _identity(rule: str, found: Problem | Finding) -> tuple[str, str]:
     return rule, json.dumps(found.value, sort_keys=True, default=str)
 
@@ -84,7 +96,7 @@ def _waive(finding: Finding, why: str) -> Finding:
 
 def _by_controller(obj: Obj, kind: Kind, policy: Policy, actor: Actor) -> bool:
     """The parent was judged where a person could see it, or is older than berth: its children must go on."""
-    if not kind.builtin or kind.kind not in _CREATES.get(actor.username, ()):
+    if not kind.builtin or kind.kind not in CONTROLLERS.get(actor.username, ()):
         return False
     owners = [o for o in sequence(dig(obj, "metadata", "ownerReferences")) if dig(o, "controller") is True]
     checked = {name for _, name in policy.manifests.kinds}

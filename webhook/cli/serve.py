@@ -3,8 +3,11 @@
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
+from datetime import timedelta
 
 from webhook.errors import BerthError
+from webhook.model import labels
 from webhook.model.disks import DRIVERS
 from webhook.server.master import serve
 from webhook.server.settings import Settings
@@ -24,6 +27,15 @@ def configure(parser: ArgumentParser) -> None:
     add("--tls-cert-path", "-tls-cert-path", metavar="FILE", help="instead of DIR/tls.crt")
     add("--tls-key-path", "-tls-key-path", metavar="FILE", help="instead of DIR/tls.key")
     add("--client-ca-file", metavar="FILE", help="answer reviews only to clients with a certificate from this CA")
+    add(
+        "--cert-secret",
+        type=_secret,
+        metavar="NAMESPACE/NAME",
+        help="keep a CA and a pair there, renew and inject them",
+    )
+    add("--cert-host", action="append", default=[], metavar="NAME_OR_IP", help="with --cert-secret; may be repeated")
+    add("--ca-lifetime", type=_duration, default=Settings().ca_lifetime, metavar="DURATION", help="default: 3650d")
+    add("--cert-lifetime", type=_duration, default=Settings().cert_lifetime, metavar="DURATION", help="default: 365d")
 
     cluster = parser.add_argument_group("cluster access, for attach limits and what the policy turns on")
     add = cluster.add_mutually_exclusive_group().add_argument
@@ -40,7 +52,11 @@ def run(args: Namespace) -> int:
     if args.cloud_config and not args.cloud_provider:
         raise BerthError("--cloud-config needs --cloud-provider")
     certificate = args.tls_cert_path or os.path.join(args.cert_dir, "tls.crt")
-    if not os.path.exists(certificate):
+    if args.cert_secret:
+        _check_secret_flags(args)
+    elif args.cert_host:
+        raise BerthError("--cert-host needs --cert-secret")
+    elif not os.path.exists(certificate):
         raise BerthError(f"no certificate at {certificate}; make one with `berth certs --dir DIR --host NAME`")
     serve(
         Settings(
@@ -49,6 +65,10 @@ def run(args: Namespace) -> int:
             certificate=certificate,
             key=args.tls_key_path or os.path.join(args.cert_dir, "tls.key"),
             client_ca=args.client_ca_file,
+            cert_secret=args.cert_secret or "",
+            cert_hosts=tuple(args.cert_host),
+            ca_lifetime=args.ca_lifetime,
+            cert_lifetime=args.cert_lifetime,
             policy=args.policy,
             kubeconfig=args.kubeconfig,
             in_cluster=args.in_cluster,
@@ -58,6 +78,35 @@ def run(args: Namespace) -> int:
         )
     )
     return 0
+
+
+def _check_secret_flags(args: Namespace) -> None:
+    from webhook.tls.issue import alternative_names
+
+    if not args.cert_host or not (args.kubeconfig or args.in_cluster):
+        raise BerthError("--cert-secret needs --cert-host, and --kubeconfig or --in-cluster")
+    if args.tls_cert_path or args.tls_key_path:
+        raise BerthError("--cert-secret writes the pair to --cert-dir, so it does not go with --tls-cert-path")
+    alternative_names(args.cert_host)
+    with suppress(OSError):
+        os.makedirs(args.cert_dir, exist_ok=True)
+    if not os.path.isdir(args.cert_dir) or not os.access(args.cert_dir, os.W_OK):
+        raise BerthError(f"--cert-secret needs a --cert-dir that can be written to, and {args.cert_dir} is not one")
+
+
+def _secret(value: str) -> str:
+    namespace, _, name = value.partition("/")
+    if not labels.is_namespace(namespace) or not labels.is_subdomain(name):
+        raise ArgumentTypeError(f"{value!r} is not NAMESPACE/NAME")
+    return value
+
+
+def _duration(value: str) -> timedelta:
+    found = re.fullmatch(r"(\d{1,5})([smhd])", value)
+    seconds = int(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[found[2]] if found else 0
+    if seconds < 10:
+        raise ArgumentTypeError(f"{value!r} is not a duration of at least 10s, such as 12h or 90d")
+    return timedelta(seconds=seconds)
 
 
 def _address(value: str) -> str:

@@ -1,56 +1,82 @@
 """The webhook configurations: what the API server sends to berth, and what it does when berth is down."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
+from webhook.install import conditions
+from webhook.install.options import PORT, Options, resource
 from webhook.model.kinds import VOLUME, Kind
+from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
-from webhook.policy import Policy
 
-NAME = "berth"
-NAMESPACE = "berth-system"
-ClientConfig = Callable[[str], Obj]  # from a route
-
-_WRITES = ["CREATE", "UPDATE"]
+API_VERSION = "admissionregistration.k8s.io/v1"
+_WRITES = ("CREATE", "UPDATE")
 
 
-def by_url(url: str, ca: bytes) -> ClientConfig:
-    return lambda route: {"url": url.rstrip("/") + route, "caBundle": base64.b64encode(ca).decode()}
-
-
-def configurations(policy: Policy, client: ClientConfig) -> list[Obj]:
-    def hook(name: str, route: str, rules: list[Obj], failure: str = "Ignore", timeout: int = 3) -> Obj:
-        excluded = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", NAMESPACE]}
-        return {
-            "name": f"{name}.berth.internal",
-            "admissionReviewVersions": ["v1", "v1beta1"],
-            "clientConfig": client(route),
-            "rules": rules,
-            "namespaceSelector": {"matchExpressions": [excluded]},
-            "failurePolicy": failure,
-            "sideEffects": "None",
-            "timeoutSeconds": timeout,
-        }
-
-    validating = [hook("placement", "/validate", _rules(policy.manifests.kinds.values()))]
-    mutating = [
-        hook("volumes", "/mutate", [_rule("", [VOLUME.plural], ["CREATE"])], "Fail", 10),
-        hook("volume-updates", "/mutate", [_rule("", [VOLUME.plural], ["UPDATE"])]),
-        hook("claims", "/mutate", [_rule("", ["persistentvolumeclaims"], ["CREATE"])]),
-        hook("attach-limits", "/mutate", [_rule("storage.k8s.io", ["csinodes"], _WRITES)]),
+def configurations(options: Options) -> list[Obj]:
+    objects = [
+        resource(API_VERSION, "ValidatingWebhookConfiguration", webhooks=_validating(options)),
+        resource(API_VERSION, "MutatingWebhookConfiguration", webhooks=_mutating(options)),
     ]
-    return [
-        {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "webhooks": hooks}
-        for kind, hooks in (("ValidatingWebhookConfiguration", validating), ("MutatingWebhookConfiguration", mutating))
-    ]
+    for obj in objects if options.cert_manager else ():
+        obj["metadata"]["annotations"] = {"cert-manager.io/inject-ca-from": f"{options.namespace}/{BERTH}"}
+    return objects
 
 
-def _rules(kinds: Iterable[Kind]) -> list[Obj]:
+def rules(kinds: Iterable[Kind]) -> list[Obj]:
     groups: dict[str, list[str]] = {}
     for kind in kinds:
         groups.setdefault(kind.group, []).append(kind.plural)
-    return [_rule(group, plurals, _WRITES) for group, plurals in groups.items()]
+    return [_rule(group, plurals, *_WRITES) for group, plurals in groups.items()]
 
 
-def _rule(group: str, resources: list[str], operations: list[str]) -> Obj:
+def _validating(options: Options) -> list[Obj]:
+    forecast = options.policy.scheduling.warn_at_admission
+    custom = [kind for kind in options.policy.manifests.kinds.values() if not kind.builtin]
+    hooks = [
+        ("workloads", conditions.WORKLOADS, conditions.WORKLOAD_WITH_FORECAST if forecast else conditions.WORKLOAD),
+        ("volumes", [VOLUME], conditions.VOLUME_CHECK),
+        # No condition: a CEL error on an untyped field would skip the very object that needs a look.
+        ("custom-resources", custom, ""),
+    ]
+    return [
+        _hook(options, name, "/validate", rules(kinds), condition, options.failure_policy)
+        for name, kinds, condition in hooks
+    ]
+
+
+def _mutating(options: Options) -> list[Obj]:
+    def hook(name: str, rule: Obj, condition: str = "") -> Obj:
+        return _hook(options, name, "/mutate", [rule], condition, "Ignore")
+
+    # A missed patch can be permanent, and a cloud may take seconds to answer.
+    create = hook("volume-affinity", _rule("", [VOLUME.plural], "CREATE"), conditions.VOLUME_CREATE)
+    create.update(failurePolicy=options.volume_failure_policy, timeoutSeconds=10, reinvocationPolicy="IfNeeded")
+    hooks = [create, hook("volume-updates", _rule("", [VOLUME.plural], "UPDATE"), conditions.VOLUME_UPDATE)]
+    if options.url or options.policy.volumes.spread_classes:
+        hooks.append(hook("zone-spread", _rule("", ["persistentvolumeclaims"], "CREATE")))
+    if options.url or options.attach_limits:
+        hooks.append(hook("attach-limits", _rule("storage.k8s.io", ["csinodes"], *_WRITES)))
+    return hooks
+
+
+def _hook(options: Options, name: str, route: str, matched: list[Obj], condition: str, failure_policy: str) -> Obj:
+    service = {"name": BERTH, "namespace": options.namespace, "path": route, "port": PORT}
+    client: Obj = {"url": options.url.rstrip("/") + route} if options.url else {"service": service}
+    if options.ca_bundle:
+        client["caBundle"] = base64.b64encode(options.ca_bundle).decode()
+    return {
+        "name": f"{name}.berth.internal",
+        "admissionReviewVersions": ["v1", "v1beta1"],
+        "clientConfig": client,
+        "rules": matched,
+        "namespaceSelector": options.namespace_selector,
+        **({"matchConditions": [{"name": "has-something-to-check", "expression": condition}]} if condition else {}),
+        "failurePolicy": failure_policy,
+        "sideEffects": "None",
+        "timeoutSeconds": 3,
+    }
+
+
+def _rule(group: str, resources: list[str], *operations: str) -> Obj:
     return {"apiGroups": [group], "apiVersions": ["*"], "operations": list(operations), "resources": resources}

@@ -2,35 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 import urllib3
 from kubernetes import client, config
 
 from webhook.errors import BerthError
+from webhook.kube.resources import path_of as path_of
 from webhook.model.paths import Obj, dig, text
 
 _PAGE = 250  # small enough that decoding one page does not hold up admission requests
 _CONNECT_SECONDS = 5
-
-# kind -> API prefix, plural
-_RESOURCES = {
-    kind: (prefix, plural or kind.lower() + "s")
-    for prefix, kinds in {
-        "/api/v1": "Namespace Node Pod PodTemplate ReplicationController PersistentVolume PersistentVolumeClaim "
-        "ConfigMap Secret LimitRange",
-        "/apis/apps/v1": "Deployment ReplicaSet StatefulSet DaemonSet",
-        "/apis/batch/v1": "Job CronJob",
-        "/apis/storage.k8s.io/v1": "StorageClass:storageclasses CSINode CSIDriver VolumeAttachment "
-        "CSIStorageCapacity:csistoragecapacities",
-        "/apis/node.k8s.io/v1": "RuntimeClass:runtimeclasses",
-        "/apis/scheduling.k8s.io/v1": "PriorityClass:priorityclasses",
-        "/apis/karpenter.sh/v1": "NodePool",
-        "/apis/admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration MutatingWebhookConfiguration",
-    }.items()
-    for kind, _, plural in (entry.partition(":") for entry in kinds.split())
-}
 
 
 class ApiError(BerthError):
@@ -39,12 +21,6 @@ class ApiError(BerthError):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
-
-
-def path_of(kind: str, name: str = "", namespace: str = "") -> str:
-    prefix, plural = _RESOURCES[kind]
-    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
-    return f"{prefix}{scope}/{plural}" + (f"/{quote(name, safe='')}" if name else "")
 
 
 class Api:

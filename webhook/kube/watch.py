@@ -5,7 +5,8 @@ import threading
 import time
 
 from webhook import log
-from webhook.kube.client import Api, ApiError, path_of
+from webhook.kube.client import Api, ApiError
+from webhook.kube.resources import path_of
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.trim import trim
 

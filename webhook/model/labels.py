@@ -2,6 +2,7 @@
 
 import re
 
+BERTH = "berth"  # the name, and the app.kubernetes.io/name, of what the install creates
 HOSTNAME = "kubernetes.io/hostname"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 ZONE = "topology.kubernetes.io/zone"

@@ -24,9 +24,7 @@ def all_namespaces(site: Site, policy: Policy) -> Iterator[Problem]:
             )
             remedy = "Remove namespaceSelector to mean your own namespace, name the namespaces, make the term preferred"
             remedy += "".join(f", or use the topologyKey {node_key}" for node_key in policy.node_topology_keys[:1])
-            # Parsed and sorted, so that respelling a selector is not a new offence.
-            selectors = [sorted(parse_label_selector(s) or ()) for s in (scope, term.get("labelSelector"))]
-            yield Problem((*path, "topologyKey"), message, [key, *selectors], remedy + ".")
+            yield Problem((*path, "topologyKey"), message, key, remedy + ".")
 
 
 def reaches_all(namespace_selector: Any) -> bool:

@@ -3,15 +3,28 @@
 from collections.abc import Iterator
 
 from webhook.model.findings import Problem
+from webhook.model.kinds import VOLUME
 from webhook.model.labels import HOSTNAME
-from webhook.model.paths import compact
-from webhook.model.sites import Site
+from webhook.model.paths import Obj, compact
+from webhook.model.sites import Site, find_sites
 from webhook.policy import Policy
+from webhook.rules import node_syntax
+from webhook.rules.syntax import Validator
 from webhook.volumes.topology import locate
 
 
 def topology_conflict(site: Site, policy: Policy) -> list[Problem]:
     return locate(site.obj).conflicts if site.is_volume else []
+
+
+def wrong_type(volume: Obj) -> Problem | None:
+    """The first reason why a volume cannot be patched. Invalid values are none: the API server refuses those itself."""
+    check = Validator()
+    metadata = check.mapping(volume.get("metadata"), ("metadata",)) or {}
+    check.mapping(metadata.get("annotations"), ("metadata", "annotations"))
+    check.label_map(metadata.get("labels"), ("metadata", "labels"))
+    problems = check.problems + [p for site in find_sites(volume, VOLUME) for p in node_syntax.invalid(site, Policy())]
+    return next((problem for problem in problems if problem.mistyped), None)
 
 
 def match_fields_ignored(site: Site, policy: Policy) -> Iterator[Problem]:

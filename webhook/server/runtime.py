@@ -1,6 +1,8 @@
 """Everything that one worker holds, and its upkeep."""
 
 import gc
+import os
+import threading
 
 from webhook import log
 from webhook.errors import BerthError
@@ -17,14 +19,23 @@ class Runtime:
         self.service = Service(settings)
         self.app = create_app(self.service)
         self.pair = ServingPair(settings.certificate, settings.key, settings.client_ca)
-        self.pair.refresh()
+        if not settings.cert_secret:  # else the files are yet to come, and until then no connection is taken
+            self.pair.refresh()
 
     def start(self) -> None:
         gc.freeze()  # imported code is most of the heap, and scanning it would stall requests
         self.service.start()
+        if self.service.settings.cert_secret and self.service.state:
+            from webhook.server.upkeep import keep_certificates
+
+            threading.Thread(
+                target=keep_certificates, args=(self.service.state.api, self.service.settings), daemon=True
+            ).start()
 
     def tick(self) -> None:
         self.service.tick()
+        if self.pair.context is None and not os.path.exists(self.service.settings.certificate):
+            return
         try:
             if self.pair.refresh():
                 log.event("info", "certificate loaded")

@@ -32,7 +32,7 @@ class Service:
         self.policy = policy_file.policy_from(self._policy_bytes, settings.policy or "")
         self.state: ClusterState | None = None
         if settings.has_cluster:
-            from webhook.kube import client, watch  # costs 40 MB, which most installs need not pay
+            from webhook.kube import client, watch  # a third of a worker's memory, so only where it is used
 
             self.state = watch.ClusterState(client.Api(settings.kubeconfig, in_cluster=settings.in_cluster))
         self._mutation = Mutation(settings, self.state)
@@ -48,7 +48,7 @@ class Service:
         return self._ready
 
     def tick(self) -> None:
-        """Once a second."""
+        """Called twice a second."""
         if self.settings.policy:
             self._reload(self.settings.policy)
         for kind, age in (self.state.ages() if self.state else {}).items():

@@ -1,6 +1,9 @@
 """What `berth serve` was told."""
 
+from datetime import timedelta
 from typing import NamedTuple
+
+from webhook.tls import CA_LIFETIME, LEAF_LIFETIME
 
 
 class Settings(NamedTuple):
@@ -9,6 +12,10 @@ class Settings(NamedTuple):
     certificate: str = ""
     key: str = ""
     client_ca: str | None = None
+    cert_secret: str = ""  # NAMESPACE/NAME, where berth keeps its own CA and pair
+    cert_hosts: tuple[str, ...] = ()
+    ca_lifetime: timedelta = CA_LIFETIME
+    cert_lifetime: timedelta = LEAF_LIFETIME
     policy: str | None = None
     kubeconfig: str | None = None
     in_cluster: bool = False

@@ -14,9 +14,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from webhook.errors import BerthError
 from webhook.model.paths import show
+from webhook.tls import CA_LIFETIME, LEAF_LIFETIME
 
-CA_LIFETIME = timedelta(days=3650)
-LEAF_LIFETIME = timedelta(days=365)
 BACKDATE = timedelta(minutes=5)  # for clocks that lag ours
 
 _HOST = re.compile(r"(\*\.)?[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*").fullmatch

@@ -1,0 +1,407 @@
+# Written by `make generate`. Do not edit.
+---
+webhooks:
+  workloads:
+    name: workloads.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pods
+      - podtemplates
+      - replicationcontrollers
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - replicasets
+      - deployments
+      - statefulsets
+      - daemonsets
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobs
+      - cronjobs
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: '[request.kind.kind == ''Pod'' ? object : request.kind.kind == ''PodTemplate'' ? object.template : request.kind.kind
+        == ''CronJob'' ? object.spec.jobTemplate.spec.template : object.spec.template].exists(pod, has(pod.spec.affinity)
+        || has(pod.spec.topologySpreadConstraints) || has(pod.spec.nodeSelector) && ["failure-domain.beta.kubernetes.io/zone",
+        "failure-domain.beta.kubernetes.io/region", "beta.kubernetes.io/instance-type", "beta.kubernetes.io/os", "beta.kubernetes.io/arch"].exists(key,
+        key in pod.spec.nodeSelector) || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key,
+        key in pod.metadata.annotations))'
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+  volumes:
+    name: volumes.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - persistentvolumes
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: has(object.spec.nodeAffinity) || has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region",
+        "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels)
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+  custom-resources:
+    name: custom-resources.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 8443
+    rules:
+    - apiGroups:
+      - argoproj.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rollouts
+    namespaceSelector: {}
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+  volume-affinity:
+    name: volume-affinity.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /mutate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      resources:
+      - persistentvolumes
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
+        "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels) || has(object.spec.awsElasticBlockStore)
+        || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume)
+        || has(object.spec.csi) && has(object.spec.csi.driver) && object.spec.csi.driver in ["ebs.csi.aws.com", "pd.csi.storage.gke.io",
+        "disk.csi.azure.com", "cinder.csi.openstack.org", "csi.vsphere.vmware.com"] && !(has(object.metadata.annotations)
+        && ["pv.kubernetes.io/provisioned-by"].exists(key, key in object.metadata.annotations))
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+  volume-updates:
+    name: volume-updates.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /mutate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - persistentvolumes
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: has(oldObject.spec.nodeAffinity) && (!has(object.spec.nodeAffinity) || object.spec.nodeAffinity != oldObject.spec.nodeAffinity)
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+  zone-spread:
+    name: zone-spread.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /mutate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      resources:
+      - persistentvolumeclaims
+    namespaceSelector: {}
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+  attach-limits:
+    name: attach-limits.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /mutate
+        port: 8443
+    rules:
+    - apiGroups:
+      - storage.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - csinodes
+    namespaceSelector: {}
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+workloadsWithForecast: 'request.kind.kind != ''Pod'' || !has(object.metadata.ownerReferences) || [request.kind.kind == ''Pod''
+  ? object : request.kind.kind == ''PodTemplate'' ? object.template : request.kind.kind == ''CronJob'' ? object.spec.jobTemplate.spec.template
+  : object.spec.template].exists(pod, has(pod.spec.affinity) || has(pod.spec.topologySpreadConstraints) || has(pod.spec.nodeSelector)
+  && ["failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region", "beta.kubernetes.io/instance-type",
+  "beta.kubernetes.io/os", "beta.kubernetes.io/arch"].exists(key, key in pod.spec.nodeSelector) || has(pod.metadata) &&
+  has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key, key in pod.metadata.annotations))'
+rbac:
+  inject:
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    resourceNames:
+    - berth
+    verbs:
+    - get
+    - update
+  secret:
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - create
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    resourceNames:
+    - berth-tls
+    verbs:
+    - get
+    - update
+  attachLimits:
+  - apiGroups:
+    - ''
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+  limitsConfigMap:
+  - apiGroups:
+    - ''
+    resources:
+    - configmaps
+    resourceNames:
+    - berth-volume-limits
+    verbs:
+    - get
+    - list
+    - watch
+  zoneSpread:
+  - apiGroups:
+    - ''
+    resources:
+    - nodes
+    - persistentvolumes
+    - persistentvolumeclaims
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - csinodes
+    - storageclasses
+    verbs:
+    - get
+    - list
+    - watch
+  forecast:
+  - apiGroups:
+    - ''
+    resources:
+    - nodes
+    - pods
+    - namespaces
+    - limitranges
+    - persistentvolumes
+    - persistentvolumeclaims
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - node.k8s.io
+    resources:
+    - runtimeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    - csinodes
+    - csidrivers
+    - csistoragecapacities
+    - volumeattachments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - karpenter.sh
+    resources:
+    - nodepools
+    verbs:
+    - list
+    - watch
+backstop:
+  actions:
+    error: Deny
+    warning: Warn
+    audit: Audit
+  resourceRules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - pods
+    - podtemplates
+    - replicationcontrollers
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - replicasets
+    - deployments
+    - statefulsets
+    - daemonsets
+  - apiGroups:
+    - batch
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    - cronjobs
+  variables:
+  - name: keys
+    expression: '(request.kind.kind == ''Pod'' ? dyn(object) : request.kind.kind == ''PodTemplate'' ? dyn(object).template
+      : request.kind.kind == ''CronJob'' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).?spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.orValue([]).filter(t,
+      !(t.topologyKey in variables.nodeKeys) && has(t.namespaceSelector) && size(t.namespaceSelector.?matchLabels.orValue({}))
+      == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e, e.operator == ''NotIn'' || e.operator == (e.key ==
+      ''kubernetes.io/metadata.name'' ? ''Exists'' : ''DoesNotExist''))).map(t, t.topologyKey)'
+  - name: oldKeys
+    expression: 'request.operation == ''UPDATE'' ? (request.kind.kind == ''Pod'' ? dyn(oldObject) : request.kind.kind ==
+      ''PodTemplate'' ? dyn(oldObject).template : request.kind.kind == ''CronJob'' ? dyn(oldObject).spec.jobTemplate.spec.template
+      : dyn(oldObject).spec.template).?spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.orValue([]).filter(t,
+      !(t.topologyKey in variables.nodeKeys) && has(t.namespaceSelector) && size(t.namespaceSelector.?matchLabels.orValue({}))
+      == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e, e.operator == ''NotIn'' || e.operator == (e.key ==
+      ''kubernetes.io/metadata.name'' ? ''Exists'' : ''DoesNotExist''))).map(t, t.topologyKey) : []'
+  - name: added
+    expression: variables.keys.filter(k, size(variables.keys.filter(o, o == k)) > size(variables.oldKeys.filter(o, o ==
+      k)))
+  - name: byController
+    expression: 'request.operation == ''CREATE'' && request.kind.kind in {"system:serviceaccount:kube-system:replicaset-controller":
+      ["Pod"], "system:serviceaccount:kube-system:replication-controller": ["Pod"], "system:serviceaccount:kube-system:statefulset-controller":
+      ["Pod"], "system:serviceaccount:kube-system:daemon-set-controller": ["Pod"], "system:serviceaccount:kube-system:job-controller":
+      ["Pod"], "system:serviceaccount:kube-system:deployment-controller": ["ReplicaSet"], "system:serviceaccount:kube-system:cronjob-controller":
+      ["Job"], "system:kube-controller-manager": ["Pod", "ReplicaSet", "Job"]}[?request.userInfo.username].orValue([])'
+  - name: exempt
+    expression: variables.exemptions.exists(e, (e.namespaces == '' || request.namespace.matches(e.namespaces)) && (e.users
+      + e.groups == '' || e.users != '' && request.userInfo.username.matches(e.users) || e.groups != '' && request.userInfo.?groups.orValue([]).exists(g,
+      g.matches(e.groups))))
+  validations:
+  - expression: size(variables.added) == 0 || variables.exempt || variables.byController && !variables.strict
+    messageExpression: '''[anti-affinity-all-namespaces] required anti-affinity on "'' + string(variables.added[0]) + ''"
+      repels pods of all namespaces. Fix: Remove namespaceSelector to mean your own namespace, name the namespaces, or make
+      the term preferred.'''
+    reason: Forbidden

@@ -1,0 +1,55 @@
+{{/* What follows from the values, as YAML. */}}
+{{- define "berth.on" -}}
+{{- $v := .Values }}
+{{- if and $v.certManager $v.tlsSecret }}{{ fail "set certManager or tlsSecret, not both" }}{{ end }}
+{{- if ne (empty $v.tlsSecret) (empty $v.caBundle) }}{{ fail "tlsSecret and caBundle go together" }}{{ end }}
+{{- if and $v.cloudSecret (not $v.cloudProvider) }}{{ fail "cloudSecret needs cloudProvider" }}{{ end }}
+{{- $own := not (or $v.certManager $v.tlsSecret) }}
+{{- $spread := not (empty (($v.policy.zoneSpread).storageClasses)) }}
+{{- $forecast := not (empty (($v.policy.scheduling).warnAtAdmission)) }}
+inject: {{ $own }}
+attachLimits: {{ $v.attachLimits }}
+zoneSpread: {{ $spread }}
+forecast: {{ $forecast }}
+cluster: {{ or $own $v.attachLimits $spread $forecast }}
+{{- end }}
+
+{{/* Takes (list apiVersion kind namespace name). */}}
+{{- define "berth.head" -}}
+---
+apiVersion: {{ index . 0 }}
+kind: {{ index . 1 }}
+metadata:
+  name: {{ index . 3 }}
+  {{- with index . 2 }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    app.kubernetes.io/name: berth
+{{- end }}
+
+{{- define "berth.namespaceSelector" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ concat (list "kube-system" .Release.Namespace) .Values.excludeNamespaces | uniq | sortAlpha | toJson }}
+{{- end }}
+
+{{/* Takes (list root webhook): one of the generated webhooks, with this release's address. */}}
+{{- define "berth.webhook" -}}
+{{- $root := index . 0 }}
+{{- $hook := index . 1 }}
+{{- $_ := set $hook.clientConfig.service "namespace" $root.Release.Namespace }}
+{{- with $root.Values.caBundle }}{{ $_ := set $hook.clientConfig "caBundle" (b64enc .) }}{{ end }}
+{{- list (merge (include "berth.namespaceSelector" $root | fromYaml) $hook) | toYaml }}
+{{- end }}
+
+{{/* Shell-style patterns as one RE2 expression. */}}
+{{- define "berth.regex" -}}
+{{- if . }}
+{{- $quoted := list }}
+{{- range . }}{{ $quoted = append $quoted (regexReplaceAll "[\\\\.+()|{}^$]" . "\\${0}") }}{{ end -}}
+^({{ join "|" $quoted | replace "*" ".*" | replace "?" "." | replace "[!" "[^" }})$
+{{- end }}
+{{- end }}

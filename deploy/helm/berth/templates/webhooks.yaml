@@ -1,0 +1,37 @@
+{{- $on := include "berth.on" . | fromYaml }}
+{{- $generated := .Files.Get "files/generated.yaml" | fromYaml }}
+{{- $hooks := $generated.webhooks }}
+
+{{- if $on.forecast }}
+{{- $_ := set (first $hooks.workloads.matchConditions) "expression" $generated.workloadsWithForecast }}
+{{- end }}
+{{- $custom := get $hooks "custom-resources" }}
+{{- range $kind := .Values.policy.customResources }}
+{{- $rule := dict }}
+{{- range $custom.rules }}{{ if has $kind.group .apiGroups }}{{ $rule = . }}{{ end }}{{ end }}
+{{- if not $rule }}
+{{- $rule = merge (dict "apiGroups" (list $kind.group)) (omit (first $custom.rules) "apiGroups" "resources") }}
+{{- $_ := set $custom "rules" (append $custom.rules $rule) }}
+{{- end }}
+{{- $plural := required "each of policy.customResources needs a plural" $kind.plural }}
+{{- $_ := set $rule "resources" (append ($rule.resources | default list) $plural | uniq) }}
+{{- end }}
+
+{{- $validating := list "workloads" "volumes" "custom-resources" }}
+{{- range $validating }}{{ $_ := set (get $hooks .) "failurePolicy" $.Values.failurePolicy }}{{ end }}
+{{- $mutating := list "volume-affinity" "volume-updates" }}
+{{- $_ := set (get $hooks "volume-affinity") "failurePolicy" .Values.volumeFailurePolicy }}
+{{- if $on.zoneSpread }}{{ $mutating = append $mutating "zone-spread" }}{{ end }}
+{{- if $on.attachLimits }}{{ $mutating = append $mutating "attach-limits" }}{{ end }}
+
+{{- range $kind, $names := dict "ValidatingWebhookConfiguration" $validating "MutatingWebhookConfiguration" $mutating }}
+{{ include "berth.head" (list "admissionregistration.k8s.io/v1" $kind "" "berth") }}
+  {{- if $.Values.certManager }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/berth
+  {{- end }}
+webhooks:
+{{- range $names }}
+{{ include "berth.webhook" (list $ (get $hooks .)) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,462 @@
+# Written by `make generate`. Do not edit.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+automountServiceAccountToken: true
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  - mutatingwebhookconfigurations
+  resourceNames:
+  - berth
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth
+subjects:
+- kind: ServiceAccount
+  name: berth
+  namespace: berth-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - berth-tls
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth
+subjects:
+- kind: ServiceAccount
+  name: berth
+  namespace: berth-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: berth-policy
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+data:
+  policy.yaml: |
+    {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  selector:
+    app.kubernetes.io/name: berth
+  ports:
+  - name: https
+    port: 8443
+    targetPort: https
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+    spec:
+      serviceAccountName: berth
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: berth
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: berth
+      containers:
+      - name: berth
+        image: berth:0.1.0
+        args:
+        - serve
+        - --bind=:8443
+        - --workers=1
+        - --policy=/etc/berth/policy/policy.yaml
+        - --cert-dir=/var/run/berth
+        - --in-cluster
+        - --no-attach-limits
+        - --cert-secret=berth-system/berth-tls
+        - --cert-host=berth.berth-system.svc
+        ports:
+        - name: https
+          containerPort: 8443
+        resources:
+          requests:
+            cpu: 100m
+            memory: 256Mi
+          limits:
+            memory: 1Gi
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 2
+          timeoutSeconds: 3
+          failureThreshold: 90
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 5
+          timeoutSeconds: 3
+          failureThreshold: 3
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 10
+          timeoutSeconds: 3
+          failureThreshold: 6
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 5
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        volumeMounts:
+        - name: policy
+          mountPath: /etc/berth/policy
+        - name: certs
+          mountPath: /var/run/berth
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: policy
+        configMap:
+          name: berth-policy
+      - name: certs
+        emptyDir:
+          medium: Memory
+          sizeLimit: 32Mi
+      - name: tmp
+        emptyDir:
+          medium: Memory
+          sizeLimit: 32Mi
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+webhooks:
+- name: workloads.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /validate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - pods
+    - podtemplates
+    - replicationcontrollers
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - replicasets
+    - deployments
+    - statefulsets
+    - daemonsets
+  - apiGroups:
+    - batch
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    - cronjobs
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: '[request.kind.kind == ''Pod'' ? object : request.kind.kind == ''PodTemplate'' ? object.template : request.kind.kind
+      == ''CronJob'' ? object.spec.jobTemplate.spec.template : object.spec.template].exists(pod, has(pod.spec.affinity)
+      || has(pod.spec.topologySpreadConstraints) || has(pod.spec.nodeSelector) && ["failure-domain.beta.kubernetes.io/zone",
+      "failure-domain.beta.kubernetes.io/region", "beta.kubernetes.io/instance-type", "beta.kubernetes.io/os", "beta.kubernetes.io/arch"].exists(key,
+      key in pod.spec.nodeSelector) || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key,
+      key in pod.metadata.annotations))'
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3
+- name: volumes.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /validate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - persistentvolumes
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: has(object.spec.nodeAffinity) || has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region",
+      "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels)
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3
+- name: custom-resources.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /validate
+      port: 8443
+  rules:
+  - apiGroups:
+    - argoproj.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rollouts
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+webhooks:
+- name: volume-affinity.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /mutate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - persistentvolumes
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
+      "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels) || has(object.spec.awsElasticBlockStore)
+      || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume)
+      || has(object.spec.csi) && has(object.spec.csi.driver) && object.spec.csi.driver in ["ebs.csi.aws.com", "pd.csi.storage.gke.io",
+      "disk.csi.azure.com", "cinder.csi.openstack.org", "csi.vsphere.vmware.com"] && !(has(object.metadata.annotations)
+      && ["pv.kubernetes.io/provisioned-by"].exists(key, key in object.metadata.annotations))
+  failurePolicy: Fail
+  sideEffects: None
+  timeoutSeconds: 10
+  reinvocationPolicy: IfNeeded
+- name: volume-updates.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /mutate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - persistentvolumes
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: has(oldObject.spec.nodeAffinity) && (!has(object.spec.nodeAffinity) || object.spec.nodeAffinity != oldObject.spec.nodeAffinity)
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3

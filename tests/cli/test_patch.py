@@ -1,0 +1,42 @@
+import subprocess
+
+import yaml
+
+from tests.support.objects import expr, pod, term, volume
+from tests.support.process import berth, tool
+from webhook.model.labels import HOSTNAME, ZONE
+
+
+def patch(*objects):
+    done = berth("patch", "-", stdin=yaml.safe_dump_all(objects, default_style='"'))
+    return done.returncode, list(yaml.safe_load_all(done.stdout)), done.stderr
+
+
+def test_prints_every_object_as_it_would_be_stored():
+    stored = volume(labels={ZONE: "a"}, terms=[term(expr(ZONE, "In", "a"))])
+    assert patch(pod(), volume(labels={ZONE: "a"})) == (0, [pod(), stored], "")
+    assert patch(stored) == (0, [stored], "")
+
+
+def test_says_that_stored_affinity_is_immutable():
+    status, _, stderr = patch(volume(labels={ZONE: "a"}, terms=[term(expr(HOSTNAME, "In", "n1"))]))
+    assert (status, "immutable" in stderr) == (0, True)
+
+
+def test_a_volume_that_would_be_denied_is_left_out_and_named():
+    wrong = volume("wrong", labels={ZONE: "a"}, terms=[term(expr(ZONE, "In", "b"))])
+    status, printed, stderr = patch(wrong, volume("mistyped", nodeAffinity="x"), pod())
+    assert (status, printed) == (1, [pod()])
+    assert 'volume "wrong": [volume-topology-conflict]' in stderr
+    assert 'volume "mistyped": spec.nodeAffinity: must be a mapping' in stderr
+
+
+def test_no_input_is_no_success():
+    assert patch()[0] == berth("patch", "missing.yaml").returncode == 2
+
+
+def test_kubectl_reads_back_the_same_strings():
+    labels = {"a": "y", "b": "1e3", "c": "0o7", "d": "n"}
+    printed = berth("patch", "-", stdin=yaml.safe_dump(pod(labels=labels), default_style='"')).stdout
+    command = [tool("kubectl"), "annotate", "--local", "-f", "-", "x=x", "-o", "json"]
+    assert yaml.safe_load(subprocess.check_output(command, input=printed, text=True))["metadata"]["labels"] == labels

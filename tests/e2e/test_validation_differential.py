@@ -1,0 +1,43 @@
+"""The `*-invalid` rules against the real API server's validation."""
+
+import json
+import os
+from collections import Counter
+
+from tests.support.placement_fuzz import Fuzzer
+from webhook import engine
+from webhook.model.kinds import BUILTIN, group_kind
+from webhook.policy import Policy
+
+OBJECTS = int(os.environ.get("BERTH_DIFFERENTIAL_OBJECTS", "4000"))
+
+
+def invalid(obj, *, stored=False):
+    findings = engine.evaluate(obj, BUILTIN[group_kind(obj)], Policy(), engine.Context(stored=stored))
+    return [finding for finding in findings if finding.rule.endswith("-invalid")]
+
+
+def test_same_verdict_and_same_fields_as_the_api_server(plane):
+    fuzzer, statuses, rules, disagreements = Fuzzer(1), Counter(), Counter(), []
+    for _ in range(OBJECTS):
+        obj = fuzzer.object()
+        answer, ours = plane.post(obj, dry_run=True), invalid(obj)
+        statuses[answer.status_code] += 1
+        rules.update({finding.rule for finding in ours})
+        if answer.status_code == 201:
+            # What it accepted is also what a validating webhook is then shown.
+            agreed = not ours and not invalid(answer.json(), stored=True)
+        elif answer.status_code == 400:  # a wrong type: decoding stops at the first
+            agreed = "cannot unmarshal" in answer.text and any("must be a " in finding.message for finding in ours)
+        else:
+            agreed = {cause["field"] for cause in answer.json()["details"]["causes"]} == {f.field for f in ours}
+        if not agreed:
+            disagreements.append(
+                f"{json.dumps(obj)}\n  theirs: {answer.text[:1500]}\n  ours: {[f.field for f in ours]}"
+            )
+    assert not disagreements, f"{len(disagreements)} disagreements; the shortest:\n{min(disagreements, key=len)}"
+    # The generator must keep both sides, and every rule, well exercised.
+    assert min(statuses[201], statuses[422]) > OBJECTS / 5
+    assert statuses[400] > OBJECTS / 50
+    assert len(rules) == 4
+    assert min(rules.values()) > OBJECTS / 50

@@ -1,0 +1,178 @@
+"""deploy/ and `berth manifests` are one install."""
+
+import subprocess
+from datetime import UTC, datetime
+
+import pytest
+import yaml
+
+from tests.support.process import ROOT, berth, tool
+from tools import generate
+from webhook import __version__
+from webhook.tls import issue
+
+CHART = ROOT / "deploy/helm/berth"
+CA = issue.new_ca(datetime.now(UTC))
+RULE = "anti-affinity-all-namespaces"
+POLICY = {
+    "nodeTopologyKeys": ["kubernetes.io/hostname", "example.com/rack"],
+    "controllerChildren": "deny",
+    "rules": {RULE: "warning"},
+    "exemptions": [
+        {"namespaces": ["batch-*", "ci-[!x]?"], "rules": [RULE], "reason": "own nodes"},
+        {"users": ["a+b@example.com", "oidc|1"], "groups": ["system:masters"], "reason": "admins"},
+        {"namespaces": ["old"], "rules": ["deprecated-topology-label"], "reason": "another rule"},
+    ],
+    "zoneSpread": {"storageClasses": ["pool"]},
+    "scheduling": {"warnAtAdmission": True},
+    "customResources": [
+        {"group": "example.com", "kind": "Farm", "plural": "farms", "podSpecs": ["spec.pod"]},
+        {"group": "argoproj.io", "kind": "Ship", "plural": "ships", "podSpecs": ["spec.pod"]},
+    ],
+}
+
+
+def by_identity(text):
+    """Objects by kind and name, with the policy parsed: its layout is the writer's own."""
+    objects = {}
+    for obj in filter(None, yaml.safe_load_all(text)):
+        if obj["kind"] == "ConfigMap":
+            obj["data"] = {key: yaml.safe_load(value) for key, value in obj["data"].items()}
+        objects[obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]] = obj
+    return objects
+
+
+def manifests(*flags):
+    done = berth("manifests", *flags)
+    assert done.returncode == 0, done.stderr
+    return by_identity(done.stdout)
+
+
+def helm(values, namespace="berth-system"):
+    command = [tool("helm"), "template", "berth", CHART, "--namespace", namespace, "--kube-version=1.34.0", "-f", "-"]
+    return subprocess.run(command, input=yaml.safe_dump(values), capture_output=True, text=True)
+
+
+def test_generated_files_are_current():
+    for path, contents in generate.files().items():
+        assert path.read_text() == contents, "run `make generate`"
+
+
+def test_chart_has_our_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
+
+
+def test_kustomize_base_is_the_default_install():
+    built = subprocess.check_output([tool("kustomize"), "build", ROOT / "deploy/kustomize"], text=True)
+    assert by_identity(built) == manifests()
+
+
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ({}, ""),
+        ({"certManager": True, "backstop": True}, "--cert-manager --backstop"),
+        ({"tlsSecret": "mine", "caBundle": CA.certificate_pem.decode()}, "--tls-secret mine --ca-file {ca}"),
+        ({"attachLimits": True, "certManager": True}, "--attach-limits --cert-manager"),
+        ({"policy": POLICY, "backstop": True, "attachLimits": True}, "--backstop --attach-limits"),
+        ({"policy": {"rules": {RULE: False}}, "backstop": True}, "--backstop"),
+        ({"policy": {"nodeTopologyKeys": [], "rules": {RULE: "audit"}}, "backstop": True}, "--backstop"),
+        ({"cloudProvider": "gce", "cloudSecret": "gce"}, "--cloud-provider gce --cloud-secret gce"),
+        (
+            {"image": "x/berth:1", "replicas": 3, "excludeNamespaces": ["cni", "kube-system"]},
+            "--image x/berth:1 --replicas 3 --exclude-namespace cni --exclude-namespace kube-system",
+        ),
+        (
+            {"failurePolicy": "Fail", "volumeFailurePolicy": "Ignore"},
+            "--failure-policy Fail --volume-failure-policy Ignore",
+        ),
+    ],
+)
+def test_chart_agrees_with_berth_manifests(tmp_path, values, flags):
+    (tmp_path / "ca.crt").write_bytes(CA.certificate_pem + CA.key_pem)  # the key must be left behind
+    (tmp_path / "policy.yaml").write_text(yaml.safe_dump(values.get("policy", {})))
+    namespace = "berth-system" if not values else "y"  # unquoted, YAML would read it as true
+    flags = flags.format(ca=tmp_path / "ca.crt").split()
+    ours = manifests("--namespace", namespace, "--policy", tmp_path / "policy.yaml", *flags)
+    del ours["Namespace", None, namespace]  # Helm makes it with --create-namespace
+    rendered = helm(values, namespace)
+    assert rendered.returncode == 0, rendered.stderr
+    assert by_identity(rendered.stdout) == ours
+
+
+def test_chart_passes_its_extras_to_the_pod():
+    extras = {
+        "podLabels": {"team": "a"},
+        "env": [{"name": "AWS_REGION", "value": "us-east-1"}],
+        "extraArgs": ["--client-ca-file=/ca/ca.crt"],
+        "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+        "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+        "nodeSelector": {"pool": "system"},
+        "serviceAccountAnnotations": {"role": "reader"},
+    }
+    objects = by_identity(helm(extras).stdout)
+    template = objects["Deployment", "berth-system", "berth"]["spec"]["template"]
+    (container,) = template["spec"]["containers"]
+    assert template["metadata"]["labels"] == {"app.kubernetes.io/name": "berth", "team": "a"}
+    assert (container["env"], container["args"][-1:]) == (extras["env"], extras["extraArgs"])
+    assert container["volumeMounts"][-1:] == extras["extraVolumeMounts"]
+    assert template["spec"]["volumes"][-1:] == extras["extraVolumes"]
+    assert template["spec"]["nodeSelector"] == {"pool": "system"}
+    assert objects["ServiceAccount", "berth-system", "berth"]["metadata"]["annotations"] == {"role": "reader"}
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [({"replicaz": 3}, "replicaz"), ({"replicas": 1}, "replicas"), ({"tlsSecret": "x"}, "go together")],
+)
+def test_chart_refuses_bad_values(values, cause):
+    done = helm(values)
+    assert done.returncode != 0
+    assert cause in done.stderr
+
+
+def test_rights_grow_only_with_features():
+    def granted(*flags):
+        roles = [obj for (kind, _, _), obj in manifests(*flags).items() if kind.endswith("Role")]
+        return {(r, v) for role in roles for rule in role["rules"] for r in rule["resources"] for v in rule["verbs"]}
+
+    assert granted("--cert-manager") == set()
+    reads = {(resource, verb) for resource in ("nodes", "configmaps") for verb in ("get", "list", "watch")}
+    assert granted("--cert-manager", "--attach-limits") == reads
+    assert {resource for resource, _ in granted()} == {
+        "secrets",
+        "validatingwebhookconfigurations",
+        "mutatingwebhookconfigurations",
+    }
+
+
+def test_only_the_creation_of_a_volume_fails_closed(tmp_path):
+    (tmp_path / "ca.crt").write_bytes(CA.certificate_pem)
+    objects = manifests("--url", "https://127.0.0.1:8443", "--ca-file", tmp_path / "ca.crt")
+    assert {kind for kind, _, _ in objects} == {"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"}
+    hooks = [hook for obj in objects.values() for hook in obj["webhooks"]]
+    ((rule,),) = [hook["rules"] for hook in hooks if hook["failurePolicy"] == "Fail"]
+    assert (rule["resources"], rule["operations"]) == (["persistentvolumes"], ["CREATE"])
+
+
+def test_a_shared_namespace_is_not_made_restricted():
+    assert "Namespace" not in {kind for kind, _, _ in manifests("--namespace", "kube-system")}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--url https://a:1", "--ca-file"),
+        ("--url http://a:1 --ca-file x", "https://"),
+        ("--url https://a:1 --ca-file missing.crt", "cannot read missing.crt"),
+        (f"--url https://a:1 --ca-file {ROOT / 'Makefile'}", "no PEM certificate"),
+        ("--url https://a:1 --ca-file x --cert-manager", "does not go with --url"),
+        ("--namespace Bad", "not a namespace"),
+        ("--replicas 0", "2 or more"),
+    ],
+)
+def test_manifests_names_the_mistake(flags, cause):
+    done = berth("manifests", *flags.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr

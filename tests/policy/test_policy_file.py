@@ -1,0 +1,61 @@
+import pytest
+
+from tests.support.process import ROOT
+from webhook.policy import Policy
+from webhook.policy.schema import PolicyError
+from webhook.policy_file import load_policy, policy_from
+
+RELEASED = ROOT / "tests/formats/policy-0.1.yaml"
+
+
+def test_a_released_policy_file_opens_whole():
+    policy = load_policy(str(RELEASED))
+    assert [policy.modes[f"{name}-invalid"] for name in ("toleration", "pod-affinity")] == ["off", "audit"]
+    assert policy.node_topology_keys == ("kubernetes.io/hostname", "example.com/chassis")
+    assert [tuple(exemption) for exemption in policy.exemptions] == [
+        ("owns its own node pool", ("anti-affinity-all-namespaces",), ("batch-*",), (), ()),
+        ("break glass", (), (), ("alice",), ("system:masters",)),
+    ]
+    assert (policy.strict_controllers, policy.volumes.beta_keys) == (True, True)
+    assert policy.volumes.spread_classes == ("local-pool",)
+    assert (policy.scheduling.hard_pod_affinity_weight, policy.scheduling.warn_at_admission) == (10, True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_from_windows(encoding):
+    assert policy_from(RELEASED.read_text().replace("\n", "\r\n").encode(encoding), "p") == load_policy(str(RELEASED))
+
+
+@pytest.mark.parametrize("text", ["", "# nothing\n", "{}", "---\nrules:\n---\n"])
+def test_an_empty_file_is_the_defaults(text):
+    assert policy_from(text.encode(), "p") == Policy()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("rule: {}", 'unknown key "rule"; did you mean rules?'),
+        ("rules: {toleration-invalide: error}", "did you mean toleration-invalid?"),
+        ("rules: {toleration-invalid: warn}", "did you mean warning?"),
+        ("rules: {toleration-invalid: on}", "unknown value true"),
+        ("rules: {toleration-invalid: }", "needs a mode"),
+        ("rules: {}\nrules: {}", 'line 2: key "rules" appears twice'),
+        ("rules: {}\n---\nrules: {}", "line 3: a second YAML document"),
+        ("- a", "must be a mapping"),
+        ("rules: [", "line 1: not valid YAML"),
+        ("a: \xff", "UTF-8"),
+        ("[" * 5000, "nested too deeply"),
+        ("rules: &a {x: *a}", "expands to more than"),
+        ("nodeTopologyKeys: hostname", "nodeTopologyKeys: must be a list"),
+        ("nodeTopologyKeys: [a b]", "not a label key"),
+        ("exemptions: [{namespaces: [a]}]", "exemptions[0].reason: is required"),
+        ("exemptions: [{reason: x}]", "needs namespaces, users or groups"),
+        ("exemptions: [{reason: x, users: [a], namespaces: []}]", "namespaces: is empty"),
+        ("exemptions: [{reason: x, users: [a], rules: [nope]}]", 'unknown rule "nope"'),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_mistake_is_named(text, cause):
+    with pytest.raises(PolicyError, match=r"policy file p\.yaml") as raised:
+        policy_from(text.encode("latin-1"), "p.yaml")
+    assert cause in str(raised.value)

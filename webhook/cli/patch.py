@@ -1,0 +1,71 @@
+"""`berth patch`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from webhook import engine
+from webhook.checker.reader import Document, Skipped, Unreadable, read
+from webhook.checker.writer import to_yaml
+from webhook.errors import BerthError
+from webhook.model.findings import ERROR, WARNING
+from webhook.model.kinds import group_kind
+from webhook.model.paths import Obj, Path, dig, dotted, printable, show
+from webhook.policy import Policy
+from webhook.policy_file import load_policy
+from webhook.rules.volume import wrong_type
+from webhook.volumes import affinity
+
+_AFFINITY = ("spec", "nodeAffinity")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="files, folders, or - for standard input")
+    parser.add_argument("--policy", metavar="FILE")
+
+
+def run(args: Namespace) -> int:
+    policy, status, objects, skipped = load_policy(args.policy), 0, 0, 0
+    for entry in read(args.paths):
+        if isinstance(entry, Unreadable):
+            print(f"berth patch: {entry}", file=sys.stderr)
+            status = 2
+        elif isinstance(entry, Skipped):
+            skipped += 1
+        else:
+            objects += 1
+            stored = _as_stored(entry, policy) if group_kind(entry.obj) == ("", "PersistentVolume") else entry.obj
+            if stored is None:
+                status = max(status, 1)
+            else:
+                sys.stdout.write(to_yaml(stored))
+    if skipped:
+        print(f"berth patch: left out {skipped} document(s) that are no Kubernetes objects", file=sys.stderr)
+    if not objects and not status:
+        raise BerthError("found no Kubernetes objects")
+    return status
+
+
+def _as_stored(document: Document, policy: Policy) -> Obj | None:
+    """None for a volume that would be denied."""
+    volume = document.obj
+
+    def say(path: Path, level: str, message: str) -> None:
+        where = f"{document.file}:{document.line(path)}: {level}: volume {show(dig(volume, 'metadata', 'name'))}"
+        print(printable(f"{where}: {message}"), file=sys.stderr)
+
+    if fault := wrong_type(volume):
+        say(fault.path, ERROR, f"{dotted(fault.path)}: {fault.message}")
+        return None
+    plan = affinity.on_create(volume, beta_keys=policy.volumes.beta_keys)
+    findings = engine.judge((("volume-topology-conflict", p) for p in plan.conflicts), policy, engine.Context())
+    for finding in findings:
+        if finding.severity in (ERROR, WARNING):
+            say(
+                finding.path, finding.severity, f"[{finding.rule}] {finding.field}: {finding.message}. {finding.remedy}"
+            )
+    for note in plan.notes:
+        say((), WARNING, note)
+    if dig(volume, *_AFFINITY) not in (None, dig(plan.volume, *_AFFINITY)):
+        reminder = "this changes its nodeAffinity, which is immutable once stored. A volume that exists without "
+        say(_AFFINITY, WARNING, reminder + "the change must be created anew; set its reclaim policy to Retain first.")
+    return None if any(finding.severity == ERROR for finding in findings) else plan.volume

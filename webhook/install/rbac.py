@@ -1,0 +1,60 @@
+"""The rights of berth's service account: only what the features that are on need."""
+
+from collections.abc import Iterable
+
+from webhook.install.options import OWN_SECRET, Options, resource
+from webhook.kube.resources import group_and_plural
+from webhook.model.labels import BERTH
+from webhook.model.paths import Obj
+from webhook.scheduling.findings import WATCHED_KINDS
+
+_API = "rbac.authorization.k8s.io"
+
+
+def _allow(kinds: Iterable[str], *verbs: str, name: str = "") -> list[Obj]:
+    groups: dict[str, list[str]] = {}
+    for group, plural in map(group_and_plural, kinds):
+        groups.setdefault(group, []).append(plural)
+    named = {"resourceNames": [name]} if name else {}
+    return [{"apiGroups": [g], "resources": plurals, **named, "verbs": list(verbs)} for g, plurals in groups.items()]
+
+
+_READ = ("get", "list", "watch")
+RULES = {
+    "inject": _allow(["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"], "get", "update", name=BERTH),
+    # RBAC cannot limit `create` by name.
+    "secret": _allow(["Secret"], "create") + _allow(["Secret"], "get", "update", name=OWN_SECRET),
+    "attachLimits": _allow(["Node"], *_READ),
+    "limitsConfigMap": _allow(["ConfigMap"], *_READ, name="berth-volume-limits"),
+    "zoneSpread": _allow(["Node", "CSINode", "StorageClass", "PersistentVolume", "PersistentVolumeClaim"], *_READ),
+    "forecast": _allow(WATCHED_KINDS, "list", "watch"),
+}
+
+
+def objects(options: Options) -> list[Obj]:
+    on = {
+        "inject": options.own_certificates,
+        "attachLimits": options.attach_limits,
+        "zoneSpread": options.policy.volumes.spread_classes,
+        "forecast": options.policy.scheduling.warn_at_admission,
+    }
+    return [
+        resource("v1", "ServiceAccount", options.namespace, automountServiceAccountToken=options.needs_cluster),
+        *_grant(options, BERTH, "", [rule for feature, wanted in on.items() if wanted for rule in RULES[feature]]),
+        *_grant(options, BERTH, options.namespace, RULES["secret"] if options.own_certificates else []),
+        *_grant(
+            options, "berth-volume-limits", "kube-system", RULES["limitsConfigMap"] if options.attach_limits else []
+        ),
+    ]
+
+
+def _grant(options: Options, name: str, namespace: str, rules: list[Obj]) -> list[Obj]:
+    if not rules:
+        return []
+    kind = "Role" if namespace else "ClusterRole"
+    role = {"apiGroup": _API, "kind": kind, "name": name}
+    subjects = [{"kind": "ServiceAccount", "name": BERTH, "namespace": options.namespace}]
+    return [
+        resource(f"{_API}/v1", kind, namespace, name, rules=rules),
+        resource(f"{_API}/v1", f"{kind}Binding", namespace, name, roleRef=role, subjects=subjects),
+    ]

@@ -1,0 +1,121 @@
+"""The server in the cluster: its Deployment and what stands around it."""
+
+from webhook.install.options import CERT_MANAGER_SECRET, LABELS, OWN_SECRET, PORT, Options, resource
+from webhook.model import labels
+from webhook.model.labels import BERTH
+from webhook.model.paths import Obj
+
+_CERTS, _POLICY, _CLOUD = "/var/run/berth", "/etc/berth/policy", "/etc/berth/cloud"
+# From `make bench`; docs/operations.md says what to add for watches. No CPU limit: throttling is latency.
+_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}}
+
+
+def namespace(options: Options) -> Obj:
+    obj = resource("v1", "Namespace", name=options.namespace)
+    obj["metadata"]["labels"] = {**LABELS, "pod-security.kubernetes.io/enforce": "restricted"}
+    return obj
+
+
+def objects(options: Options) -> list[Obj]:
+    selector, where = {"matchLabels": LABELS}, options.namespace
+    port = {"name": "https", "port": PORT, "targetPort": "https"}
+    budget = {"selector": selector, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
+    deployment = {
+        "replicas": options.replicas,
+        "selector": selector,
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+        "template": {"metadata": {"labels": LABELS}, "spec": _pod(options)},
+    }
+    return [
+        resource("v1", "ConfigMap", where, "berth-policy", data={"policy.yaml": options.policy_text or "{}\n"}),
+        *(_cert_manager(options) if options.cert_manager else ()),
+        resource("v1", "Service", where, spec={"selector": LABELS, "ports": [port]}),
+        resource("apps/v1", "Deployment", where, spec=deployment),
+        resource("policy/v1", "PodDisruptionBudget", where, spec=budget),
+    ]
+
+
+def _pod(options: Options) -> Obj:
+    secret = {"secret": {"secretName": options.tls_secret or CERT_MANAGER_SECRET}}
+    memory = {"emptyDir": {"medium": "Memory", "sizeLimit": "32Mi"}}
+    volumes: list[tuple[str, str, Obj]] = [
+        ("policy", _POLICY, {"configMap": {"name": "berth-policy"}}),  # the folder: a subPath never updates
+        ("certs", _CERTS, memory if options.own_certificates else secret),
+        ("tmp", "/tmp", memory),
+    ]
+    if options.cloud_secret:
+        volumes.append(("cloud", _CLOUD, {"secret": {"secretName": options.cloud_secret}}))
+    spread = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": LABELS}}
+    return {
+        "serviceAccountName": BERTH,
+        "terminationGracePeriodSeconds": 30,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 65532,
+            "runAsGroup": 65532,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "topologySpreadConstraints": [{"topologyKey": key, **spread} for key in (labels.HOSTNAME, labels.ZONE)],
+        "containers": [_container(options, [{"name": name, "mountPath": path} for name, path, _ in volumes])],
+        "volumes": [{"name": name, **source} for name, _, source in volumes],
+    }
+
+
+def _container(options: Options, mounts: list[Obj]) -> Obj:
+    def probe(path: str, period: int, failures: int) -> Obj:
+        request = {"path": path, "port": "https", "scheme": "HTTPS"}
+        return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures}
+
+    return {
+        "name": BERTH,
+        "image": options.image,
+        "args": _arguments(options),
+        "ports": [{"name": "https", "containerPort": PORT}],
+        "resources": _RESOURCES,
+        "startupProbe": probe("/healthz", 2, 90),
+        "readinessProbe": probe("/readyz", 5, 3),
+        "livenessProbe": probe("/healthz", 10, 6),
+        "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},  # new connections stop coming before SIGTERM does
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": mounts,
+    }
+
+
+def _arguments(options: Options) -> list[str]:
+    # One worker: replicas scale out, and each worker would hold its own copy of the watched state.
+    arguments = ["serve", f"--bind=:{PORT}", "--workers=1", f"--policy={_POLICY}/policy.yaml", f"--cert-dir={_CERTS}"]
+    if options.needs_cluster:
+        arguments.append("--in-cluster")
+    if not options.attach_limits:
+        arguments.append("--no-attach-limits")
+    if options.own_certificates:
+        arguments += [f"--cert-secret={options.namespace}/{OWN_SECRET}", f"--cert-host={options.host}"]
+    if options.cloud_provider:
+        arguments.append(f"--cloud-provider={options.cloud_provider}")
+    if options.cloud_secret:
+        arguments.append(f"--cloud-config={_CLOUD}/config")
+    return arguments
+
+
+def _cert_manager(options: Options) -> list[Obj]:
+    def make(kind: str, name: str, **spec: object) -> Obj:
+        return resource("cert-manager.io/v1", kind, options.namespace, name, spec=spec)
+
+    # The CA keeps its key when renewed, so that certificates from before and after both verify.
+    ca = {"isCA": True, "commonName": "berth CA", "duration": "87600h", "privateKey": {"rotationPolicy": "Never"}}
+    return [
+        make("Issuer", "berth-self-signed", selfSigned={}),
+        make("Certificate", "berth-ca", secretName="berth-ca", issuerRef={"name": "berth-self-signed"}, **ca),
+        make("Issuer", "berth-ca", ca={"secretName": "berth-ca"}),
+        make(
+            "Certificate",
+            BERTH,
+            secretName=CERT_MANAGER_SECRET,
+            issuerRef={"name": "berth-ca"},
+            dnsNames=[options.host],
+        ),
+    ]

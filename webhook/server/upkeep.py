@@ -1,0 +1,49 @@
+"""The loop that keeps a replica's certificate files equal to the Secret."""
+
+import fcntl
+import random
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from webhook import log
+from webhook.kube.certificates import reconcile
+from webhook.kube.client import Api, ApiError
+from webhook.model.labels import BERTH
+from webhook.server import metrics
+from webhook.server.settings import Settings
+from webhook.tls import folder, rotation
+
+_CONFLICT = 409
+
+
+def keep_certificates(api: Api, settings: Settings) -> None:
+    """Runs for ever. One worker of a replica does the work; the others stand by for when it dies."""
+    wanted = rotation.Wanted(settings.cert_hosts, settings.ca_lifetime, settings.cert_lifetime)
+    interval = min(10.0, wanted.settle.total_seconds() / 3, settings.cert_lifetime.total_seconds() / 15)
+    files = {rotation.KEY: Path(settings.key), rotation.CERTIFICATE: Path(settings.certificate)}
+    with (files[rotation.KEY].parent / ".lock").open("w") as lock:
+        while not _holds(lock.fileno()):
+            time.sleep(interval)
+        while True:
+            pause = interval
+            try:
+                data = reconcile(api, settings.cert_secret, BERTH, wanted, datetime.now(UTC))
+                for name, path in files.items():
+                    if not path.exists() or path.read_bytes() != data[name]:
+                        folder.write(path, data[name])
+            except Exception as error:  # the loop must outlive any fault, or the certificate would expire
+                if isinstance(error, ApiError) and error.status == _CONFLICT:
+                    pause = 0.1  # another replica was first: take what it wrote
+                else:
+                    metrics.RELOAD_ERRORS.labels("secret").inc()
+                    log.event("error", "certificate Secret not kept up", secret=settings.cert_secret, error=str(error))
+            time.sleep(pause * random.uniform(0.7, 1))
+
+
+def _holds(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
