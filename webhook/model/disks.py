@@ -21,6 +21,21 @@ DRIVERS = (
     Driver("vsphere", "csi.vsphere.vmware.com", "vsphereVolume", "volumePath", "topology.csi.vmware.com/zone"),
 )
 
+_PLUGINS = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
+    "kubernetes.io/azure-file": "file.csi.azure.com",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+}
+
+
+def csi_driver(provisioner: str) -> str:
+    """The CSI driver that does an in-tree plugin's work. Any other name is a driver's own."""
+    return _PLUGINS.get(provisioner, provisioner)
+
 
 class Disk(NamedTuple):
     driver: Driver

@@ -1,0 +1,129 @@
+"""vSphere: a disk is in the zones all of whose hosts mount its datastore."""
+
+import os
+import re
+import warnings
+from collections import defaultdict
+from http.client import HTTPException
+
+import urllib3
+from pyVmomi import vim, vmodl
+
+from webhook.clouds import base, config, vcenter
+from webhook.clouds.base import Answer, Failure, Query
+from webhook.clouds.vcenter import Inventory, Server, Session
+from webhook.errors import BerthError
+from webhook.model.disks import Topology
+
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").fullmatch
+_PATH = re.compile(r"\[([^\[\]]+)\] *([^ ].*)").fullmatch
+
+
+class Vsphere:
+    noun = "vSphere disk"
+    permission = "read-only access, Datastore.Browse, Datastore.FileManagement and Cns.Searchable"
+
+    def __init__(self, data: bytes | None) -> None:
+        if data is None:
+            raise BerthError("needs --cloud-config, with the vCenter and the tag categories of its zones")
+        ini = config.Ini(data)
+        self._categories = tuple(ini.section("labels").get(key, "") for key in ("zone", "region"))
+        self._servers = _servers(ini) if all(self._categories) else []
+
+    def query(self, disk_id: str, zones: tuple[str, ...]) -> Query | None:
+        # A file share is mounted over the network, from any zone.
+        if not self._servers or (disk_id.startswith("file:") and _UUID(disk_id.removeprefix("file:"))):
+            return None
+        if not _UUID(disk_id) and not _PATH(disk_id):
+            raise Failure(base.MALFORMED, "expected [DATASTORE] PATH.vmdk, a UUID, or file:UUID")
+        return Query(disk_id)
+
+    def fetch(self, query: Query) -> Answer:
+        failures = []
+        for server in self._servers:
+            try:
+                return self._ask(server, query.id)
+            except Failure as failure:
+                failures.append(failure)
+        # "Not found" holds only if every vCenter said so.
+        raise min(failures, key=lambda failure: failure.kind == base.NOT_FOUND)
+
+    def _ask(self, server: Server, disk_id: str) -> Answer:
+        try:
+            with vcenter.session(server) as session:
+                inventory = session.inventory()
+                mounting = _hosts_with(disk_id, session, inventory)
+            zones, regions = vcenter.tags(server, self._categories)
+        except (vim.fault.InvalidLogin, vmodl.fault.SecurityError) as fault:
+            raise Failure(base.FORBIDDEN, f"{fault.msg} {getattr(fault, 'privilegeId', None) or ''}") from None
+        except vmodl.MethodFault as fault:
+            raise Failure(base.ERROR, fault.msg or type(fault).__name__) from None
+        except (TimeoutError, urllib3.exceptions.ReadTimeoutError) as error:
+            raise Failure(base.SILENT, error) from None
+        except (OSError, HTTPException, urllib3.exceptions.HTTPError) as error:
+            status = re.match(r"\d{3}\b", str(error))  # how pyVmomi reports one
+            raise Failure.of_status(int(status[0]) if status and status[0] != "404" else 503, error) from None
+        return _place(inventory, mounting, zones, regions)
+
+
+def _hosts_with(disk_id: str, session: Session, inventory: Inventory) -> set[str]:
+    """The hosts that mount the disk's datastore. One datastore appears once in each datacenter that uses it."""
+    if path := _PATH(disk_id):
+        name = path[1].rpartition("/")[2]  # it may be prefixed with its datastore cluster
+        file = path[2] if path[2].endswith(".vmdk") else path[2] + ".vmdk"
+        urls = {store.url for store in inventory.datastores if store.name == name and session.has_file(store, file)}
+    else:
+        urls = session.datastore_urls(disk_id, inventory.datastores)
+    hosts = {host for store in inventory.datastores if store.url in urls for host in store.hosts}
+    if len(urls) > 1:
+        raise Failure(base.AMBIGUOUS, "several datastores have that name and file; set datacenters in the cloud config")
+    if not urls:
+        raise Failure(base.NOT_FOUND, f"on any datastore of {session.server.host}")
+    return hosts
+
+
+def _place(inventory: Inventory, mounting: set[str], zones: dict[str, str], regions: dict[str, str]) -> Answer:
+    members: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for host in inventory.hosts:
+        # The tag nearest to the host wins: its own, its cluster's, its datacenter's.
+        region, zone = (next((tags[e] for e in inventory.lineage(host) if e in tags), "") for tags in (regions, zones))
+        if region and zone:
+            members[region, zone].add(host)
+    reached = sorted(place for place, hosts in members.items() if hosts <= mounting)
+    if not reached:
+        return Answer(note="is on a datastore that no zone's hosts all mount, so it has no zone")
+    first = reached[0][0]
+    return Answer(Topology(tuple(zone for region, zone in reached if region == first), (first,)))
+
+
+def _servers(ini: config.Ini) -> list[Server]:
+    shared = ini.section("global")
+    named = ini.named("virtualcenter") or ({shared["server"]: {}} if shared.get("server") else {})
+    if not named:
+        raise BerthError('names no vCenter: add [VirtualCenter "HOST"]')
+    # The admin chose the certificate's check; urllib3 would warn of it at every call.
+    warnings.filterwarnings(
+        "ignore",
+        category=urllib3.exceptions.InsecureRequestWarning,
+        message=r".*'(?:" + "|".join(map(re.escape, named)) + ")'",
+    )
+    return [_server(host, shared | own) for host, own in named.items()]
+
+
+def _server(host: str, settings: config.Section) -> Server:
+    user = settings.get("user") or os.environ.get("VSPHERE_USER")
+    password = settings.get("password") or os.environ.get("VSPHERE_PASSWORD")
+    if not user or not password:
+        raise BerthError(f"{host} needs user and password, here or as VSPHERE_USER and VSPHERE_PASSWORD")
+    port, thumbprint = settings.get("port") or "443", settings.get("thumbprint", "").replace(":", "")
+    if not re.fullmatch(r"[0-9]{1,5}", port):
+        raise BerthError("port: must be a number")
+    if not re.fullmatch(r"|[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", thumbprint):
+        raise BerthError("thumbprint: must be a SHA-1 or SHA-256 digest")
+    try:
+        tls = vcenter.tls(settings.get("ca-file"), thumbprint, insecure=config.flag(settings, "insecure-flag"))
+    except OSError as error:
+        raise BerthError(f"ca-file: {error}") from None
+    paths = (settings.get("datacenters") or settings.get("datacenter", "")).split(",")
+    datacenters = frozenset(path.strip().rpartition("/")[2] for path in paths if path.strip())
+    return Server(host, int(port), user, password, tls, datacenters)
