@@ -1,0 +1,83 @@
+"""Admission of a PersistentVolumeClaim: pin it to a zone. A claim is never denied."""
+
+import time
+
+from webhook.kube.watch import ClusterState
+from webhook.model.cluster import Key, key_of
+from webhook.model.paths import Obj, show
+from webhook.model.trim import trim
+from webhook.policy import Policy
+from webhook.server.fresh import Fresh
+from webhook.server.review import Request
+from webhook.server.verdict import ALLOW, Verdict, diff
+from webhook.volumes import spread
+from webhook.volumes.place import class_of
+
+FEATURE = "zone-spread"
+_CLAIM, _VOLUME = "PersistentVolumeClaim", "PersistentVolume"
+_KINDS = ("Node", "CSINode", "StorageClass", _VOLUME, _CLAIM)
+_REMEMBERED_SECONDS = 5  # a claim that is not stored by then was refused after us
+
+
+class ZoneSpread:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._admitted: dict[Key, tuple[float, Obj]] = {}  # by this worker, and not yet seen by its watch
+        state.cluster.listen(self._forget)
+
+    def prepare(self) -> None:
+        for kind in _KINDS:
+            self._state.follow(kind)
+
+    def ready(self) -> bool:
+        return self._state.synced(*_KINDS)
+
+    def admit(self, request: Request, policy: Policy) -> Verdict:
+        claim, name = request.object, class_of(request.object)
+        if request.old is not None or name not in policy.volumes.spread_classes or not spread.is_open(claim):
+            return ALLOW
+        if not isinstance(claim.get("metadata"), dict):
+            return ALLOW
+        fresh = Fresh(self._state.api, request.deadline)
+        storage_class = self._state.cluster.get("StorageClass", name) or fresh.get("StorageClass", name)
+        if storage_class and spread.binds_late(storage_class):
+            return ALLOW
+        if storage_class is None or not self.ready():
+            note = f"claim {show(request.name)} is not pinned to a zone: berth has not been able to read the cluster"
+            return Verdict(notes=[note], feature=FEATURE)
+        claim = {**claim, "metadata": {**claim["metadata"], "namespace": request.namespace}}
+        choice = self._choose(claim, storage_class, fresh, request.uid, policy.volumes.beta_keys)
+        if not request.dry_run:
+            self._remember(choice.claim)
+        return Verdict(patch=diff(claim, choice.claim), notes=[choice.note] if choice.note else [], feature=FEATURE)
+
+    def _choose(self, claim: Obj, storage_class: Obj, fresh: Fresh, uid: str, beta_keys: bool) -> spread.Choice:
+        cluster, namespace = self._state.cluster, key_of(claim)[0]
+        # Another worker may have admitted a sibling a millisecond ago.
+        listed = fresh.list(_CLAIM, namespace)
+
+        def choose(volumes: list[Obj] | None) -> spread.Choice:
+            held = cluster.objects(_VOLUME).values() if volumes is None else volumes
+            view = spread.View(cluster, storage_class, self._claims(listed), held)
+            return spread.choose(claim, view, seed=uid.replace("-", ""), beta_keys=beta_keys)
+
+        choice = choose(None)
+        # The pool may have been applied a moment before its claims.
+        return choose(fresh.list(_VOLUME)) if choice.pool_short else choice
+
+    def _claims(self, listed: list[Obj] | None) -> list[Obj]:
+        now = time.monotonic()
+        self._admitted = {key: entry for key, entry in self._admitted.items() if entry[0] > now}
+        claims = {key: claim for key, (_, claim) in self._admitted.items()}
+        # A watched claim that the list lacks may have been stored since, so it still counts.
+        claims |= self._state.cluster.objects(_CLAIM)
+        return list((claims | {key_of(claim): claim for claim in listed or ()}).values())
+
+    def _remember(self, claim: Obj) -> None:
+        namespace, name = key_of(claim)
+        if name and not self._state.cluster.get(_CLAIM, name, namespace):
+            self._admitted[namespace, name] = (time.monotonic() + _REMEMBERED_SECONDS, trim(_CLAIM, claim))
+
+    def _forget(self, kind: str, old: Obj | None, new: Obj | None) -> None:
+        if kind == _CLAIM and new:
+            self._admitted.pop(key_of(new), None)

@@ -1,0 +1,42 @@
+"""Read the zones that nodes, volumes and claims name."""
+
+from webhook.model import labels
+from webhook.model.paths import Obj, dig, mapping, text
+from webhook.model.satisfiability import allowed_values
+from webhook.model.selectors import Selector
+from webhook.model.trim import BETA_CLASS
+from webhook.volumes.topology import ZONE_KEYS, locate, terms_of
+
+_KEYS = (labels.ZONE, labels.BETA_ZONE, *sorted(ZONE_KEYS - {labels.ZONE, labels.BETA_ZONE}))
+
+
+def labels_of(obj: Obj | None) -> Obj:
+    return mapping(dig(obj, "metadata", "labels"))
+
+
+def annotation(obj: Obj | None, key: str) -> str:
+    return text(dig(obj, "metadata", "annotations", key))
+
+
+def class_of(obj: Obj) -> str:
+    """A claim's or a volume's storage class. The old annotation still wins over the field."""
+    return annotation(obj, BETA_CLASS) or text(dig(obj, "spec", "storageClassName"))
+
+
+def node_zone(node: Obj | None) -> str:
+    found = labels_of(node)
+    return next((text(found[key]) for key in _KEYS if found.get(key)), "")
+
+
+def selected_zones(selector: Selector) -> set[str]:
+    """The zones to which these requirements confine a match; empty if they do not."""
+    zones = allowed_values([r for r in selector if r.key in ZONE_KEYS]) or set()
+    return set() if "" in zones else zones  # Azure's value for a node in no zone
+
+
+def volume_zones(volume: Obj) -> tuple[str, ...]:
+    """By its labels, else by its affinity. Empty where it is not confined to any."""
+    if zones := locate(volume).topology.zones:
+        return zones
+    by_term = [selected_zones(term.expressions) for term in terms_of(volume) if term.parsable and not term.empty]
+    return tuple(sorted(set().union(*by_term))) if all(by_term) else ()

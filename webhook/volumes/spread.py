@@ -1,0 +1,183 @@
+"""Pin a new claim to a zone, so that a StatefulSet's members go round the zones."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from webhook.model import labels
+from webhook.model.cluster import Cluster, key_of
+from webhook.model.disks import csi_driver
+from webhook.model.paths import Obj, dig, mapping, sequence, show, text
+from webhook.model.selectors import parse_label_selector
+from webhook.model.trim import SELECTED_NODE
+from webhook.volumes import pool, siblings
+from webhook.volumes.place import annotation, class_of, labels_of, node_zone
+from webhook.volumes.topology import ZONE_KEYS
+from webhook.volumes.zones import ClaimName, rotation
+
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+class View(NamedTuple):
+    """The cluster, for one claim. What is given apart may be fresher than `cluster`, which holds the rest."""
+
+    cluster: Cluster
+    storage_class: Obj  # empty for a class that exists only as a name on volumes
+    claims: Collection[Obj]
+    volumes: Collection[Obj]
+
+
+class Choice(NamedTuple):
+    claim: Obj  # as it should be stored; the input is never changed
+    note: str = ""
+    pool_short: bool = False  # more volumes might have made for a better choice
+
+
+def is_open(claim: Obj) -> bool:
+    """Whether the claim leaves its place open. An invalid selector is the API server's to refuse."""
+    spec = claim.get("spec")
+    if not isinstance(spec, dict) or annotation(claim, SELECTED_NODE):
+        return False
+    if any(spec.get(field) for field in ("volumeName", "dataSource", "dataSourceRef")):
+        return False
+    selector = () if spec.get("selector") is None else parse_label_selector(spec["selector"])
+    return selector is not None and not any(r.key in ZONE_KEYS or r.key == labels.HOSTNAME for r in selector)
+
+
+def binds_late(storage_class: Obj) -> bool:
+    """The scheduler chooses for such a class, and knows the pod."""
+    return storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
+
+
+def choose(claim: Obj, view: View, *, seed: str = "", beta_keys: bool = False) -> Choice:
+    """For an open claim of a class that binds at once. `seed` stands in for a name that is yet to be generated."""
+    volumes = [volume for volume in view.volumes if class_of(volume) == class_of(claim)]
+    if any(pool.reserved_for(v) == key_of(claim) and not dig(v, "spec", "claimRef", "uid") for v in volumes):
+        return Choice(claim)  # a volume names this claim, and will get it whatever it selects
+    name = ClaimName.of(key_of(claim)[1] or seed)
+    related = siblings.siblings_of(claim, view.claims)
+    nodes = _nodes_by_zone(view)
+    provisioner = _Provisioner(view, nodes, name, related)
+    supply: _Pool | _Provisioner = provisioner
+    # No provisioner serves a claim with a selector, and a pool's class may name one that does not exist.
+    if not provisioner.exists or claim["spec"].get("selector") is not None:
+        if volumes or view.storage_class.get("provisioner", _NO_PROVISIONER) == _NO_PROVISIONER:
+            supply = _Pool(pool.free_volumes(claim, volumes, view.claims), nodes, beta_keys)
+        elif provisioner.exists:
+            return Choice(claim)
+    zone, note = _zone(name, siblings.members_of(related, view.cluster), nodes, supply)
+    subject = f"claim {show(key_of(claim)[1])}" if key_of(claim)[1] else "the claim"
+    short = bool(note) and isinstance(supply, _Pool)
+    if not zone:
+        return Choice(claim, f"{subject} is not pinned to a zone: {note}", short)
+    pinned = _with(supply.pin(claim, zone), ("metadata", "annotations", siblings.ZONE_ANNOTATION), zone)
+    return Choice(pinned, note and f"{subject} {note}", short)
+
+
+def _zone(
+    name: ClaimName, members: siblings.Members, nodes: Mapping[str, list[Obj]], supply: "_Pool | _Provisioner"
+) -> tuple[str, str]:
+    """The zone, or none, and what to warn of."""
+    if name.ordinal is not None and (home := members.get(name.ordinal)):
+        # Its pod can run nowhere else, so the health of the zone's nodes does not matter.
+        zone = next((zone for zone in rotation(name, home) if supply.serves(zone)), "")
+        return zone, "" if zone else f"its member's other claims are in {_listed(home)}, with no {supply.lacking}"
+    room = {zone: supply.room(zone) for zone, found in nodes.items() if any(map(_usable, found))}
+    if not room:
+        return "", "no zone that its class allows has a ready, schedulable, untainted node"
+    if not any(room.values()):
+        return "", f"there is no {supply.lacking} in {_listed(room)}"
+    zone, held = siblings.new_member_zone(name, members, room), siblings.load(members)
+    if held[zone] and (unused := [other for other in room if not held[other]]):
+        return zone, f"shares zone {show(zone)} with another member: there is no {supply.lacking} in {_listed(unused)}"
+    return zone, ""
+
+
+class _Pool:
+    """Volumes made beforehand. A selector on their zone label pins a claim."""
+
+    lacking = "Available volume that fits and carries the zone label"
+
+    def __init__(self, free: Sequence[Obj], zones: Collection[str], beta_keys: bool) -> None:
+        self._zones = zones
+        self._keys = (labels.BETA_ZONE, labels.ZONE) if beta_keys else (labels.ZONE, labels.BETA_ZONE)
+        self._stock = Counter((key, text(labels_of(volume).get(key))) for volume in free for key in self._keys)
+
+    def room(self, zone: str) -> float:
+        return max(self._stock[key, zone] for key in self._keys)
+
+    def serves(self, zone: str) -> bool:
+        return zone in self._zones and self.room(zone) > 0
+
+    def pin(self, claim: Obj, zone: str) -> Obj:
+        key = next(key for key in self._keys if self._stock[key, zone])
+        return _with(claim, ("spec", "selector", "matchLabels", key), zone)
+
+
+class _Provisioner:
+    """A CSI driver, which makes the disk where the selected node is."""
+
+    def __init__(
+        self, view: View, nodes: Mapping[str, list[Obj]], name: ClaimName, related: list[tuple[int, Obj]]
+    ) -> None:
+        driver = csi_driver(text(view.storage_class.get("provisioner")))
+        running = {
+            node
+            for (_, node), entry in view.cluster.objects("CSINode").items()
+            if any(dig(one, "name") == driver for one in sequence(dig(entry, "spec", "drivers")))
+        }
+        self.exists, self.lacking = bool(running), f"usable node whose CSINode lists {show(driver)}"
+        self._nodes = {zone: [node for node in found if key_of(node)[1] in running] for zone, found in nodes.items()}
+        self._name = name
+        self._selected = [(ordinal, annotation(claim, SELECTED_NODE)) for ordinal, claim in related]
+
+    def room(self, zone: str) -> float:
+        return math.inf if any(map(_usable, self._nodes[zone])) else 0
+
+    def serves(self, zone: str) -> bool:
+        return bool(self._nodes.get(zone))
+
+    def pin(self, claim: Obj, zone: str) -> Obj:
+        found = list(filter(_usable, self._nodes[zone])) or self._nodes[zone]
+        # Some drivers make a disk on the node itself: a member keeps to one node, and members avoid each other's.
+        own = {node for ordinal, node in self._selected if ordinal == self._name.ordinal}
+        used = Counter(node for _, node in self._selected)
+        ordered = rotation(self._name, (key_of(node)[1] for node in found))
+        node = min(ordered, key=lambda node: (node not in own, used[node]))
+        return _with(claim, ("metadata", "annotations", SELECTED_NODE), node)
+
+
+def _nodes_by_zone(view: View) -> dict[str, list[Obj]]:
+    """Those within the class's allowedTopologies."""
+    terms = [sequence(dig(t, "matchLabelExpressions")) for t in sequence(view.storage_class.get("allowedTopologies"))]
+    zones = defaultdict(list)
+    for node in view.cluster.objects("Node").values():
+        if (zone := node_zone(node)) and (not terms or any(_within(term, labels_of(node)) for term in terms)):
+            zones[zone].append(node)
+    return dict(zones)
+
+
+def _within(term: list[Obj], found: Obj) -> bool:
+    # Provisioners translate the beta keys of an old class, so its nodes need not carry them.
+    return bool(term) and all(
+        found.get(r["key"], found.get(labels.BETA_TO_GA.get(r["key"], ""))) in r["values"] for r in term
+    )
+
+
+def _usable(node: Obj) -> bool:
+    conditions, taints = sequence(dig(node, "status", "conditions")), sequence(dig(node, "spec", "taints"))
+    return (
+        any(c.get("type") == "Ready" and c.get("status") == "True" for c in conditions)
+        and not dig(node, "spec", "unschedulable")
+        and not dig(node, "metadata", "deletionTimestamp")
+        and all(taint.get("effect") == "PreferNoSchedule" for taint in taints)
+    )
+
+
+def _with(obj: Obj, path: tuple[str, ...], value: str) -> Obj:
+    return {**obj, path[0]: _with(mapping(obj.get(path[0])), path[1:], value) if path[1:] else value}
+
+
+def _listed(zones: Iterable[str]) -> str:
+    return ", ".join(map(show, sorted(zones)))
