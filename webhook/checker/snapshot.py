@@ -32,13 +32,14 @@ def load_snapshot(path: str) -> Cluster:
     cluster = Cluster()
     for kind, objects in loader.found.items():
         cluster.fill(kind, objects)
+    cluster.withheld.update(loader.withheld - set(loader.found))
     return cluster
 
 
 def snapshot_lines(cluster: Cluster) -> Iterator[str]:
     """A v1 List as JSON. It is sorted, with an object to a line, so that two snapshots compare well."""
     kinds = [kind for kind in GROUPS if cluster.knows(kind)]
-    header = msgspec.json.encode({"version": VERSION, "kinds": kinds}).decode()
+    header = msgspec.json.encode({"version": VERSION, "kinds": kinds, "withheld": sorted(cluster.withheld)}).decode()
     yield f'{{"apiVersion":"v1","kind":"List","{_HEADER}":{header},"items":['
     separator = "\n"
     for kind in kinds:
@@ -62,6 +63,7 @@ def _files(path: str) -> list[str]:
 class _Loader:
     def __init__(self) -> None:
         self.found: dict[str, dict[Key, Obj]] = {}
+        self.withheld: set[str] = set()
         self._name = ""
 
     def read(self, file: str) -> None:
@@ -112,6 +114,7 @@ class _Loader:
             return
         if (version := dig(header, "version")) != VERSION:
             raise BerthError(f"snapshot {self._name}: has version {show(version)}, and this berth reads {VERSION}")
+        self.withheld.update(map(text, sequence(header.get("withheld"))))
         for kind in sequence(header.get("kinds")):
             if text(kind) in GROUPS:
                 self.found.setdefault(kind, {})

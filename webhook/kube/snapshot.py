@@ -31,6 +31,7 @@ def take_snapshot(
                 raise
     if refused and not any(cluster.objects(kind) for kind in wanted):
         raise next(iter(refused.values()))
+    cluster.withheld.update(refused)
     if refused:
         warn(f"not allowed to read these kinds, so they are left out: {', '.join(refused)}")
     return cluster

@@ -19,6 +19,7 @@ class Cluster:
     def __init__(self) -> None:
         self._objects: dict[str, dict[Key, Obj]] = {}
         self._listeners: list[Listener] = []
+        self.withheld: set[str] = set()  # unknown kinds that were asked for and refused
 
     def knows(self, kind: str) -> bool:
         return kind in self._objects

@@ -12,6 +12,7 @@ Shape = dict[str, Any]
 
 LIMITS_CONFIG_MAP = ("kube-system", "berth-volume-limits")  # the only ConfigMap that a snapshot holds
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
@@ -43,7 +44,9 @@ _CLAIM = {
     "metadata": {
         **_metadata(),
         **_OWNED,
-        "annotations": Only(lambda key: key in (SELECTED_NODE, BETA_CLASS) or str(key).startswith("berth.internal/")),
+        "annotations": Only(
+            lambda key: key in (SELECTED_NODE, BIND_COMPLETED, BETA_CLASS) or str(key).startswith("berth.internal/")
+        ),
     },
     "spec": {
         **_keep("volumeName", "selector", "storageClassName", "volumeAttributesClassName", "accessModes", "volumeMode"),

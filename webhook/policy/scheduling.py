@@ -1,21 +1,98 @@
 """The policy's keys for predicting the scheduler."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from webhook.model.paths import Obj
+from webhook.model import labels
+from webhook.model.amounts import parse_amount
+from webhook.model.paths import Obj, show
+from webhook.model.selectors import Requirement, Selector
 from webhook.policy import schema
 
 KEYS = ("hardPodAffinityWeight", "scheduling")
+_SECTION = ("warnAtAdmission", "budgetMilliseconds", "extendedResourceToleration", "nodePools")
+_UNLIMITED = 1_000_000
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+class NodePool(NamedTuple):
+    """Nodes that an autoscaler can add."""
+
+    name: str
+    labels: Selector  # what the labels of each node meet
+    taints: tuple[Taint, ...] = ()
+    allocatable: tuple[tuple[str, int], ...] = ()  # in thousandths; none means that any size can be had
+    max_nodes: int = _UNLIMITED
 
 
 class SchedulingPolicy(NamedTuple):
     hard_pod_affinity_weight: int = 1
     warn_at_admission: bool = False
+    budget_milliseconds: int = 200
+    extended_resource_toleration: bool = False
+    node_pools: tuple[NodePool, ...] = ()
 
 
 def parse(raw: Obj) -> SchedulingPolicy:
-    section = schema.section(raw.get("scheduling"), "scheduling", ("warnAtAdmission",))
+    section = schema.section(raw.get("scheduling"), "scheduling", _SECTION)
+    budget = SchedulingPolicy().budget_milliseconds
     return SchedulingPolicy(
         hard_pod_affinity_weight=schema.integer(raw.get("hardPodAffinityWeight"), "hardPodAffinityWeight", 1, 0, 100),
         warn_at_admission=schema.boolean(section.get("warnAtAdmission"), "scheduling.warnAtAdmission"),
+        budget_milliseconds=schema.integer(
+            section.get("budgetMilliseconds"), "scheduling.budgetMilliseconds", budget, 1, 5000
+        ),
+        extended_resource_toleration=schema.boolean(
+            section.get("extendedResourceToleration"), "scheduling.extendedResourceToleration"
+        ),
+        node_pools=tuple(_pool(*entry) for entry in schema.entries(section.get("nodePools"), "scheduling.nodePools")),
     )
+
+
+def _pool(value: Any, where: str) -> NodePool:
+    raw = schema.section(value, where, ("name", "labels", "taints", "allocatable", "maxNodes"))
+    return NodePool(
+        schema.string(raw.get("name"), f"{where}.name"),
+        tuple(_label(*entry) for entry in _pairs(raw.get("labels"), f"{where}.labels")),
+        tuple(_taint(*entry) for entry in schema.entries(raw.get("taints"), f"{where}.taints")),
+        tuple(_amount(*entry) for entry in _pairs(raw.get("allocatable"), f"{where}.allocatable")),
+        schema.integer(raw.get("maxNodes"), f"{where}.maxNodes", _UNLIMITED, 1, _UNLIMITED),
+    )
+
+
+def _pairs(value: Any, where: str) -> list[tuple[str, Any, str]]:
+    pairs = schema.section(value, where, value if isinstance(value, dict) else ())
+    for key in pairs:
+        if not isinstance(key, str) or not labels.is_key(key):
+            raise schema.PolicyError(f"{where}: {show(key)} is not a valid key")
+    return [(key, inner, f"{where}.{key}") for key, inner in pairs.items()]
+
+
+def _label(key: str, value: Any, where: str) -> Requirement:
+    values = value if isinstance(value, list) else [value]
+    if not values or not all(isinstance(one, str) and labels.is_value(one) for one in values):
+        raise schema.PolicyError(f"{where}: must be a label value in quotes, or a list of them, not {show(value)}")
+    return Requirement(key, "In", tuple(values))
+
+
+def _taint(value: Any, where: str) -> Taint:
+    raw = schema.section(value, where, Taint._fields)
+    return Taint(
+        schema.string(raw.get("key"), f"{where}.key"),
+        "" if raw.get("value") in (None, "") else schema.string(raw["value"], f"{where}.value"),
+        schema.choice(raw.get("effect"), f"{where}.effect", ("NoSchedule", "NoExecute", "PreferNoSchedule")),
+    )
+
+
+def _amount(resource: str, value: Any, where: str) -> tuple[str, int]:
+    amount = parse_amount(value)
+    if amount is None or value is None:
+        raise schema.PolicyError(f"{where}: must be a quantity such as 4, 500m or 16Gi, not {show(value)}")
+    return resource, amount

@@ -1,0 +1,89 @@
+"""`berth explain`, for a person."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from webhook.checker.reader import Document
+from webhook.model.paths import Path, dotted, printable
+from webhook.scheduling.account import ROLLOUT
+from webhook.scheduling.explanation import Explanation
+from webhook.scheduling.near_misses import count, listed
+from webhook.scheduling.reasons import Reason
+from webhook.scheduling.verdict import BLOCKED, FITS, NEVER, UNKNOWN
+
+_REASONS, _ZONES, _NODES = 8, 12, 6
+
+
+def report(found: Sequence[Explanation], sources: Sequence[Document | None], notes: Sequence[str]) -> str:
+    blocks = ["\n".join(map(printable, _workload(one, sources[one.position]))) for one in found]
+    verdicts = Counter(one.verdict for one in found)
+    totals = [f"{verdicts[verdict]} {verdict}" for verdict in (FITS, BLOCKED, NEVER, UNKNOWN) if verdicts[verdict]]
+    if stuck := sum(one.rollout == "deadlock" for one in found):
+        totals.append(f"{stuck} with a {ROLLOUT}")
+    return "\n\n".join([*blocks, "\n".join([*notes, f"{count(len(found), 'workload')}: {', '.join(totals)}"])])
+
+
+def _workload(one: Explanation, source: Document | None) -> Iterator[str]:
+    workload, total = one.workload, sum(zone.nodes for zone in one.zones)
+    origin = f" ({source.file}:{source.line()})" if source else ""
+    yield f"{workload.kind} {workload.namespace}/{workload.name}{origin}"
+    yield f"  {one.verdict}: {one.headline}"
+    if one.zones:
+        best = [f"{s.host.name} (score {s.total})" if s.total else s.host.name for s in one.ranking[:_NODES]]
+        names = listed(best + [""] * (len(one.ranking) - len(best)), _NODES)
+        yield f"  Nodes for one new pod: {len(one.ranking):,} of {total:,}{': ' if best else ''}{names}"
+    if one.reasons:
+        yield ""
+        yield f"  {_question(one)}"
+        yield from _reasons(one.reasons, source, total)
+        yield from _zones(one)
+    elif not one.replicas:
+        yield from _reasons(one.filters, source, total)
+    if one.fixes:
+        yield ""
+        yield f"  Fix{', any one of these' if len(one.fixes) > 1 else ''} (checked against this cluster):"
+        for fix in one.fixes:
+            yield f"    - {fix.says}" + (f" ({source.file}:{source.line(fix.path)})" if source and fix.path else "")
+    for note in one.notes:
+        yield f"  Note: {note}"
+
+
+def _question(one: Explanation) -> str:
+    if one.rollout == "deadlock":
+        return f"{ROLLOUT}:"
+    if one.verdict == UNKNOWN or not any(reason.removes for reason in one.reasons):
+        return "Why:"
+    who = one.stuck or ("the next replica" if one.placeable else "a pod")
+    return f"Why {who} has no place{', even on empty nodes' if one.verdict == NEVER else ''}:"
+
+
+def _reasons(reasons: Sequence[Reason], source: Document | None, total: int) -> Iterator[str]:
+    for number, reason in enumerate(reasons[:_REASONS], 1):
+        yield f"    {number}. {reason.message}"
+        yield from (f"       {detail}" for detail in reason.details)
+        removes = f"removes {reason.removes.bit_count():,} of {count(total, 'node')}; " if reason.removes else ""
+        yield f"       {removes}{_place(source, reason.path)}"
+    if len(reasons) > _REASONS:
+        yield f"    and {len(reasons) - _REASONS} more; --format json lists them all"
+
+
+def _place(source: Document | None, path: Path) -> str:
+    return f"{source.file}:{source.line(path)} {dotted(path)}" if source else dotted(path)
+
+
+def _zones(one: Explanation) -> Iterator[str]:
+    if not any(zone.name for zone in one.zones) or not any(reason.removes for reason in one.reasons):
+        return
+    rows = [("Zone", "Nodes", "Pass now", "Replicas", "Most removed by")]
+    for zone in one.zones[:_ZONES]:
+        obstacle = "" if zone.obstacle is None else f"reason {zone.obstacle + 1}"
+        rows.append(
+            (printable(zone.name) or "(none)", f"{zone.nodes:,}", f"{zone.passing:,}", f"{zone.placed:,}", obstacle)
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield ""
+    for name, *numbers, obstacle in rows:
+        cells = [number.rjust(width) for number, width in zip(numbers, widths[1:], strict=False)]
+        yield f"    {name.ljust(widths[0])}  {'  '.join(cells)}  {obstacle}".rstrip()
+    if len(one.zones) > _ZONES:
+        yield f"    and {count(len(one.zones) - _ZONES, 'more zone')}"

@@ -1,0 +1,60 @@
+"""What the author of a label that no node has probably meant."""
+
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from webhook.model import labels
+from webhook.model.paths import show
+from webhook.model.selectors import Requirement
+from webhook.scheduling.nodes import Nodes
+from webhook.volumes.topology import REGION_KEYS, ZONE_KEYS
+
+_LISTED = 6
+
+
+class NearMiss(NamedTuple):
+    hint: str
+    instead: Requirement | None = None
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: list[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def near_miss(nodes: Nodes, wanted: Requirement) -> NearMiss | None:
+    if wanted.operator not in ("In", "Exists", "Gt", "Lt") or nodes.meeting(wanted):
+        return None
+    present = nodes.labels.get(wanted.key, {})
+    for key in _other_keys(nodes, wanted):
+        other = wanted._replace(key=key)
+        if number := nodes.meeting(other).bit_count():
+            beta = labels.BETA_TO_GA.get(wanted.key) == key
+            lack = f"no node has this {'beta ' if beta else ''}key{' with this value' if present else ''}"
+            have = f"{number:,} {'has' if number == 1 else 'have'} the {'GA ' if beta else ''}key {key}"
+            return NearMiss(f"{lack}; {have}{' with that value' if wanted.values else ''}", other)
+    if not present:
+        return NearMiss(f"no node has the key {wanted.key}")
+    values = sorted(present, key=lambda value: (-present[value].bit_count(), value))
+    has = listed([f"{show(value)} ({present[value].bit_count():,})" for value in values], _LISTED)
+    folded = {value.lower(): value for value in values[:2000]}
+    close = get_close_matches(wanted.values[0].lower(), folded, 2, 0.75) if wanted.operator == "In" else []
+    # Between two equally close values, such as two zones, there is no telling.
+    sure = len(close) == 1 or (close and close[0] == wanted.values[0].lower())
+    return NearMiss(
+        f"the nodes' values of {wanted.key}: {has}", wanted._replace(values=(folded[close[0]],)) if sure else None
+    )
+
+
+def _other_keys(nodes: Nodes, wanted: Requirement) -> list[str]:
+    key = wanted.key
+    twins = [other for pair in labels.BETA_TO_GA.items() if key in pair for other in pair]
+    twins += [other for family in (ZONE_KEYS, REGION_KEYS) if key in family for other in sorted(family)]
+    if key not in nodes.labels:
+        name = key.rpartition("/")[2].lower()
+        twins += sorted(other for other in nodes.labels if other.rpartition("/")[2].lower() == name)
+        twins += get_close_matches(key, nodes.labels, 3, 0.8)
+    return [other for other in twins if other != key]
