@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from webhook.checker.reader import Document
 from webhook.model.paths import Obj, Path, dotted
-from webhook.scheduling.account import ROLLOUT
+from webhook.scheduling.account import ROLLOUT, reach
 from webhook.scheduling.explanation import Explanation
 from webhook.scheduling.fixes import Fix
 from webhook.scheduling.reasons import Reason
+from webhook.scheduling.verdict import NEVER
 
 
 def report(found: Sequence[Explanation], sources: Sequence[Document | None], notes: Sequence[str]) -> str:
@@ -16,7 +17,9 @@ def report(found: Sequence[Explanation], sources: Sequence[Document | None], not
 
 
 def _workload(one: Explanation, source: Document | None) -> Obj:
-    workload = one.workload
+    workload, reasons = one.workload, [_reason(reason, source) for reason in one.reasons]
+    if one.verdict == NEVER:
+        reasons[0]["message"] += f" ({reach(one.cause)})"
     return {
         "kind": workload.kind,
         "namespace": workload.namespace,
@@ -29,7 +32,7 @@ def _workload(one: Explanation, source: Document | None) -> Obj:
         "placeable": one.placeable,
         "nodes": [score.host.name for score in one.ranking],
         "scores": {score.host.name: score.total for score in one.ranking if score.total},
-        "reasons": [_reason(reason, source) for reason in one.reasons],
+        "reasons": reasons,
         "filters": [_reason(reason, source) for reason in one.filters],
         "rollout": one.rollout or None,
         "fixes": [_fix(fix, workload.obj) for fix in one.fixes],

@@ -24,10 +24,22 @@ def headline(workload: Workload, outcome: Outcome) -> str:
     if outcome.verdict != NEVER:
         return f"{fit} now; a node pool may add room" if outcome.cause == SCALE_UP else f"{fit}, as far as can be told"
     if outcome.cause == ANY_NODE:
-        return f"{fit}, and no node that could be added would help"
+        return f"{fit}, and {reach(outcome.cause)}"
     most = len(outcome.empty.placed) if outcome.empty else 0
     even = f"only {most:,} would" if most > outcome.placeable else "no more would" if most else "none would"
-    return f"{fit}, and {even} on these nodes if they were empty; other nodes could help"
+    return f"{fit}, and {even} on these nodes if they were empty; {reach(outcome.cause)}"
+
+
+def reach(cause: str) -> str:
+    """For `never`: whether any node at all could help."""
+    return "no node that could be added would help" if cause == ANY_NODE else "other nodes could help"
+
+
+def brief(workload: Workload, outcome: Outcome, reason: Reason) -> str:
+    """For `never`, in one line."""
+    most, replicas = len(outcome.empty.placed) if outcome.empty else 0, replicas_of(workload, outcome)
+    where = "whatever nodes are added" if outcome.cause == ANY_NODE else "on these nodes, even if they were empty"
+    return f"{most:,} of {replicas:,} fit {where}: {reason.message}"
 
 
 def why(outcome: Outcome) -> list[Reason]:

@@ -20,7 +20,7 @@ class Board:
     def __init__(self, scene: Scene, pod: Pod, own: Collection[Resident] = (), *, empty: bool = False) -> None:
         self.scene, self.pod, nodes = scene, pod, scene.nodes
         self.room = Room(scene, pod, {*own, *scene.evicted}, empty=empty)
-        self.terms = NO_TERMS if pod.bypasses else pod.terms
+        self.terms = NO_TERMS if pod.bypasses else pod.terms.incoming()
         self.attracts = [Tally(nodes, term.key) for term in self.terms.affinity]
         self.repels = [Tally(nodes, term.key) for term in self.terms.anti]
         self.repelled: dict[str, Tally] = {}  # by other pods' terms, for each topology key

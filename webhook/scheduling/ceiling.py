@@ -54,17 +54,16 @@ class Ceiling:
                 caps[host] = cap
         return caps
 
-    def _private_disks(self) -> dict[tuple[str, str], int]:
-        """How many volumes each member at least has to itself, by driver and plugin."""
+    def _private_disks(self) -> dict[str, int]:
+        """How many volumes each member at least has to itself, by driver."""
         users = Counter(disk for member in self._members for disk in {disk for disk, _ in member.disks})
-        each = [Counter(d[::2] for d in {d for d, _ in member.disks} if users[d] == 1) for member in self._members]
-        return {(kind[0], kind[1]): n for kind in each[0] if (n := min(counts[kind] for counts in each))}
+        each = [Counter(d.driver for d in {d for d, _ in member.disks} if users[d] == 1) for member in self._members]
+        return {driver: n for driver in each[0] if (n := min(counts[driver] for counts in each))}
 
     def _volume_cap(self, host: Host) -> int:
         room, cap = self._board.room, UNLIMITED
-        for (driver, plugin), count in self._drivers.items():
-            if not plugin or self._board.scene.migrated(plugin) & host.bit:
-                cap = min(cap, room.slots(host, driver) // count)
+        for driver, count in self._drivers.items():
+            cap = min(cap, room.slots(host, driver) // count)
         for supply, count in self._supplies.items():
             cap = min(cap, sum(name not in room.taken for _, name, _ in supply.on(host)) // count)
         return cap

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from webhook.model.amounts import parse_amount
 from webhook.model.cluster import Key
 from webhook.model.paths import Obj, Path, compact, dig, mapping, sequence, show, text
-from webhook.model.selectors import NodeTerm, Requirement, matches, parse_label_selector
+from webhook.model.selectors import NodeTerm, matches, parse_label_selector, parse_node_term
 from webhook.model.trim import BIND_COMPLETED, SELECTED_NODE
 from webhook.scheduling import disks
 from webhook.scheduling.faults import Refused
@@ -242,14 +242,9 @@ def _suits(offer: Offer, claim: Obj, size: int, *, reserved: bool) -> bool:
 
 
 def _topologies(storage_class: Any) -> tuple[NodeTerm, ...]:
+    written = (
+        sequence(dig(term, "matchLabelExpressions")) for term in sequence(dig(storage_class, "allowedTopologies"))
+    )
     return tuple(
-        NodeTerm(
-            tuple(
-                Requirement(text(dig(raw, "key")), "In", tuple(map(text, sequence(dig(raw, "values")))))
-                for raw in sequence(dig(term, "matchLabelExpressions"))
-            ),
-            (),
-            well_formed=True,
-        )
-        for term in sequence(dig(storage_class, "allowedTopologies"))
+        parse_node_term({"matchExpressions": [{**mapping(raw), "operator": "In"} for raw in term]}) for term in written
     )

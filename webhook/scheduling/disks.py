@@ -8,13 +8,13 @@ from webhook.model.disks import DRIVERS, cloud_disk
 from webhook.model.paths import Obj, dig, mapping, text
 from webhook.model.selectors import NodeTerm, Requirement
 from webhook.scheduling.index import affinity_of
-from webhook.scheduling.nodes import Mask, Nodes, union
+from webhook.scheduling.nodes import Mask, Nodes, node_term, union
 from webhook.scheduling.residents import Resident
 from webhook.scheduling.scene import Scene
 from webhook.volumes.topology import SEPARATOR
 
 PLACE_KEYS = (labels.ZONE, labels.REGION, labels.BETA_ZONE, labels.BETA_REGION)
-# The in-tree plugins that the scheduler treats as their CSI drivers, on a node whose CSINode says so.
+# The in-tree plugins that the scheduler counts under their CSI drivers.
 _PLUGINS = {
     "aws": "kubernetes.io/aws-ebs",
     "gce": "kubernetes.io/gce-pd",
@@ -22,33 +22,32 @@ _PLUGINS = {
     "openstack": "kubernetes.io/cinder",
 }
 _CSI_NAMES = {_PLUGINS[driver.provider]: driver.csi for driver in DRIVERS if driver.provider in _PLUGINS}
+_CSI_NAMES["kubernetes.io/portworx-volume"] = _PORTWORX = "pxd.portworx.com"
 
 
 class Attachment(NamedTuple):
     driver: str
     handle: str
-    plugin: str = ""  # counts only where this in-tree plugin is migrated
 
 
 def of_source(spec: Obj) -> list[Attachment]:
     """For a PersistentVolume's spec or a pod's inline volume: one or none."""
     if driver := text(dig(spec, "csi", "driver")):
         return [Attachment(driver, text(spec["csi"].get("volumeHandle")))]
+    if handle := text(dig(spec, "portworxVolume", "volumeID")):
+        return [Attachment(_PORTWORX, handle)]
     disk = cloud_disk(spec)
     if disk is None or disk.driver.provider not in _PLUGINS:
         return []
     handle = disk.id.rpartition("/")[2] if disk.driver.provider == "aws" else disk.id
-    return [Attachment(disk.driver.csi, handle, _PLUGINS[disk.driver.provider])]
+    return [Attachment(disk.driver.csi, handle)]
 
 
 def of_claim(scene: Scene, key: Key, claim: Obj) -> list[Attachment]:
     if volume := scene.volume(text(dig(claim, "spec", "volumeName"))):
         return of_source(mapping(volume.get("spec")))
     provisioner = text(dig(scene.cluster.get("StorageClass", scene.class_name(claim)), "provisioner"))
-    handle = "claim " + "/".join(key)
-    if provisioner in _CSI_NAMES:
-        return [Attachment(_CSI_NAMES[provisioner], handle, provisioner)]
-    return [Attachment(provisioner, handle)] if provisioner else []
+    return [Attachment(_CSI_NAMES.get(provisioner, provisioner), "claim " + "/".join(key))] if provisioner else []
 
 
 def of_resident(scene: Scene, resident: Resident) -> list[Attachment]:
@@ -91,8 +90,10 @@ def _translated(volume: Obj, terms: tuple[NodeTerm, ...] | None, zone_key: str) 
     renamed = {zone: zone_key} | ({labels.BETA_REGION: labels.REGION} if zone == labels.BETA_ZONE else {})
     added = () if zone in used else (Requirement(zone_key, "In", tuple(text(found[zone]).split(SEPARATOR))),)
     return [
-        term._replace(expressions=(*(r._replace(key=renamed.get(r.key, r.key)) for r in term.expressions), *added))
-        for term in terms or [NodeTerm((), (), well_formed=True)]
+        node_term(*(r._replace(key=renamed.get(r.key, r.key)) for r in term.expressions), *added)
+        if term.expressions or added
+        else term
+        for term in terms or [node_term()]
     ]
 
 
@@ -115,7 +116,7 @@ def places(volume: Obj) -> list[tuple[NodeTerm, ...]]:
     """What a new node would have to meet for a bound volume."""
     wanted = tuple(r._replace(key=labels.BETA_TO_GA.get(r.key, r.key)) for r in place_labels(volume))
     terms = affinity_of(volume)
-    found: list[tuple[NodeTerm, ...]] = [(NodeTerm(wanted, (), well_formed=True),)] if wanted else []
+    found: list[tuple[NodeTerm, ...]] = [(node_term(*wanted),)] if wanted else []
     if terms is not None and not any(term.fields and not term.expressions for term in terms):
         found.append(tuple(term._replace(fields=()) for term in terms))
     return found

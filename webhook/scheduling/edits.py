@@ -12,7 +12,7 @@ from webhook.scheduling.board import Board
 from webhook.scheduling.load import PODS
 from webhook.scheduling.near_misses import listed, near_miss
 from webhook.scheduling.pod import NODE_AFFINITY
-from webhook.scheduling.reasons import Reason, spelled
+from webhook.scheduling.reasons import Reason, nearest_miss, spelled
 from webhook.scheduling.residents import Resident, controller_of
 from webhook.scheduling.rollout import Deadlock
 from webhook.scheduling.verdict import Outcome
@@ -239,7 +239,7 @@ def _evictions(case: _Case) -> Iterator[Edit]:
     host, found = hosts[0], list[Resident | None]()
     if kind == "resource":
         resource, amount = case.subject
-        host = max(hosts, key=lambda host: room.free(host, resource))
+        host = nearest_miss(board, hosts, resource, amount)
         lacking = amount - room.free(host, resource)
         sizes = [(dict(r.load.requests).get(resource, 0), r) for r in room.pods_on(host) if _movable(case, r)]
         for size, resident in sorted(sizes, key=lambda entry: (-entry[0], entry[1].name)):

@@ -7,7 +7,7 @@ from webhook.model.findings import OFF, Problem
 from webhook.model.paths import Obj, printable
 from webhook.policy import Policy
 from webhook.scheduling import batch
-from webhook.scheduling.account import ROLLOUT, headline, why, why_stuck
+from webhook.scheduling.account import ROLLOUT, brief, why, why_stuck
 from webhook.scheduling.faults import OutOfTime, Refused
 from webhook.scheduling.fixes import Fix, placement_fixes, rollout_fixes
 from webhook.scheduling.rollout import deadlock
@@ -65,7 +65,7 @@ def assess(
         outcome = judge(scene, workload, realistic=realistic)
         if outcome.verdict == NEVER and policy.modes[UNSCHEDULABLE] != OFF:
             reasons = why(outcome)
-            message = f"{headline(workload, outcome)}: {reasons[0].message}"
+            message = brief(workload, outcome, reasons[0])
             remedy = _remedy(placement_fixes(scene, workload, outcome, reasons))
             return outcome, [(UNSCHEDULABLE, Problem(reasons[0].path, message, reasons[0].kind, remedy))]
         if outcome.verdict == FITS and policy.modes[ROLLOUT] != OFF and (stuck := deadlock(scene, workload, outcome)):

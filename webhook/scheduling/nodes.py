@@ -1,11 +1,10 @@
 """Nodes, indexed by label and taint. A set of nodes is an int with a bit for each, so set algebra is one step."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from webhook.model.paths import Obj, dig, mapping, sequence, show, text
-from webhook.model.selectors import Labels, NodeTerm, Requirement, Selector
+from webhook.model.selectors import Labels, NodeTerm, Requirement, Selector, parse_node_term
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.load import PODS, Amounts, amounts, rounded
@@ -160,7 +159,10 @@ def union(masks: Iterable[Mask]) -> Mask:
     return total
 
 
-@lru_cache(maxsize=16384)
+def node_term(*requirements: Requirement) -> NodeTerm:
+    return parse_node_term({"matchExpressions": [{**r._asdict(), "values": list(r.values)} for r in requirements]})
+
+
 def is_live(term: NodeTerm) -> bool:
     """An empty or unparsable term matches no node."""
     return term.parsable and not term.empty

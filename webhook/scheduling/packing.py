@@ -89,7 +89,7 @@ def _shape(member: Member) -> Hashable:
     if not member.mounts:
         return member.mask
     claims = tuple((claim.supply, claim.size) for claim in member.unbound)
-    return member.mask, claims, tuple(disk[::2] for disk, _ in member.disks), tuple(key for key, _ in member.sole)
+    return member.mask, claims, tuple(disk.driver for disk, _ in member.disks), tuple(key for key, _ in member.sole)
 
 
 def _undo(board: Board, placed: Placed) -> list[tuple[Member, Host]]:

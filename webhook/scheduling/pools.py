@@ -6,7 +6,7 @@ from itertools import islice, product
 from webhook.model import labels
 from webhook.model.paths import dig, mapping, sequence, text
 from webhook.model.satisfiability import allowed_values, contradiction
-from webhook.model.selectors import NodeTerm, Requirement, Selector, parse_node_term
+from webhook.model.selectors import Requirement, Selector, parse_node_term
 from webhook.policy.scheduling import NodePool
 from webhook.scheduling.board import Board
 from webhook.scheduling.claims import Member
@@ -36,16 +36,16 @@ def pools_of(scene: Scene) -> list[NodePool]:
 
 def conceivable(pod: Pod, member: Member, node: Selector = ()) -> Iterator[tuple[Selector, Selector]]:
     """Each way to meet the pod's and its volumes' node terms: what it asks of labels, and of the node's name."""
-    own = NodeTerm((*node, *(r for _, r in pod.selector)), (), well_formed=True)
+    own = (*node, *(r for _, r in pod.selector))
     choices = [*([pod.node_terms] if pod.node_terms is not None else []), *member.places]
-    ways = product([own], *([term for term in terms if is_live(term)] for terms in choices))
+    ways = product(*([term for term in terms if is_live(term)] for terms in choices))
     for way in islice(ways, _COMBINATIONS):
-        asked = tuple(r for term in way for r in term.expressions)
+        asked = own + tuple(r for term in way for r in term.expressions)
         named = tuple(r for term in way for r in term.fields)
         if not contradiction(asked) and not contradiction(named):
             yield asked, named
-    if next(ways, None):  # too many to rule out
-        yield own.expressions, ()
+    if next(ways, None) is not None:  # too many to rule out
+        yield own, ()
 
 
 def helpers(board: Board, left: Sequence[Member]) -> list[str]:
@@ -74,6 +74,8 @@ def _ways(board: Board, pool: NodePool, member: Member) -> list[Selector]:
     needed = [Requirement(skew.key, "Exists") for skew in board.skews]
     for tally in board.attracts:
         beside = tuple(value for value, count in tally.counts.items() if count)
+        if not beside and not board.awaits_first:
+            return []
         needed.append(Requirement(tally.key, "Exists") if board.awaits_first else Requirement(tally.key, "In", beside))
     listed, ways = {r.key for r in pool.labels}, []
     for asked, named in conceivable(pod, member, (*pool.labels, *needed)):

@@ -139,15 +139,26 @@ def _taint(case: _Case) -> Words:
     return words
 
 
+def nearest_miss(board: Board, hosts: list[Host], resource: str, amount: int) -> Host:
+    """Of the nodes that lack a resource, the one with the most: first among those where others' pods are to blame."""
+    room, added = board.room, board.room.added
+    fillable = [host for host in hosts if host.capacity(resource) >= amount * (1 + len(added.get(host, ())))]
+    if fillable:
+        return max(fillable, key=lambda host: room.free(host, resource))
+    return max(hosts, key=lambda host: host.capacity(resource))
+
+
 def _resource(case: _Case) -> Words:
     (resource, amount), room = case.check.subject, case.board.room
-    best = max(case.hosts, key=lambda host: room.free(host, resource))
+    best = nearest_miss(case.board, case.hosts, resource, amount)
     if resource == PODS:
         return [f"no more pods are allowed on {case.names} ({best.capacity(PODS) // 1000} on {best.name})"]
     wants = f"requests {format_amount(resource, amount)} of {resource}"
     if not any(host.capacity(resource) for host in case.hosts):
         return [f"{wants}, and {'no node offers any' if not case.check.passes else f'there is none on {case.names}'}"]
     free, whole = (format_amount(resource, max(0, n)) for n in (room.free(best, resource), best.capacity(resource)))
+    if best.capacity(resource) < amount:
+        return [f"{wants}; the largest of the nodes that lack it, {best.name}, has {whole} in all"]
     takers = [(dict(r.load.requests).get(resource, 0), r) for r in room.pods_on(best)]
     takers = sorted((entry for entry in takers if entry[0]), key=lambda entry: (-entry[0], entry[1].name))
     named = [f"{r if r.metadata or r.planned else 'its own replica'} ({format_amount(resource, n)})" for n, r in takers]

@@ -16,7 +16,11 @@ from webhook.scheduling.terms import NO_TERMS, PodTerm, Terms, terms_of
 T = TypeVar("T")
 
 ENDED = ("Succeeded", "Failed")
-_INLINE = {driver.in_tree: driver.id_field for driver in DRIVERS} | {"iscsi": "iqn", "rbd": "image"}
+_INLINE = {driver.in_tree: driver.id_field for driver in DRIVERS} | {
+    "iscsi": "iqn",
+    "rbd": "image",
+    "portworxVolume": "volumeID",
+}
 _CACHED = 20_000
 _fingerprint = msgspec.json.Encoder().encode
 

@@ -27,7 +27,7 @@ class Room:
         self._users: dict[Key, list[Resident]] = {}  # among those added
         self._disks: dict[Resident, list[disks.Attachment]] = {}
         # A volume is detached once its pod has left.
-        self._released = {disk[:2] for resident in own if resident.mounts for disk in self.disks_of(resident)}
+        self._released = {disk for resident in own if resident.mounts for disk in self.disks_of(resident)}
         for resident in () if empty else own:
             self.leave(resident)
 
@@ -99,7 +99,7 @@ class Room:
                 most += host.mounts + len(index.attachments.get(host.name, ()))
             if most > limit:
                 mounted, held = self.attached(host, driver)
-                new = self.handles([disk for disk, _ in member.disks], host, driver) - mounted
+                new = {disk for disk, _ in member.disks if disk.driver == driver} - mounted
                 if new and len(mounted | held) + len(new) > limit:
                     yield driver
 
@@ -107,15 +107,11 @@ class Room:
         limit = self.scene.index.limits.get(driver, {}).get(host.name)
         return UNLIMITED if limit is None else limit - len(set.union(*self.attached(host, driver)))
 
-    def attached(self, host: Host, driver: str) -> tuple[set[str], set[str]]:
+    def attached(self, host: Host, driver: str) -> tuple[set[disks.Attachment], set[disks.Attachment]]:
         """The volumes of the node's pods, and those of its VolumeAttachments."""
         mounted = [disk for r in self.pods_on(host, special=True) if r.mounts for disk in self.disks_of(r)]
-        held = [] if self.empty else [d for d in disks.held_on(self.scene, host.name) if d[:2] not in self._released]
-        return self.handles(mounted, host, driver), self.handles(held, host, driver)
-
-    def handles(self, found: list[disks.Attachment], host: Host, driver: str) -> set[str]:
-        migrated = self.scene.migrated
-        return {d.handle for d in found if d.driver == driver and (not d.plugin or migrated(d.plugin) & host.bit)}
+        held = [] if self.empty else [d for d in disks.held_on(self.scene, host.name) if d not in self._released]
+        return {disk for disk in mounted if disk.driver == driver}, {disk for disk in held if disk.driver == driver}
 
     def disks_of(self, resident: Resident) -> list[disks.Attachment]:
         if resident not in self._disks:

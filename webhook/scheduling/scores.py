@@ -48,7 +48,7 @@ def _domain_weights(scene: Scene, pod: Pod, gone: Collection[Resident]) -> Count
         if weight and key in resident.host.labels and resident not in gone:
             weights[key, resident.host.labels[key]] += weight
 
-    for term, weight in pod.terms.weighted:
+    for term, weight in pod.terms.incoming().weighted:
         for resident in scene.selected(term):
             add(resident, term.key, weight)
     for term, holders in scene.index.pods.holders(pod.group.labels):

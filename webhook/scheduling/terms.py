@@ -28,6 +28,20 @@ class Terms(NamedTuple):
     def every(self) -> list[PodTerm]:
         return [*self.affinity, *self.anti, *(term for term, _ in self.weighted)]
 
+    def incoming(self) -> "Terms":
+        """As the scheduler reads them for the pod that it is placing."""
+        return Terms(
+            tuple(map(_incoming, self.affinity)),
+            tuple(map(_incoming, self.anti)),
+            tuple((_incoming(term), weight) for term, weight in self.weighted),
+        )
+
+
+def _incoming(term: PodTerm) -> PodTerm:
+    # kube-scheduler 1.34 also tries the namespaceSelector on an empty set of labels, whatever the namespace.
+    # So one made only of NotIn and DoesNotExist reaches every namespace, even those that it was to leave out.
+    return term._replace(scope=()) if matches(term.scope, {}) else term
+
 
 NO_TERMS = Terms()
 

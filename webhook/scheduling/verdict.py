@@ -13,7 +13,7 @@ from webhook.scheduling.load import PODS
 from webhook.scheduling.nodes import Host
 from webhook.scheduling.packing import Packing, Taste, pack
 from webhook.scheduling.pod import Doubt, Pod
-from webhook.scheduling.residents import Resident
+from webhook.scheduling.residents import Group, Resident
 from webhook.scheduling.scene import Planned, Scene
 from webhook.scheduling.workload import Workload
 
@@ -109,7 +109,15 @@ def _short(scene: Scene, outcome: Outcome, ordered: bool) -> Outcome:
             return outcome._replace(verdict=BLOCKED, cause=NO_ROOM, empty=None)
         whose = " and ".join(partner.title for partner in partners[:3]) or "the workload that it needs"
         return unknown(f"its pod affinity can be met or not, depending on where the pods of {whose} go")
-    return outcome._replace(verdict=NEVER, cause=ANY_NODE if hopeless else THESE_NODES)
+    board = empty.board
+    alone = bool(board.attracts) and not board.attracts_own and not any(map(board.is_partner, _groups(scene, board)))
+    return outcome._replace(verdict=NEVER, cause=ANY_NODE if hopeless or alone else THESE_NODES)
+
+
+def _groups(scene: Scene, board: Board) -> Iterator[Group]:
+    """Those that might be partners, whether they run or are yet to."""
+    yield from scene.index.pods.candidates(board.terms.affinity[0])
+    yield from (planned.group for planned in scene.planned)
 
 
 def _empty_boards(scene: Scene, outcome: Outcome) -> Iterator[Board]:
