@@ -13,7 +13,7 @@ from webhook.model.paths import Obj, compact, dig, sequence, text
 from webhook.model.sites import find_sites
 from webhook.policy import Policy
 from webhook.policy.exemptions import Actor
-from webhook.rules import CHECKS
+from webhook.rules import checks_for
 
 # Kubernetes' own controllers, and the kind that each one creates.
 CONTROLLERS = {
@@ -42,7 +42,7 @@ class Context(NamedTuple):
 def evaluate(obj: Obj, kind: Kind, policy: Policy, context: Context) -> list[Finding]:
     """All findings of the rules that are not off, exempt and audited ones included."""
     findings = judge(problems(obj, kind, policy, stored=context.stored), policy, context)
-    if not any(finding.severity == ERROR for finding in findings):
+    if not findings or not any(finding.severity == ERROR for finding in findings):
         return findings
     if context.old is not None:
         return _only_new(findings, problems(context.old, kind, policy, stored=True))
@@ -55,8 +55,8 @@ def problems(obj: Obj, kind: Kind, policy: Policy, *, stored: bool = False) -> I
     """Each problem with its rule's name, before modes and exemptions."""
     modes = policy.modes
     for site in find_sites(obj, kind, stored=stored):
-        for rule, run, roles in CHECKS:
-            if (roles is None or not roles.isdisjoint(site.parts)) and modes[rule] != OFF:
+        for rule, run, _ in checks_for(frozenset(site.parts)):
+            if modes[rule] != OFF:
                 for problem in run(site, policy):
                     if not (kind.placeholder and re.search(kind.placeholder, compact(problem.value))):
                         yield rule, problem

@@ -26,8 +26,8 @@ POLICY = {
     "zoneSpread": {"storageClasses": ["pool"]},
     "scheduling": {"warnAtAdmission": True},
     "customResources": [
-        {"group": "example.com", "kind": "Farm", "plural": "farms", "podSpecs": ["spec.pod"]},
-        {"group": "argoproj.io", "kind": "Ship", "plural": "ships", "podSpecs": ["spec.pod"]},
+        {"group": "example.com", "kind": "Farm", "plural": "farms", "paths": {"spec.pod": "podSpec"}},
+        {"group": "argoproj.io", "kind": "Ship", "plural": "ships", "paths": {"spec.pod": "podSpec"}},
     ],
 }
 

@@ -34,6 +34,11 @@ class ClusterState:
         """Whether each kind has been listed whole at least once."""
         return all(kind in self._watches and self._watches[kind].synced for kind in kinds)
 
+    def close(self) -> None:
+        """Each watch ends when its present request does."""
+        for watch in self._watches.values():
+            watch.closed = True
+
     def ages(self) -> dict[str, float]:
         """Seconds since the API server last confirmed each kind."""
         return {kind: time.monotonic() - watch.heard for kind, watch in self._watches.items()}
@@ -43,12 +48,12 @@ class _Watch:
     def __init__(self, api: Api, cluster: Cluster, kind: str, path: str, query: dict[str, str]) -> None:
         self.api, self.cluster, self.kind, self.path, self.query = api, cluster, kind, path, query
         self.version = ""
-        self.synced = False
+        self.synced = self.closed = False
         self.heard = time.monotonic()
 
     def run(self) -> None:
         backoff = 0.25
-        while True:
+        while not self.closed:
             before = self.version
             try:
                 if not self.version:

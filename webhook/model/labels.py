@@ -1,6 +1,7 @@
 """Well-known label keys, and the syntax of keys, values and names."""
 
 import re
+from functools import lru_cache
 
 BERTH = "berth"  # the name, and the app.kubernetes.io/name, of what the install creates
 HOSTNAME = "kubernetes.io/hostname"
@@ -34,6 +35,11 @@ def is_value(value: str) -> bool:
 
 
 def is_key(key: str) -> bool:
+    return len(key) <= 253 + 1 + 63 and _is_key(key)
+
+
+@lru_cache(maxsize=2048)  # a cluster uses few keys
+def _is_key(key: str) -> bool:
     prefix, slash, name = key.rpartition("/")
     return bool(name) and is_value(name) and (not slash or is_subdomain(prefix))
 

@@ -4,17 +4,21 @@ from webhook.model.selectors import MAX_INT64, Requirement, Selector, parse_int
 
 
 def contradiction(selector: Selector) -> Selector:
-    """The requirements on the first key that no label can meet, or () when all can be met.
+    """The requirements on the first key that no label can meet, or () when all can. They must be well formed.
 
     Keys are independent, so the answer is exact, but for a range whose every spelling NotIn excludes.
     """
-    by_key: dict[str, list[Requirement]] = {}
-    for requirement in selector:
-        by_key.setdefault(requirement.key, []).append(requirement)
-    for requirements in by_key.values():
+    for requirements in by_key(selector).values():
         if not _can_be_met(requirements):
             return tuple(requirements)
     return ()
+
+
+def by_key(selector: Selector) -> dict[str, list[Requirement]]:
+    grouped: dict[str, list[Requirement]] = {}
+    for requirement in selector:
+        grouped.setdefault(requirement.key, []).append(requirement)
+    return grouped
 
 
 def allowed_values(requirements: list[Requirement]) -> set[str] | None:
@@ -32,6 +36,8 @@ def allowed_values(requirements: list[Requirement]) -> set[str] | None:
 
 
 def _can_be_met(requirements: list[Requirement]) -> bool:
+    if len(requirements) == 1 and requirements[0].operator not in ("Gt", "Lt"):
+        return True
     values = allowed_values(requirements)
     if values is not None:
         return bool(values)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from webhook.model import labels
@@ -59,8 +60,9 @@ class Requirement(NamedTuple):
     @property
     def bad_values(self) -> list[str]:
         """Values that stop the scheduler from parsing a well-formed requirement."""
-        numeric = self.operator in ("Gt", "Lt")
-        return [v for v in self.values if not labels.is_value(v) or (numeric and parse_int(v) is None)]
+        if self.operator in ("Gt", "Lt"):
+            return [v for v in self.values if not labels.is_value(v) or parse_int(v) is None]
+        return list(filterfalse(labels.is_value, self.values))
 
     def __str__(self) -> str:
         values = f" [{', '.join(self.values)}]" if self.values else ""
@@ -79,14 +81,8 @@ class NodeTerm(NamedTuple):
     expressions: Selector
     fields: Selector
     well_formed: bool  # right types, operators, keys and counts; label values are judged apart
-
-    @property
-    def empty(self) -> bool:
-        return self.well_formed and not self.expressions and not self.fields
-
-    @property
-    def parsable(self) -> bool:
-        return self.well_formed and not any(r.bad_values for r in self.expressions)
+    parsable: bool = False  # well formed, and no value that the scheduler fails on
+    empty: bool = False
 
     def matches(self, found: Labels, name: str | None) -> bool:
         """Volumes pass no name: the scheduler ignores their matchFields."""
@@ -101,13 +97,13 @@ def parse_node_term(term: Any) -> NodeTerm:
     if not isinstance(term, dict):
         return NodeTerm((), (), False)
     expressions, fields = _requirements(term.get("matchExpressions")), _requirements(term.get("matchFields"))
-    well_formed = (
-        expressions is not None
-        and fields is not None
-        and all(r.well_formed for r in expressions)
-        and all(map(_is_name_requirement, fields))
-    )
-    return NodeTerm(expressions or (), fields or (), well_formed)
+    if expressions is None or fields is None:
+        return NodeTerm(expressions or (), fields or (), False)
+    well_formed = parsable = all(map(_is_name_requirement, fields))
+    for requirement in expressions:
+        well_formed = well_formed and requirement.well_formed
+        parsable = parsable and well_formed and not requirement.bad_values
+    return NodeTerm(expressions, fields, well_formed, parsable, not expressions and not fields)
 
 
 def parse_label_selector(selector: Any) -> Selector | None:
@@ -154,10 +150,10 @@ def _requirements(items: Any) -> Selector | None:
         key, operator, raw = item.get("key"), item.get("operator"), item.get("values")
         if not isinstance(key, str) or not isinstance(operator, str) or not (raw is None or isinstance(raw, list)):
             return None
-        values = [v for v in map(_string, raw or ()) if v is not None]
-        if len(values) != len(raw or ()):
+        values: tuple[Any, ...] = tuple(map(_string, raw or ()))
+        if None in values:
             return None
-        parsed.append(Requirement(key, operator, tuple(values)))
+        parsed.append(Requirement(key, operator, values))
     return tuple(parsed)
 
 

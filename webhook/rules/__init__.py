@@ -1,6 +1,7 @@
 """The rules that judge one site on its own. A rule yields problems, and knows nothing of modes, HTTP or files."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 from webhook.model.findings import Problem
@@ -35,3 +36,9 @@ CHECKS = (
     Check("deprecated-topology-label", legacy.beta_label, _TERMS | _POD_TERMS | _SPREAD | {"nodeSelector"}),
     Check("legacy-affinity-annotation", legacy.affinity_annotation),
 )
+
+
+@cache
+def checks_for(roles: frozenset[str]) -> tuple[Check, ...]:
+    """The checks that have something to look at in a site with these parts."""
+    return tuple(check for check in CHECKS if check.roles is None or check.roles & roles)

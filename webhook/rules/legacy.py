@@ -33,7 +33,7 @@ def beta_label(site: Site, policy: Policy) -> Iterator[Problem]:
 def _beta_keys(site: Site) -> Iterator[tuple[Path, str]]:
     if part := site.parts.get("nodeSelector"):
         yield from (((*part.path, key), key) for key in mapping(part.value) if key in BETA_TO_GA)
-    for terms in (site.required_terms, site.preferred_terms):
+    for terms in filter(None, (site.required_terms, site.preferred_terms)):
         beta = [(t, i, r) for t in terms for i, r in enumerate(t.parsed.expressions) if r.key in BETA_TO_GA]
         holder = {r: t for t in terms for r in t.parsed.expressions} if beta else {}
         for term, i, r in beta:

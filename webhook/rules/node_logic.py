@@ -6,7 +6,7 @@ from webhook.model import labels
 from webhook.model.findings import Problem
 from webhook.model.paths import printable, show
 from webhook.model.satisfiability import allowed_values, contradiction
-from webhook.model.selectors import NODE_NAME, NodeTerm, Selector, parse_label_map
+from webhook.model.selectors import NODE_NAME, NodeTerm, Requirement, Selector, parse_label_map
 from webhook.model.sites import Site, Term
 from webhook.policy import Policy
 
@@ -29,34 +29,33 @@ def dead_term(site: Site, policy: Policy) -> Iterator[Problem]:
     for term in site.preferred_terms:
         if term.parsed.empty:
             yield Problem(term.path, "an empty preferred term matches no node", {})
-        elif term.parsed.parsable and (problem := _impossible(term, (), volume=False)):
+        elif term.parsed.parsable and (problem := _impossible(term, {}, volume=False)):
             yield problem
 
 
 def preferred_unparsable(site: Site, policy: Policy) -> Iterator[Problem]:
-    for term in site.preferred_terms:
-        for i, requirement in enumerate(term.parsed.expressions if term.parsed.well_formed else ()):
+    terms = [term for term in site.preferred_terms if term.parsed.well_formed and not term.parsed.parsable]
+    unscored = bool(terms) and _never_scored(site)
+    effect = "this preference cannot be parsed" if unscored else "scoring fails and the pod stays Pending"
+    for term in terms:
+        for i, requirement in enumerate(term.parsed.expressions):
             bad = set(requirement.bad_values)
             for j, value in enumerate(requirement.values):
                 if value in bad:
                     what = "a whole number" if labels.is_value(value) else "a valid label value"
-                    unscored = _never_scored(site)
-                    effect = (
-                        "this preference cannot be parsed" if unscored else "scoring fails and the pod stays Pending"
-                    )
                     path = (*term.path, "matchExpressions", i, "values", j)
                     yield Problem(path, f"{show(value)} is not {what}, so {effect}", value, mild=unscored)
 
 
 def excludes_nothing(site: Site, policy: Policy) -> Iterator[Problem]:
-    first: dict[str, set[str]] = {}
+    first: dict[str, tuple[set[str], str]] = {}
     for term in site.required_terms if len(site.required_terms) > 1 else ():
         requirements = term.parsed.expressions + (() if site.is_volume else term.parsed.fields)
         if term.parsed.parsable and len(requirements) == 1 and requirements[0].operator == "NotIn":
             key, _, values = requirements[0]
-            earlier = first.setdefault(key, set(values))
+            earlier, shown = first.setdefault(key, (set(values), show(values)))
             if earlier.isdisjoint(values):
-                message = f"{key} NotIn {show(values)} is ORed with NotIn {show(sorted(earlier))}, so every node passes"
+                message = f"{key} NotIn {show(values)} is ORed with NotIn {shown}, so every node passes"
                 yield Problem(term.path, message, requirements[0])
 
 
@@ -77,12 +76,12 @@ def _impossible_required(site: Site) -> tuple[list[Problem], bool]:
 
 def _api_accepts(term: NodeTerm) -> bool:
     """A refused term is reported as invalid, and once corrected it may well match."""
-    return term.well_formed and all(labels.is_value(v) for r in term.expressions for v in r.values)
+    return term.parsable or (term.well_formed and all(labels.is_value(v) for r in term.expressions for v in r.values))
 
 
-def _impossible(term: Term, node_selector: Selector, *, volume: bool) -> Problem | None:
+def _impossible(term: Term, node_selector: dict[str, Requirement], *, volume: bool) -> Problem | None:
     parsed = term.parsed
-    for requirement in parsed.expressions:
+    for requirement in () if parsed.parsable else parsed.expressions:
         if requirement.operator in ("Gt", "Lt") and requirement.bad_values:
             message = f"matches no node: {requirement.key} {requirement.operator} {show(requirement.values[0])} "
             return Problem(term.path, message + "needs a whole number", [requirement], "Give a quoted whole number.")
@@ -91,7 +90,8 @@ def _impossible(term: Term, node_selector: Selector, *, volume: bool) -> Problem
     if not volume and (clash := contradiction(parsed.fields)):
         remedy = "Requirements in one term are ANDed. Write one term per name."
         return Problem(term.path, f"no node can have {_all_of(clash)}", sorted(clash), remedy)
-    if node_selector and (clash := contradiction(node_selector + parsed.expressions)):
+    shared = {r.key: node_selector[r.key] for r in parsed.expressions if r.key in node_selector}
+    if shared and (clash := contradiction((*shared.values(), *parsed.expressions))):
         pair = f"{clash[0].key}: {show(clash[0].values[0])}"
         message = f"no node can have both nodeSelector {pair} and {_all_of(clash[1:])}"
         return Problem(term.path, message, sorted(clash), "nodeSelector is ANDed with every term. Change one of them.")
@@ -103,16 +103,16 @@ def _all_of(requirements: Selector) -> str:
     return listed if len(listed) <= 400 else listed[:400] + "..."
 
 
-def _node_selector(site: Site) -> Selector:
+def _node_selector(site: Site) -> dict[str, Requirement]:
     part = site.parts.get("nodeSelector")
-    return (parse_label_map(part.value) or ()) if part else ()
+    return {r.key: r for r in parse_label_map(part.value) or ()} if part else {}
 
 
 def _never_scored(site: Site) -> bool:
     """The scheduler scores only when it has several nodes to choose from."""
     if site.kind.kind == "DaemonSet" or site.spec.get("nodeName"):
         return True
-    if any(r.key == labels.HOSTNAME for r in _node_selector(site)):
+    if labels.HOSTNAME in _node_selector(site):
         return True
     terms = [term.parsed for term in site.required_terms if term.parsed.parsable and not term.parsed.empty]
     for key in (NODE_NAME, labels.HOSTNAME):

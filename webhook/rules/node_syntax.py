@@ -24,10 +24,12 @@ def invalid(site: Site, policy: Policy) -> list[Problem]:
         check.mapping(parts["affinity"].value, parts["affinity"].path)
     if "nodeAffinity" in parts:
         _node_affinity(check, parts["nodeAffinity"].value, parts["nodeAffinity"].path)
-    if "nodeSelectorTerm" in parts:
-        _term(check, parts["nodeSelectorTerm"].value, parts["nodeSelectorTerm"].path, required=True)
     if site.is_volume:
         _volume_affinity(check, site.spec, (*site.path, "nodeAffinity"))
+    for terms in (site.required_terms, site.preferred_terms):
+        for term in terms:
+            if not term.parsed.parsable:  # parsing has checked all the rest
+                _term(check, term.value, term.path, required=terms is site.required_terms)
     return check.problems
 
 
@@ -37,7 +39,6 @@ def _node_affinity(check: Validator, value: Any, path: Path) -> None:
         _node_selector(check, affinity[REQUIRED], (*path, REQUIRED))
     for weighted, at in check.mappings(affinity.get(PREFERRED), (*path, PREFERRED)):
         check.weight(weighted, at)
-        _term(check, weighted.get("preference"), (*at, "preference"), required=False)
 
 
 def _volume_affinity(check: Validator, spec: Obj, path: Path) -> None:
@@ -60,11 +61,8 @@ def _node_selector(check: Validator, value: Any, path: Path) -> None:
     if selector is None:
         return
     at = (*path, "nodeSelectorTerms")
-    terms = check.items(selector.get("nodeSelectorTerms"), at)
-    if terms == []:
+    if check.items(selector.get("nodeSelectorTerms"), at) == []:
         check.report(at, "must have at least one node selector term", [], f"Add a term, or remove {path[-1]}.")
-    for term, term_at in terms or ():
-        _term(check, term, term_at, required=True)
 
 
 def _term(check: Validator, value: Any, path: Path, *, required: bool) -> None:

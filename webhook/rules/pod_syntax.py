@@ -52,8 +52,9 @@ def template_clash(site: Site, policy: Policy) -> Iterator[Problem]:
         terms += spread.items()
     for path, term in terms:
         if isinstance(term, dict) and term.get("matchLabelKeys"):
+            refused = _repeats(term, {})  # in the template itself, and so reported as invalid
             for i, key in _repeats(term, mapping(dig(site.metadata.value, "labels"))).items():
-                if i not in _repeats(term, {}):  # that one is refused in the template itself
+                if i not in refused:
                     message = f"{show(key)} is also in labelSelector, so the API server will refuse every pod"
                     yield Problem((*path, "matchLabelKeys", i), message, key)
 
@@ -61,7 +62,7 @@ def template_clash(site: Site, policy: Policy) -> Iterator[Problem]:
 def _term(check: Validator, site: Site, term: Obj, path: Path) -> None:
     check.label_selector(term.get("labelSelector"), (*path, "labelSelector"))
     check.label_selector(term.get("namespaceSelector"), (*path, "namespaceSelector"))
-    for name, at in check.strings(term.get("namespaces"), (*path, "namespaces")):
+    for name, at in check.strings(term["namespaces"], (*path, "namespaces")) if "namespaces" in term else ():
         if not labels.is_namespace(name):
             remedy = "Use at most 63 lowercase letters, digits and '-'."
             if "*" in name:

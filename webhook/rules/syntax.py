@@ -47,6 +47,8 @@ class Validator:
 
     def mappings(self, value: Any, path: Path) -> list[tuple[Obj, Path]]:
         """The items of a list of mappings that are of the right type."""
+        if value is None:
+            return []
         return [(m, at) for item, at in self.items(value, path) or () if (m := self.mapping(item, at)) is not None]
 
     def string(self, value: Any, path: Path) -> str | None:
@@ -100,6 +102,8 @@ class Validator:
 
     def label_map(self, value: Any, path: Path) -> None:
         for key, item in (self.mapping(value, path) or {}).items():
+            if isinstance(item, str) and isinstance(key, str) and labels.is_key(key) and labels.is_value(item):
+                continue
             at = (*path, str(key))
             self.label_key(key, at, path)
             self.label_value(item, at, path)

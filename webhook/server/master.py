@@ -1,11 +1,13 @@
-"""Run the workers under gunicorn. This process imports little: gevent must patch a worker before the libraries load."""
+"""Run the workers under gunicorn."""
 
+import gc
 import multiprocessing
 import os
 import shutil
 import socket
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,12 @@ from webhook import __version__, log
 from webhook.errors import BerthError
 from webhook.server.settings import Settings
 
+# Loaded before the fork, so that the workers share their memory. Nothing that opens connections may be listed:
+# urllib3 and the SDKs must load after gevent has patched the worker. Nor our metrics, which belong to a process.
+_SHARED = (
+    *("flask", "werkzeug.routing", "gevent.events", "gevent.server", "gevent.ssl", "httptools", "msgspec"),
+    *("jsonpatch", "prometheus_client", "cryptography.x509", "webhook.engine", "webhook.policy_file"),
+)
 _LOGGING = {
     "version": 1,
     "handlers": {"json": {"class": "webhook.log.Handler"}},
@@ -61,13 +69,18 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
 
 def serve(settings: Settings) -> None:
-    # Try the settings in a child, so that a mistake is one clear line and not a crash of every worker.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        child.submit(_try, settings).result()
-    _try_address(settings.bind)
     master, scratch = os.getpid(), Path(tempfile.mkdtemp(prefix="berth-"))
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(scratch)
     try:
+        for name in _SHARED:
+            import_module(name)
+        # Try the settings in a child, so that a mistake is one clear line and not a crash of every worker.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+            child.submit(_try, settings).result()
+        for metrics in scratch.iterdir():
+            metrics.unlink()
+        _try_address(settings.bind)
+        gc.freeze()  # or the collector's marks would make a copy of every shared page
         _Application(settings, scratch).run()
     finally:
         if os.getpid() == master:  # workers leave through here too

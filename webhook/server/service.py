@@ -10,8 +10,9 @@ import msgspec
 
 from webhook import engine, log, policy_file
 from webhook.errors import BerthError
+from webhook.model.kinds import Kind
 from webhook.policy import Policy
-from webhook.server import metrics, record, review
+from webhook.server import bulk, metrics, record, review
 from webhook.server.mutation import Mutation
 from webhook.server.settings import Settings
 from webhook.server.verdict import ALLOW, Verdict, encode
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from webhook.server.forecast import Forecast
 
 _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 10.0, 30.0  # the API server's own
+_UNREADABLE = b"\0"  # stands for the contents of a policy file that could not be read
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0}
 
 
@@ -60,7 +62,7 @@ class Service:
         try:
             whole = route != "validate" or policy.scheduling.warn_at_admission
             request = review.parse(body, started + _timeout(query), whole=whole)
-            verdict = self._decide(route, request, policy)
+            verdict = self._decide(route, request, policy, len(body))
             status, reply = 200, encode(verdict, request.uid, request.version)
             outcome = record.decision(route, request, verdict)
         except review.BadReview as error:
@@ -76,16 +78,20 @@ class Service:
         record.count(route, outcome, time.monotonic() - started)
         return status, reply
 
-    def _decide(self, route: str, request: review.Request, policy: Policy) -> Verdict:
+    def _decide(self, route: str, request: review.Request, policy: Policy, size: int) -> Verdict:
         if not request.writes_object or (route == "admit" and request.group_kind != ("", "PersistentVolume")):
             return ALLOW
+        kind = policy.manifests.kinds.get(request.group_kind)
         try:
-            return self._validate(request, policy) if route == "validate" else self._mutation.mutate(request, policy)
+            if kind and size > 2 * bulk.MAX_VALUES and bulk.too_large(request.object, kind):
+                return Verdict(refusal=bulk.REFUSAL, feature="input")
+            return (
+                self._validate(request, kind, policy) if route == "validate" else self._mutation.mutate(request, policy)
+            )
         except RecursionError:
             return Verdict(refusal="the object is nested too deeply to check", feature="input")
 
-    def _validate(self, request: review.Request, policy: Policy) -> Verdict:
-        kind = policy.manifests.kinds.get(request.group_kind)
+    def _validate(self, request: review.Request, kind: Kind | None, policy: Policy) -> Verdict:
         if kind is None:
             return ALLOW
         context = engine.Context(request.namespace, request.actor, stored=True, old=request.old)
@@ -118,9 +124,6 @@ class Service:
             self._forecast = self._forecast or forecast.Forecast(self.state)
             self._forecast.prepare(policy)
         self.policy = policy
-
-
-_UNREADABLE = b"\0"  # stands for the contents of a policy file that could not be read
 
 
 def problem(status: int, message: str) -> tuple[int, bytes]:

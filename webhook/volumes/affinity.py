@@ -6,7 +6,7 @@ from webhook.model import labels
 from webhook.model.disks import Topology, cloud_disk
 from webhook.model.findings import Problem
 from webhook.model.paths import Obj, dig, mapping, show
-from webhook.model.satisfiability import allowed_values
+from webhook.model.satisfiability import allowed_values, by_key
 from webhook.model.selectors import NodeTerm
 from webhook.volumes.topology import REGION_KEYS, SEPARATOR, TERMS_PATH, ZONE_KEYS, locate, terms_of
 
@@ -102,10 +102,10 @@ def _confines(term: NodeTerm, topology: Topology) -> bool:
     known, word, places = (
         (ZONE_KEYS, "zone", topology.zones) if topology.zones else (REGION_KEYS, "region", topology.regions)
     )
-    for key in {r.key for r in term.expressions}:
+    for key, requirements in by_key(term.expressions).items():
         # Other CSI drivers name their keys alike, and their values show whether they mean the same.
         if key in known or key.endswith("/" + word):
-            values = allowed_values([r for r in term.expressions if r.key == key])
+            values = allowed_values(requirements)
             if values is not None and values <= set(places):
                 return True
     return False

@@ -108,6 +108,278 @@ webhooks:
       - UPDATE
       resources:
       - rollouts
+      - experiments
+      - workflows
+      - workflowtemplates
+      - clusterworkflowtemplates
+      - cronworkflows
+    - apiGroups:
+      - monitoring.coreos.com
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - prometheuses
+      - prometheusagents
+      - alertmanagers
+      - thanosrulers
+    - apiGroups:
+      - kafka.strimzi.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - kafkas
+      - kafkanodepools
+      - kafkaconnects
+    - apiGroups:
+      - postgresql.cnpg.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusters
+      - poolers
+    - apiGroups:
+      - elasticsearch.k8s.elastic.co
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - elasticsearches
+    - apiGroups:
+      - kibana.k8s.elastic.co
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - kibanas
+    - apiGroups:
+      - beat.k8s.elastic.co
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - beats
+    - apiGroups:
+      - serving.knative.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - services
+    - apiGroups:
+      - kubevirt.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - virtualmachines
+      - virtualmachineinstances
+      - kubevirts
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - scheduledsparkapplications
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pytorchjobs
+      - tfjobs
+      - mpijobs
+      - notebooks
+    - apiGroups:
+      - serving.kserve.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - inferenceservices
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobsets
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+    - apiGroups:
+      - keda.sh
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - scaledjobs
+    - apiGroups:
+      - tekton.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - taskruns
+      - pipelineruns
+    - apiGroups:
+      - apps.kruise.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clonesets
+      - statefulsets
+      - daemonsets
+      - broadcastjobs
+      - uniteddeployments
+      - workloadspreads
+    - apiGroups:
+      - ceph.rook.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - cephclusters
+      - cephfilesystems
+      - cephobjectstores
+    - apiGroups:
+      - scylla.scylladb.com
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - scyllaclusters
+    - apiGroups:
+      - acid.zalan.do
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - postgresqls
+    - apiGroups:
+      - rabbitmq.com
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rabbitmqclusters
+    - apiGroups:
+      - pxc.percona.com
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - perconaxtradbclusters
+    - apiGroups:
+      - clickhouse.altinity.com
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clickhouseinstallations
+    - apiGroups:
+      - clickhouse-keeper.altinity.com
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clickhousekeeperinstallations
+    - apiGroups:
+      - opentelemetry.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - opentelemetrycollectors
+    - apiGroups:
+      - cert-manager.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterissuers
+      - issuers
+    - apiGroups:
+      - operators.coreos.com
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusterserviceversions
+      - subscriptions
     namespaceSelector: {}
     failurePolicy: Ignore
     sideEffects: None

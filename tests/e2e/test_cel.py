@@ -1,0 +1,146 @@
+"""The install's CEL, evaluated by the real API server, against berth's own rules."""
+
+import copy
+import random
+from collections import Counter
+
+import pytest
+import yaml
+
+from tests.support.objects import deployment, expr, namespace, pod, pod_spec, repels, term, volume
+from tests.support.placement_fuzz import KINDS, Fuzzer, workload
+from tests.support.process import free_port, until
+from webhook import engine
+from webhook.install import backstop, registration
+from webhook.install.options import Options
+from webhook.model.disks import DRIVERS
+from webhook.model.kinds import BUILTIN, group_kind
+from webhook.model.labels import (
+    BETA_REGION,
+    BETA_TO_GA,
+    BETA_ZONE,
+    HOSTNAME,
+    LEGACY_AFFINITY,
+    NAMESPACE_NAME,
+    REGION,
+    ZONE,
+)
+from webhook.model.sites import PREFERRED, REQUIRED, find_sites
+from webhook.policy import Policy, parse_policy
+from webhook.policy.exemptions import Actor
+from webhook.volumes.affinity import on_create
+
+WORKLOADS = [kind for kind in KINDS if kind != "PersistentVolume"]
+HARMFUL = pod(affinity=repels("web", ZONE, namespaceSelector={}))
+
+
+def findings(obj, policy, **context):
+    return engine.evaluate(obj, BUILTIN[group_kind(obj)], policy, engine.Context(**context))
+
+
+@pytest.fixture
+def install(plane):
+    applied = []
+
+    def apply(objects):
+        applied.extend(objects)
+        plane.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(objects))
+        until(lambda: not plane.post(HARMFUL, dry_run=True).ok, "the API server to pick it up")
+
+    yield apply
+    for obj in applied:
+        plane.delete(obj)
+    until(lambda: plane.post(HARMFUL, dry_run=True).ok, "the API server to let go")
+
+
+def condition_samples():
+    fuzzer = Fuzzer(4)
+    yield from (fuzzer.object() for _ in range(1000))
+    for kind in WORKLOADS:
+        yield from (workload(kind, pod_spec(nodeSelector={key: "x"}), {"app": "web"}) for key in BETA_TO_GA)
+        obj = workload(kind, pod_spec(), {"app": "web"})
+        next(find_sites(obj, BUILTIN[group_kind(obj)])).metadata.value["annotations"] = {LEGACY_AFFINITY: "{}"}
+        yield obj
+    yield from (volume(labels={key: "a"}) for key in (ZONE, REGION, BETA_ZONE, BETA_REGION))
+    yield volume(labels={ZONE: "a", BETA_ZONE: "b"})
+    for driver in DRIVERS:
+        yield volume(source={"csi": {"driver": driver.csi, "volumeHandle": "x"}})
+    yield volume(source={"gcePersistentDisk": {"pdName": "x"}})
+
+
+def test_match_conditions_skip_nothing_that_a_rule_would_flag(plane, install):
+    # Nothing listens there and every hook fails closed, so a call shows as a failure that names the hook.
+    options = Options(url=f"https://127.0.0.1:{free_port()}", failure_policy="Fail")
+    validating, mutating = registration.configurations(options)
+    install([validating])
+    samples, seen = list(condition_samples()), Counter()
+    for obj in samples:
+        answer = plane.post(obj, dry_run=True)
+        assert answer.status_code in (201, 400, 422) or "connection refused" in answer.text, answer.text
+        assert not (answer.ok and findings(obj, Policy())), obj
+        seen[answer.status_code] += 1
+    assert min(seen[201], seen[500]) > 100
+    plain = deployment(nodeSelector={"kubernetes.io/os": "linux"}, tolerations=[{"operator": "Exists"}])
+    unlabelled = {
+        "apiVersion": "v1",
+        "kind": "PodTemplate",
+        "metadata": {"name": "t"},
+        "template": {"spec": pod_spec()},
+    }
+    assert all(plane.post(obj, dry_run=True).ok for obj in (pod(), plain, unlabelled, volume()))
+
+    install([mutating])
+    until(lambda: "volume-affinity" in plane.post(volume(labels={ZONE: "a"}), dry_run=True).text, "the mutating hook")
+    for obj in samples[1000:]:
+        if obj["kind"] == "PersistentVolume":
+            assert on_create(obj) != (obj, [], [])
+            assert "volume-affinity" in plane.post(obj, dry_run=True).text
+    provisioned = volume(source={"csi": {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}})
+    provisioned["metadata"]["annotations"] = {"pv.kubernetes.io/provisioned-by": "ebs.csi.aws.com"}
+    assert plane.post(provisioned, dry_run=True).ok
+
+
+def anti_affinity(chance):
+    def requirement():
+        operator = chance.choice(["In", "NotIn", "Exists", "DoesNotExist"])
+        return expr(chance.choice([NAMESPACE_NAME, "team"]), operator, *(["a"] if "In" in operator else []))
+
+    def one():
+        selectors = [None, {}, {"matchLabels": {"a": "b"}}, term(requirement()), term(requirement(), requirement())]
+        key = chance.choice([HOSTNAME, "example.com/host", ZONE, REGION])
+        return {"topologyKey": key, "labelSelector": {}, "namespaceSelector": chance.choice(selectors)}
+
+    terms = [one() for _ in range(chance.randint(0, 3))]
+    return {"podAntiAffinity": {REQUIRED: terms, PREFERRED: [{"weight": 1, "podAffinityTerm": one()}]}}
+
+
+@pytest.mark.parametrize("children", ["warn", "deny"])
+def test_the_backstop_agrees_with_the_rule(plane, install, children):
+    exemptions = [
+        {"namespaces": ["batch-?"], "reason": "x"},
+        {"namespaces": ["shop"], "users": ["a+b@*"], "groups": ["ops"], "reason": "x"},
+        {"namespaces": ["*"], "rules": ["toleration-invalid"], "reason": "x"},
+    ]
+    keys = [HOSTNAME, "example.com/host"]
+    policy = parse_policy({"nodeTopologyKeys": keys, "exemptions": exemptions, "controllerChildren": children})
+    chance, seen, namespaces = random.Random(5), Counter(), ["default", "shop", "batch-1", "batch-10"]
+    for name in namespaces:
+        plane.post(namespace(name))
+    plane.kubectl("create", "clusterrolebinding", children, "--clusterrole=cluster-admin", "--group=ops")
+    olds = [plane.create(deployment(f"{children}-{i}", affinity=anti_affinity(chance))) for i in range(30)]
+    install(backstop.objects(Options(policy)))
+    actors = [Actor(user) for user in ("alice", "a+b@x", "aab@x", *engine.CONTROLLERS)] + [Actor("bob", ("ops",))]
+    for _ in range(1500):
+        actor, old = chance.choice(actors), chance.choice([None, chance.choice(olds)])
+        obj = copy.deepcopy(old) or workload(chance.choice(WORKLOADS), pod_spec(), {"app": "web"})
+        next(find_sites(obj, BUILTIN[group_kind(obj)])).spec["affinity"] = anti_affinity(chance)
+        where = obj["metadata"]["namespace"] = "default" if old else chance.choice(namespaces)
+        headers = {"Impersonate-User": actor.username, "Impersonate-Group": (*actor.groups, "system:masters")[0]}
+        url = plane.url_of(obj, named=bool(old))
+        answer = plane.http.request("PUT" if old else "POST", url, json=obj, params={"dryRun": "All"}, headers=headers)
+        ours = findings(obj, policy, namespace=where, actor=actor, old=old)
+        assert answer.ok or f"[{backstop.RULE}] required anti-affinity on" in answer.text, answer.text
+        assert answer.ok == all(finding.severity != "error" for finding in ours), (obj, old, actor)
+        seen.update(finding.waiver or finding.severity for finding in ours)
+    assert min(seen["error"], seen["exempt"], seen["existing"]) > 10
+    assert (seen["controller"] > 10) == (children == "warn")

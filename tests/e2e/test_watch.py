@@ -1,0 +1,71 @@
+"""List-and-watch against the real API server."""
+
+import threading
+
+import pytest
+from kubernetes.config import incluster_config
+
+from tests.support.objects import node
+from tests.support.process import until
+from webhook.kube import client, watch
+from webhook.kube.resources import path_of
+from webhook.model.cluster import Cluster
+
+
+def names(cluster):
+    return {name for _, name in cluster.objects("Node")}
+
+
+@pytest.fixture
+def api(plane):
+    return client.Api(str(plane.kubeconfig))
+
+
+def test_a_list_is_paged_trimmed_and_followed(plane, api, monkeypatch):
+    monkeypatch.setattr(client, "_PAGE", 2)
+    for i in range(5):
+        plane.create(node(f"n{i}"))
+    assert [len(page["items"]) for page in api.pages(path_of("Node"))] == [2, 2, 1]
+    state = watch.ClusterState(api)
+    assert not state.synced("Node")
+    state.follow("Node")
+    state.follow("NodePool")  # not installed
+    until(lambda: state.synced("Node", "NodePool"), "the lists")
+    assert names(state.cluster) == {f"n{i}" for i in range(5)}
+    assert "managedFields" not in state.cluster.get("Node", "n0")["metadata"]
+    plane.delete(node("n0"))
+    plane.patch(node("n1"), {"spec": {"unschedulable": True}})
+    until(lambda: state.cluster.get("Node", "n1").get("spec", {}).get("unschedulable"), "the change")
+    assert "n0" not in names(state.cluster)
+    state.close()
+
+
+def test_what_changed_during_an_outage_is_caught_up_after_410(plane, api):
+    for name in ("gone", "kept"):
+        plane.create(node(name))
+    follower = watch._Watch(api, Cluster(), "Node", path_of("Node"), {})
+    follower._list()
+    plane.delete(node("gone"))
+    plane.create(node("new"))
+    # A restarted API server has no history from before, so the old version cannot be resumed.
+    plane.api_server.kill()
+    with pytest.raises(client.ApiError, match="cannot reach"):
+        follower._watch()
+    plane.start_api_server()
+    with pytest.raises(client.ApiError) as expired:
+        follower._watch()
+    assert expired.value.status == 410
+    threading.Thread(target=follower.run, daemon=True).start()
+    until(lambda: names(follower.cluster) & {"gone", "kept", "new"} == {"kept", "new"}, "the new list")
+    follower.closed = True
+
+
+def test_a_pods_service_account_is_used_in_the_cluster(plane, tmp_path, monkeypatch):
+    plane.kubectl("create", "serviceaccount", "probe")
+    (tmp_path / "token").write_text(plane.kubectl("create", "token", "probe").stdout.strip())
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(plane.dir / "ca.crt"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    with pytest.raises(client.ApiError, match=r"403 .*system:serviceaccount:default:probe"):
+        client.Api(in_cluster=True).get(path_of("Node"))
