@@ -278,6 +278,7 @@ webhooks:
     - pods
     - podtemplates
     - replicationcontrollers
+    scope: '*'
   - apiGroups:
     - apps
     apiVersions:
@@ -290,6 +291,7 @@ webhooks:
     - deployments
     - statefulsets
     - daemonsets
+    scope: '*'
   - apiGroups:
     - batch
     apiVersions:
@@ -300,6 +302,7 @@ webhooks:
     resources:
     - jobs
     - cronjobs
+    scope: '*'
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -338,6 +341,7 @@ webhooks:
     - UPDATE
     resources:
     - persistentvolumes
+    scope: '*'
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -377,6 +381,7 @@ webhooks:
     - workflowtemplates
     - clusterworkflowtemplates
     - cronworkflows
+    scope: '*'
   - apiGroups:
     - monitoring.coreos.com
     apiVersions:
@@ -389,6 +394,7 @@ webhooks:
     - prometheusagents
     - alertmanagers
     - thanosrulers
+    scope: '*'
   - apiGroups:
     - kafka.strimzi.io
     apiVersions:
@@ -400,6 +406,7 @@ webhooks:
     - kafkas
     - kafkanodepools
     - kafkaconnects
+    scope: '*'
   - apiGroups:
     - postgresql.cnpg.io
     apiVersions:
@@ -410,6 +417,7 @@ webhooks:
     resources:
     - clusters
     - poolers
+    scope: '*'
   - apiGroups:
     - elasticsearch.k8s.elastic.co
     apiVersions:
@@ -419,6 +427,7 @@ webhooks:
     - UPDATE
     resources:
     - elasticsearches
+    scope: '*'
   - apiGroups:
     - kibana.k8s.elastic.co
     apiVersions:
@@ -428,6 +437,7 @@ webhooks:
     - UPDATE
     resources:
     - kibanas
+    scope: '*'
   - apiGroups:
     - beat.k8s.elastic.co
     apiVersions:
@@ -437,6 +447,7 @@ webhooks:
     - UPDATE
     resources:
     - beats
+    scope: '*'
   - apiGroups:
     - serving.knative.dev
     apiVersions:
@@ -446,6 +457,7 @@ webhooks:
     - UPDATE
     resources:
     - services
+    scope: '*'
   - apiGroups:
     - kubevirt.io
     apiVersions:
@@ -457,6 +469,7 @@ webhooks:
     - virtualmachines
     - virtualmachineinstances
     - kubevirts
+    scope: '*'
   - apiGroups:
     - ray.io
     apiVersions:
@@ -468,6 +481,7 @@ webhooks:
     - rayclusters
     - rayjobs
     - rayservices
+    scope: '*'
   - apiGroups:
     - sparkoperator.k8s.io
     apiVersions:
@@ -478,6 +492,7 @@ webhooks:
     resources:
     - sparkapplications
     - scheduledsparkapplications
+    scope: '*'
   - apiGroups:
     - kubeflow.org
     apiVersions:
@@ -490,6 +505,7 @@ webhooks:
     - tfjobs
     - mpijobs
     - notebooks
+    scope: '*'
   - apiGroups:
     - serving.kserve.io
     apiVersions:
@@ -499,6 +515,7 @@ webhooks:
     - UPDATE
     resources:
     - inferenceservices
+    scope: '*'
   - apiGroups:
     - jobset.x-k8s.io
     apiVersions:
@@ -508,6 +525,7 @@ webhooks:
     - UPDATE
     resources:
     - jobsets
+    scope: '*'
   - apiGroups:
     - leaderworkerset.x-k8s.io
     apiVersions:
@@ -517,6 +535,7 @@ webhooks:
     - UPDATE
     resources:
     - leaderworkersets
+    scope: '*'
   - apiGroups:
     - keda.sh
     apiVersions:
@@ -526,6 +545,7 @@ webhooks:
     - UPDATE
     resources:
     - scaledjobs
+    scope: '*'
   - apiGroups:
     - tekton.dev
     apiVersions:
@@ -536,6 +556,7 @@ webhooks:
     resources:
     - taskruns
     - pipelineruns
+    scope: '*'
   - apiGroups:
     - apps.kruise.io
     apiVersions:
@@ -550,6 +571,7 @@ webhooks:
     - broadcastjobs
     - uniteddeployments
     - workloadspreads
+    scope: '*'
   - apiGroups:
     - ceph.rook.io
     apiVersions:
@@ -561,6 +583,7 @@ webhooks:
     - cephclusters
     - cephfilesystems
     - cephobjectstores
+    scope: '*'
   - apiGroups:
     - scylla.scylladb.com
     apiVersions:
@@ -570,6 +593,7 @@ webhooks:
     - UPDATE
     resources:
     - scyllaclusters
+    scope: '*'
   - apiGroups:
     - acid.zalan.do
     apiVersions:
@@ -579,6 +603,7 @@ webhooks:
     - UPDATE
     resources:
     - postgresqls
+    scope: '*'
   - apiGroups:
     - rabbitmq.com
     apiVersions:
@@ -588,6 +613,7 @@ webhooks:
     - UPDATE
     resources:
     - rabbitmqclusters
+    scope: '*'
   - apiGroups:
     - pxc.percona.com
     apiVersions:
@@ -597,6 +623,7 @@ webhooks:
     - UPDATE
     resources:
     - perconaxtradbclusters
+    scope: '*'
   - apiGroups:
     - clickhouse.altinity.com
     apiVersions:
@@ -606,6 +633,7 @@ webhooks:
     - UPDATE
     resources:
     - clickhouseinstallations
+    scope: '*'
   - apiGroups:
     - clickhouse-keeper.altinity.com
     apiVersions:
@@ -615,6 +643,7 @@ webhooks:
     - UPDATE
     resources:
     - clickhousekeeperinstallations
+    scope: '*'
   - apiGroups:
     - opentelemetry.io
     apiVersions:
@@ -624,6 +653,7 @@ webhooks:
     - UPDATE
     resources:
     - opentelemetrycollectors
+    scope: '*'
   - apiGroups:
     - cert-manager.io
     apiVersions:
@@ -634,6 +664,7 @@ webhooks:
     resources:
     - clusterissuers
     - issuers
+    scope: '*'
   - apiGroups:
     - operators.coreos.com
     apiVersions:
@@ -644,6 +675,7 @@ webhooks:
     resources:
     - clusterserviceversions
     - subscriptions
+    scope: '*'
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -681,6 +713,7 @@ webhooks:
     - CREATE
     resources:
     - persistentvolumes
+    scope: '*'
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -719,6 +752,7 @@ webhooks:
     - UPDATE
     resources:
     - persistentvolumes
+    scope: '*'
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name

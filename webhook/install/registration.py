@@ -79,4 +79,11 @@ def _hook(options: Options, name: str, route: str, matched: list[Obj], condition
 
 
 def _rule(group: str, resources: list[str], *operations: str) -> Obj:
-    return {"apiGroups": [group], "apiVersions": ["*"], "operations": list(operations), "resources": resources}
+    # The default scope is spelt out, or `kubectl apply` would see a change every time.
+    return {
+        "apiGroups": [group],
+        "apiVersions": ["*"],
+        "operations": list(operations),
+        "resources": resources,
+        "scope": "*",
+    }

@@ -24,6 +24,7 @@ webhooks:
       - pods
       - podtemplates
       - replicationcontrollers
+      scope: '*'
     - apiGroups:
       - apps
       apiVersions:
@@ -36,6 +37,7 @@ webhooks:
       - deployments
       - statefulsets
       - daemonsets
+      scope: '*'
     - apiGroups:
       - batch
       apiVersions:
@@ -46,6 +48,7 @@ webhooks:
       resources:
       - jobs
       - cronjobs
+      scope: '*'
     namespaceSelector: {}
     matchConditions:
     - name: has-something-to-check
@@ -79,6 +82,7 @@ webhooks:
       - UPDATE
       resources:
       - persistentvolumes
+      scope: '*'
     namespaceSelector: {}
     matchConditions:
     - name: has-something-to-check
@@ -113,6 +117,7 @@ webhooks:
       - workflowtemplates
       - clusterworkflowtemplates
       - cronworkflows
+      scope: '*'
     - apiGroups:
       - monitoring.coreos.com
       apiVersions:
@@ -125,6 +130,7 @@ webhooks:
       - prometheusagents
       - alertmanagers
       - thanosrulers
+      scope: '*'
     - apiGroups:
       - kafka.strimzi.io
       apiVersions:
@@ -136,6 +142,7 @@ webhooks:
       - kafkas
       - kafkanodepools
       - kafkaconnects
+      scope: '*'
     - apiGroups:
       - postgresql.cnpg.io
       apiVersions:
@@ -146,6 +153,7 @@ webhooks:
       resources:
       - clusters
       - poolers
+      scope: '*'
     - apiGroups:
       - elasticsearch.k8s.elastic.co
       apiVersions:
@@ -155,6 +163,7 @@ webhooks:
       - UPDATE
       resources:
       - elasticsearches
+      scope: '*'
     - apiGroups:
       - kibana.k8s.elastic.co
       apiVersions:
@@ -164,6 +173,7 @@ webhooks:
       - UPDATE
       resources:
       - kibanas
+      scope: '*'
     - apiGroups:
       - beat.k8s.elastic.co
       apiVersions:
@@ -173,6 +183,7 @@ webhooks:
       - UPDATE
       resources:
       - beats
+      scope: '*'
     - apiGroups:
       - serving.knative.dev
       apiVersions:
@@ -182,6 +193,7 @@ webhooks:
       - UPDATE
       resources:
       - services
+      scope: '*'
     - apiGroups:
       - kubevirt.io
       apiVersions:
@@ -193,6 +205,7 @@ webhooks:
       - virtualmachines
       - virtualmachineinstances
       - kubevirts
+      scope: '*'
     - apiGroups:
       - ray.io
       apiVersions:
@@ -204,6 +217,7 @@ webhooks:
       - rayclusters
       - rayjobs
       - rayservices
+      scope: '*'
     - apiGroups:
       - sparkoperator.k8s.io
       apiVersions:
@@ -214,6 +228,7 @@ webhooks:
       resources:
       - sparkapplications
       - scheduledsparkapplications
+      scope: '*'
     - apiGroups:
       - kubeflow.org
       apiVersions:
@@ -226,6 +241,7 @@ webhooks:
       - tfjobs
       - mpijobs
       - notebooks
+      scope: '*'
     - apiGroups:
       - serving.kserve.io
       apiVersions:
@@ -235,6 +251,7 @@ webhooks:
       - UPDATE
       resources:
       - inferenceservices
+      scope: '*'
     - apiGroups:
       - jobset.x-k8s.io
       apiVersions:
@@ -244,6 +261,7 @@ webhooks:
       - UPDATE
       resources:
       - jobsets
+      scope: '*'
     - apiGroups:
       - leaderworkerset.x-k8s.io
       apiVersions:
@@ -253,6 +271,7 @@ webhooks:
       - UPDATE
       resources:
       - leaderworkersets
+      scope: '*'
     - apiGroups:
       - keda.sh
       apiVersions:
@@ -262,6 +281,7 @@ webhooks:
       - UPDATE
       resources:
       - scaledjobs
+      scope: '*'
     - apiGroups:
       - tekton.dev
       apiVersions:
@@ -272,6 +292,7 @@ webhooks:
       resources:
       - taskruns
       - pipelineruns
+      scope: '*'
     - apiGroups:
       - apps.kruise.io
       apiVersions:
@@ -286,6 +307,7 @@ webhooks:
       - broadcastjobs
       - uniteddeployments
       - workloadspreads
+      scope: '*'
     - apiGroups:
       - ceph.rook.io
       apiVersions:
@@ -297,6 +319,7 @@ webhooks:
       - cephclusters
       - cephfilesystems
       - cephobjectstores
+      scope: '*'
     - apiGroups:
       - scylla.scylladb.com
       apiVersions:
@@ -306,6 +329,7 @@ webhooks:
       - UPDATE
       resources:
       - scyllaclusters
+      scope: '*'
     - apiGroups:
       - acid.zalan.do
       apiVersions:
@@ -315,6 +339,7 @@ webhooks:
       - UPDATE
       resources:
       - postgresqls
+      scope: '*'
     - apiGroups:
       - rabbitmq.com
       apiVersions:
@@ -324,6 +349,7 @@ webhooks:
       - UPDATE
       resources:
       - rabbitmqclusters
+      scope: '*'
     - apiGroups:
       - pxc.percona.com
       apiVersions:
@@ -333,6 +359,7 @@ webhooks:
       - UPDATE
       resources:
       - perconaxtradbclusters
+      scope: '*'
     - apiGroups:
       - clickhouse.altinity.com
       apiVersions:
@@ -342,6 +369,7 @@ webhooks:
       - UPDATE
       resources:
       - clickhouseinstallations
+      scope: '*'
     - apiGroups:
       - clickhouse-keeper.altinity.com
       apiVersions:
@@ -351,6 +379,7 @@ webhooks:
       - UPDATE
       resources:
       - clickhousekeeperinstallations
+      scope: '*'
     - apiGroups:
       - opentelemetry.io
       apiVersions:
@@ -360,6 +389,7 @@ webhooks:
       - UPDATE
       resources:
       - opentelemetrycollectors
+      scope: '*'
     - apiGroups:
       - cert-manager.io
       apiVersions:
@@ -370,6 +400,7 @@ webhooks:
       resources:
       - clusterissuers
       - issuers
+      scope: '*'
     - apiGroups:
       - operators.coreos.com
       apiVersions:
@@ -380,6 +411,7 @@ webhooks:
       resources:
       - clusterserviceversions
       - subscriptions
+      scope: '*'
     namespaceSelector: {}
     failurePolicy: Ignore
     sideEffects: None
@@ -404,6 +436,7 @@ webhooks:
       - CREATE
       resources:
       - persistentvolumes
+      scope: '*'
     namespaceSelector: {}
     matchConditions:
     - name: has-something-to-check
@@ -437,6 +470,7 @@ webhooks:
       - UPDATE
       resources:
       - persistentvolumes
+      scope: '*'
     namespaceSelector: {}
     matchConditions:
     - name: has-something-to-check
@@ -464,6 +498,7 @@ webhooks:
       - CREATE
       resources:
       - persistentvolumeclaims
+      scope: '*'
     namespaceSelector: {}
     failurePolicy: Ignore
     sideEffects: None
@@ -489,6 +524,7 @@ webhooks:
       - UPDATE
       resources:
       - csinodes
+      scope: '*'
     namespaceSelector: {}
     failurePolicy: Ignore
     sideEffects: None
@@ -622,6 +658,7 @@ backstop:
     - pods
     - podtemplates
     - replicationcontrollers
+    scope: '*'
   - apiGroups:
     - apps
     apiVersions:
@@ -634,6 +671,7 @@ backstop:
     - deployments
     - statefulsets
     - daemonsets
+    scope: '*'
   - apiGroups:
     - batch
     apiVersions:
@@ -644,6 +682,7 @@ backstop:
     resources:
     - jobs
     - cronjobs
+    scope: '*'
   variables:
   - name: keys
     expression: '(request.kind.kind == ''Pod'' ? dyn(object) : request.kind.kind == ''PodTemplate'' ? dyn(object).template
