@@ -39,14 +39,14 @@ def check(
     if cluster is not None:
         from webhook.checker.snapshot import load_snapshot
 
-        snapshot = load_snapshot(os.fspath(cluster))
+        snapshot = os.fspath(cluster), load_snapshot(os.fspath(cluster))
     report = check_paths(
         [os.fspath(path) for path in paths],
         policy_at(_text(policy)),
         namespace=namespace,
         exclude=[exclude] if isinstance(exclude, str) else list(exclude),
         baseline=_text(baseline),
-        cluster=snapshot,
+        snapshot=snapshot,
         allow_empty=allow_empty,
     )
     if report.unreadable:
@@ -61,13 +61,15 @@ def check_objects(
     require_namespace(namespace)
     scan = Scan(policy_at(_text(policy)), namespace)
     for index, obj in enumerate(objects):
+        if not isinstance(obj, Mapping):
+            raise BerthError(f"objects[{index}]: not a mapping")
         try:
             data = json.dumps(obj, default=_plain).encode()
         except (TypeError, ValueError, RecursionError) as error:
             raise BerthError(f"objects[{index}]: not plain JSON: {error}") from None
         for entry in read_stream(io.BytesIO(data), ""):
             if not isinstance(entry, Document):
-                why = entry.message if isinstance(entry, Unreadable) else "not a mapping with apiVersion and kind"
+                why = entry.message if isinstance(entry, Unreadable) else "needs apiVersion and kind"
                 raise BerthError(f"objects[{index}]: {why}")
             scan.add([entry])
     return [finding._replace(line=0) for finding in scan.finish().findings]

@@ -7,8 +7,9 @@ from webhook.checker.results import Report, Result
 from webhook.checker.scan import Scan, Subject
 from webhook.checker.source import Duplicate
 from webhook.model.cluster import Cluster
-from webhook.model.kinds import BUILTIN, Kind
-from webhook.model.paths import Obj, Path, dig, sequence, text
+from webhook.model.kinds import BUILTIN, POD, POD_SPEC, Kind
+from webhook.model.labels import LEGACY_AFFINITY
+from webhook.model.paths import Obj, Path, dig, mapping, sequence, text
 from webhook.policy import Policy
 
 _Id = tuple[str, str, str, str]  # group, kind, namespace, name
@@ -44,15 +45,26 @@ class _Audit(Scan):
     def __init__(self, policy: Policy, namespace: str, cluster: Cluster) -> None:
         super().__init__(policy, namespace, cluster)
         self._owners: dict[_Id, _Id] = {}
+        self._pods: set[str] = set()
 
     def _holder(self, subject: Subject, kind: Kind) -> None:
         obj = subject.document.obj
         self.report.namespaces.add(subject.namespace)
         if owner := _owner(obj, subject.namespace):
+            if kind is POD and (_is_history(obj) or self._is_repeat(obj, owner)):
+                return
             self._owners[kind.group, kind.kind, subject.namespace, text(dig(obj, "metadata", "name"))] = owner
             if kind.builtin and _is_history(obj):
                 return
         super()._holder(subject, kind)
+
+    def _is_repeat(self, pod: Obj, owner: _Id) -> bool:
+        """Most of a cluster is pods that say just what a sibling has said."""
+        spec, metadata = mapping(pod.get("spec")), pod["metadata"]
+        said = *map(spec.get, POD_SPEC), metadata.get("labels"), dig(metadata, "annotations", LEGACY_AFFINITY)
+        size = len(self._pods)
+        self._pods.add(repr((owner, said)))
+        return len(self._pods) == size
 
     def _is_stored(self, obj: Obj) -> bool:
         return True

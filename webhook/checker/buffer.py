@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from webhook.checker.source import MAX_CHARACTERS, TOO_LARGE, ParseError
 
-BLOCK = 1 << 18  # bytes
+BLOCK = 1 << 16  # bytes; malloc would map and unmap a larger one for every file
 
 
 class Buffer:

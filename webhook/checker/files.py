@@ -32,7 +32,10 @@ def relative(path: str) -> str:
 
 
 def is_matched(path: str, patterns: Sequence[str]) -> bool:
-    return any(path_matches(relative(path), relative(p) if os.path.isabs(p) else p) for p in patterns)
+    if not patterns:
+        return False
+    inside = relative(path)
+    return any(path_matches(inside, "./" + relative(p) if os.path.isabs(p) else p) for p in patterns)
 
 
 def _walk(folder: str, exclude: Sequence[str], visited: set[str]) -> Iterator[str | OSError]:
@@ -52,7 +55,7 @@ def _walk(folder: str, exclude: Sequence[str], visited: set[str]) -> Iterator[st
         if is_folder:
             if name not in _NOT_OURS and not is_matched(path, exclude):
                 yield from _walk(path, exclude, visited)
-        elif name.lower().endswith(_SUFFIXES) and not is_special and not (exclude and is_matched(path, exclude)):
+        elif name.lower().endswith(_SUFFIXES) and not is_special and not is_matched(path, exclude):
             yield path
 
 

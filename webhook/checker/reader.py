@@ -117,6 +117,9 @@ def _entries(values: Iterable[Parsed | ParseError], file: str) -> Iterator[Entry
         elif parsed.item:
             streamed = True
             yield from _unwrap(parsed.value, file, parsed.source, parsed.path)
+        elif waiting and not streamed and _is_object(parsed.value) and not _is_list(parsed.value):
+            yield Document({**parsed.value, "items": [item.value for item in waiting]}, file, parsed.source)
+            waiting = []
         elif waiting or streamed:
             yield from _items(parsed.value, waiting, file)
             waiting, streamed = [], False

@@ -1,10 +1,11 @@
 """One run of the checker over paths, for the command and for the Python API."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from webhook.checker import files
-from webhook.checker.reader import STDIN_NAME, Unreadable, read_file
+from webhook.checker.reader import STDIN_NAME, Unreadable
 from webhook.checker.results import Report
 from webhook.checker.scan import Scan
 from webhook.errors import BerthError
@@ -14,6 +15,8 @@ from webhook.policy import Policy
 
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
+
+_FILES_WORTH_A_PROCESS = 150
 
 
 def policy_at(path: str | None) -> Policy:
@@ -31,9 +34,10 @@ def check_paths(
     namespace: str = "",
     exclude: Sequence[str] = (),
     baseline: str | None = None,
-    cluster: "Cluster | None" = None,
+    snapshot: "tuple[str, Cluster] | None" = None,
     allow_empty: bool = False,
-    progress: Callable[[str], None] | None = None,
+    jobs: int = 1,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Report:
     require_namespace(namespace)
     if baseline is not None:
@@ -41,17 +45,24 @@ def check_paths(
 
         known = Baseline(baseline)
         known.load()
-    scan, read = Scan(policy, namespace, cluster), []
-    for found in files.find(paths, exclude):
-        scan.add(read_file(found))
-        scan.report.files += 1
-        if baseline is not None and isinstance(found, str):
-            read.append(found)
-        if progress:
-            progress(f"checked {scan.report.files:,} files")
+    found, cluster = list(files.find(paths, exclude)), None
+    if snapshot is not None:
+        # A snapshot is made to be committed, and so may well lie among the manifests.
+        inside, cluster = os.path.join(os.path.abspath(snapshot[0]), ""), snapshot[1]
+        if inside not in {os.path.join(os.path.abspath(path), "") for path in paths}:
+            found = [f for f in found if isinstance(f, OSError) or not (os.path.abspath(f) + os.sep).startswith(inside)]
+    scan = Scan(policy, namespace, cluster)
+    jobs = min(jobs, len(found) // _FILES_WORTH_A_PROCESS)
+    if jobs > 1 and cluster is None and files.STDIN not in found:
+        from webhook.checker.parallel import scan_in_parallel
+
+        scan_in_parallel(scan, found, policy, namespace, jobs, progress)
+    for path in found[scan.report.files :]:
+        scan.add_file(path)
+        progress(scan.report.files, len(found))
     report = scan.finish()
     if baseline is not None:
-        known.apply(report, read)
+        known.apply(report, [path for path in found if isinstance(path, str)])
     if not (report.objects or report.unreadable or allow_empty):
         where = ", ".join(STDIN_NAME if path == files.STDIN else path for path in paths[:3])
         message = "no Kubernetes objects found (each needs apiVersion and kind); --allow-empty lets that pass"

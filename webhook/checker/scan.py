@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from webhook import engine
 from webhook.checker import files, fragments
-from webhook.checker.reader import Document, Entry, Skipped, Unreadable
+from webhook.checker.reader import Document, Entry, Skipped, Unreadable, read_file
 from webhook.checker.results import IGNORED, Finding, Report, Result
 from webhook.model import findings
 from webhook.model.findings import ERROR, WARNING, Problem
@@ -21,10 +20,7 @@ from webhook.rules import misplaced, own_pods
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
 
-# Under an old or mistaken apiVersion, such as extensions/v1beta1, a built-in kind must not pass unread.
-_ANY_CORE_GROUP = {
-    (g, kind.kind): kind for g in ("", "core", "apps", "batch", "extensions") for kind in BUILTIN.values()
-}
+_CORE_GROUPS = ("", "core", "apps", "batch", "extensions")
 
 
 class Subject(NamedTuple):
@@ -40,8 +36,8 @@ class Scan:
     def __init__(self, policy: Policy, namespace: str = "", cluster: "Cluster | None" = None) -> None:
         self.report = Report()
         self._policy, self._namespace, self._cluster = policy, namespace, cluster
-        self._kinds = {**_ANY_CORE_GROUP, **policy.manifests.kinds}
-        self._order = count()
+        self._kinds: dict[tuple[str, str], Kind | None] = dict(policy.manifests.kinds)
+        self._order = 0
         self._results: list[tuple[int, Result]] = []
         self._workloads = own_pods.Workloads()
         self._suspects: list[tuple[own_pods.Suspect, int, Result]] = []
@@ -52,6 +48,10 @@ class Scan:
 
             self._placed_kinds = INPUT_KINDS
 
+    def add_file(self, found: str | OSError) -> None:
+        self.report.files += 1
+        self.add(read_file(found))
+
     def add(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             if isinstance(entry, Unreadable):
@@ -61,6 +61,21 @@ class Scan:
             else:
                 self.report.objects += 1
                 self._document(entry)
+
+    def absorb(self, later: "Scan") -> None:
+        """Take over what another process found in the files that come next. It had no cluster."""
+        self._results += [(self._order + order, result) for order, result in later._results]
+        self._suspects += [(suspect, self._order + order, result) for suspect, order, result in later._suspects]
+        self._order += later._order
+        self._workloads.absorb(later._workloads)
+        self.report.files += later.report.files
+        self.report.objects += later.report.objects
+        self.report.skipped += later.report.skipped
+        self.report.unreadable += later.report.unreadable
+
+    def __getstate__(self) -> dict[str, object]:
+        """What `absorb` reads."""
+        return {name: vars(self)[name] for name in ("_results", "_suspects", "_order", "_workloads", "report")}
 
     def finish(self) -> Report:
         confirmed = self._workloads.confirmed([suspect for suspect, _, _ in self._suspects])
@@ -81,9 +96,10 @@ class Scan:
 
     def _document(self, document: Document) -> None:
         type_ = group_kind(document.obj)
-        kind = self._kinds.get(type_)
+        kind = self._kind(type_)
         namespace = text(dig(document.obj, "metadata", "namespace")) or self._namespace
-        subject = Subject(next(self._order), document, kind, namespace if kind is None or kind.namespaced else "")
+        self._order += 1
+        subject = Subject(self._order, document, kind, namespace if kind is None or kind.namespaced else "")
         if kind is not None:
             self._holder(subject, kind)
         elif type_ in self._placed_kinds:
@@ -91,6 +107,15 @@ class Scan:
         elif type_[0] == "kustomize.config.k8s.io":
             self._workloads.add_common(document.obj)
         self._repeated_keys(subject)
+
+    def _kind(self, type_: tuple[str, str]) -> Kind | None:
+        """Under an old or mistaken type, such as extensions/v1beta1 or `deployment`, an object must not pass unread."""
+        if type_ not in self._kinds:
+            group, name = type_[0].strip().lower(), _letters(type_[1])
+            known = BUILTIN if group in _CORE_GROUPS else self._policy.manifests.kinds
+            like = (k for k in known.values() if (known is BUILTIN or k.group == group) and k.kind.lower() == name)
+            self._kinds[type_] = next(like, None)
+        return self._kinds[type_]
 
     def _holder(self, subject: Subject, kind: Kind) -> None:
         """An object of a kind that holds placement."""
@@ -109,8 +134,9 @@ class Scan:
         if fragment and not fragments.shows_pods(kind, sites):
             return
         for suspect in (suspect for site in sites for suspect in own_pods.suspects(site, subject.namespace)):
-            judged = self._judged(subject, own_pods.RULE, suspect.problem)
-            self._suspects += [(suspect, subject.order, result) for result in judged]
+            if suspect.selector or not fragment:  # the base may have the selector
+                judged = self._judged(subject, own_pods.RULE, suspect.problem)
+                self._suspects += [(suspect, subject.order, result) for result in judged]
         if group_kind(obj) in self._placed_kinds:
             self._keep(subject)
 
@@ -129,7 +155,7 @@ class Scan:
             return
         # Where `---` is missing, the second object replaces the first, kind and all.
         earlier = {str(repeat.path[0]): repeat.value for repeat in repeats if len(repeat.path) == 1}
-        kinds = [subject.kind, self._kinds.get(group_kind({**document.obj, **earlier}))]
+        kinds = [subject.kind, self._kind(group_kind({**document.obj, **earlier}))]
         for path, line, value in repeats:
             lost = next(filter(None, (misplaced.discarded(document.obj, k, path, value) for k in kinds if k)), None)
             if lost:
@@ -160,6 +186,14 @@ class Scan:
             (not ignore.rules or finding.rule in ignore.rules) and files.is_matched(finding.file, ignore.files)
             for ignore in self._policy.manifests.ignores
         )
+
+
+def _letters(name: str) -> str:
+    if not name.isascii():
+        from unicodedata import normalize
+
+        name = normalize("NFKC", name)
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def _locate(subject: Subject, found: findings.Finding) -> Result:

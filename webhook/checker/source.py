@@ -8,7 +8,7 @@ from webhook.model.paths import Path
 # Each is far above real use: etcd stores no object over 1.5 MiB, and the deepest CRDs have about 60 levels.
 MAX_CHARACTERS = 64 << 20  # of one document, or of one item of a list
 MAX_DEPTH = 200
-MAX_EXPANSION = 500_000  # values that aliases add to one document
+MAX_EXPANSION = 500_000  # values that aliases add to a file, beyond one for each of its characters
 
 TOO_LARGE = f"a document is larger than {MAX_CHARACTERS >> 20} MiB"
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -20,6 +20,14 @@ class ParseError(Exception):
     def __init__(self, line: int, message: str, *, fatal: bool = False) -> None:
         super().__init__(message)
         self.line, self.message, self.fatal = line, message, fatal
+
+
+class Aliases:
+    """What outlasts one piece of a YAML file: the anchors of a long list, and how much aliases may still add."""
+
+    def __init__(self) -> None:
+        self.anchors: dict[str, Any] = {}
+        self.budget = MAX_EXPANSION
 
 
 class Duplicate(NamedTuple):

@@ -17,6 +17,7 @@ _QUOTED = r"""'(?:[^']|'')*+'|"(?:[^"\\]|\\["\\nt])*+\""""
 _PLAIN = r"""(?:[^-?:,\[\]{}#&*!|>'"%@` ]|-(?=[^ ]))(?:[^: ]++|:(?=[^ ])| ++(?=[^#:]|:[^ ]))*+"""
 _ROW = re.compile(rf"( *+)(-(?: ++|$))?+(?:({_QUOTED}|{_PLAIN}):(?: ++|$))?+(?:({_PLAIN})$|(.*))").match
 _REST = re.compile(rf"({_QUOTED}|{_PLAIN}|[|>]-?|[\[{{].*[\]}}])(?: +#.*| *)").fullmatch
+_SIMPLE = re.compile(r'([\w/][\w/.=@+-]*+(?::[\w/.=@+-]++)*+)|"([ !#-\[\]-~]*+)"', re.ASCII).fullmatch
 _FLOW_TOKEN = rf" *+({_QUOTED}|[\[\]{{}},]|: |-?[\w./][\w./=-]*+)"
 _FLOW_DEPTH = 20
 _REMEMBERED = 30_000  # rows
@@ -45,7 +46,7 @@ def load(text: str) -> Any:
     follows = _NOTHING
     known = _rows.get
     for index, row in enumerate(rows):
-        indent, dash, key, kind, value = known(row) or _parse_row(row)
+        indent, dash, key, kind, value = known(row) or _learn(row)
         if indent < 0:
             continue
         if indent > column or (dash and not in_list and indent == column):
@@ -77,6 +78,23 @@ def load(text: str) -> Any:
     return root[0]
 
 
+def _learn(row: str) -> _Row:
+    """Most new rows are a known key with a simple value."""
+    parsed: _Row
+    head, _, rest = row.partition(": ")
+    simple = _SIMPLE(rest) if "#" not in head else None
+    if simple and (known := _rows.get(head + ":") or _learn(head + ":"))[2] is not None and known[3] == _NOTHING:
+        words = simple[1]
+        parsed = known[0], known[1], known[2], _WORDS if words else _SCALAR, resolve(words) if words else simple[2]
+    else:
+        parsed = _parse_row(row)
+    if len(row) < 200:
+        if len(_rows) >= _REMEMBERED:
+            _rows.clear()
+        _rows[row] = parsed
+    return parsed
+
+
 def _parse_row(row: str) -> _Row:
     match = _ROW(row) if row.isprintable() else None
     if match is None:
@@ -90,14 +108,8 @@ def _parse_row(row: str) -> _Row:
         raise Unusual
     kind, value = (_WORDS, resolve(words)) if words else _parse_rest(rest)
     if dash or key or kind != _NOTHING:
-        parsed = len(spaces), len(dash), key_text(_scalar(key)) if key else None, kind, value
-    else:
-        parsed = _BLANK
-    if len(row) < 200:
-        if len(_rows) >= _REMEMBERED:
-            _rows.clear()
-        _rows[row] = parsed
-    return parsed
+        return len(spaces), len(dash), key_text(_scalar(key)) if key else None, kind, value
+    return _BLANK
 
 
 def _parse_rest(rest: str) -> tuple[int, Any]:

@@ -8,7 +8,7 @@ import yaml
 from yaml.events import AliasEvent, CollectionEndEvent, DocumentStartEvent, MappingStartEvent, ScalarEvent
 
 from webhook.checker.scalars import key_text, resolve
-from webhook.checker.source import MAX_DEPTH, MAX_EXPANSION, TOO_DEEP, Duplicate, ParseError
+from webhook.checker.source import MAX_DEPTH, MAX_EXPANSION, TOO_DEEP, Aliases, Duplicate, ParseError
 from webhook.model.paths import Path, show
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -18,7 +18,6 @@ _TEMPLATE = "an unrendered template; render it first, as in `helm template CHART
 _TEMPLATE_WORD = re.compile(r"\{\{[^{}\n]{0,200}?(?:\.Values|\.Release|\.Chart|\binclude \")").search
 
 Lines = tuple[int, dict[str | int, "Lines"] | None]  # where a value starts, and its children
-Anchors = dict[str, tuple[Any, Lines]]
 
 
 class Tree(NamedTuple):
@@ -27,9 +26,9 @@ class Tree(NamedTuple):
     duplicates: list[Duplicate]
 
 
-def load(text: str, first_line: int, anchors: Anchors) -> list[Tree]:
-    """The documents in a piece of a file. Pieces of one long list share their anchors."""
-    builder = _Builder(text, first_line, anchors)
+def load(text: str, first_line: int, aliases: Aliases) -> list[Tree]:
+    """The documents in a piece of a file."""
+    builder = _Builder(text, first_line, aliases)
     try:
         return builder.documents()
     except yaml.MarkedYAMLError as error:
@@ -64,12 +63,12 @@ def _line_numbers(text: str, first_line: int) -> list[int] | range:
 
 
 class _Builder:
-    def __init__(self, text: str, first_line: int, anchors: Anchors) -> None:
+    def __init__(self, text: str, first_line: int, aliases: Aliases) -> None:
         self.line_of = _line_numbers(text, first_line)
         self._text = text
-        self._anchors = anchors
+        aliases.budget += len(text)
+        self._aliases, self._anchors = aliases, aliases.anchors
         self._duplicates: list[Duplicate] = []
-        self._budget = MAX_EXPANSION
 
     def documents(self) -> list[Tree]:
         self._next: Any = _Loader(self._text).get_event
@@ -116,6 +115,9 @@ class _Builder:
                 raise _explain(self._text, self.line_of[0], [at], "not valid in Kubernetes: a key must be plain text")
             key = key_text(key)
             value, (_, inside) = self._node(self._next(), (*path, key))
+            if key not in values and key != "<<":
+                values[key], lines[key] = value, (at, inside)
+                continue
             if key == "<<" and type(event) is ScalarEvent and (event.implicit[0] or event.tag == _STANDARD + "merge"):
                 members = _merge_members(value, (at, inside))
             else:
@@ -129,8 +131,8 @@ class _Builder:
 
     def _copy(self, value: Any, depth: int, line: int) -> Any:
         """Callers get a tree in which nothing is shared, so they can walk it and change it freely."""
-        self._budget -= 1 + (len(value) >> 5 if isinstance(value, str) else 0)
-        if self._budget < 0:
+        self._aliases.budget -= 1 + (len(value) >> 5 if isinstance(value, str) else 0)
+        if self._aliases.budget < 0:
             raise ParseError(line, f"aliases expand to more than {MAX_EXPANSION:,} values", fatal=True)
         if depth > MAX_DEPTH:
             raise ParseError(line, TOO_DEEP)

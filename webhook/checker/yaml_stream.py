@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 
 from webhook.checker import yaml_blocks
 from webhook.checker.buffer import Buffer
-from webhook.checker.source import Duplicate, Parsed, ParseError
+from webhook.checker.source import Aliases, Duplicate, Parsed, ParseError
 from webhook.model.paths import Path
 
 if TYPE_CHECKING:
-    from webhook.checker.yaml_events import Anchors, Tree
+    from webhook.checker.yaml_events import Tree
 
 LONG_LIST = 1 << 18  # characters, beyond which a list is read an item at a time
 
 # In every context of YAML these start a document, so no parser is needed to find them.
 _SEPARATOR = re.compile(r"\n(?=---[ \t\n])")
+_DIRECTIVE_AT_END = r"(?m)^%(?:YAML|TAG) .*\n(?:#.*\n|\n)*+\Z"
 _ITEMS = re.compile(r"^items: *\n(?: *(?:#.*)?\n)*+(?=( *)-[ \n])", re.MULTILINE)
 
 
@@ -28,7 +29,7 @@ class YamlSource:
         if self._tree is None:
             from webhook.checker.yaml_events import load
 
-            (self._tree,) = load(self.text, self.first_line, {})
+            (self._tree,) = load(self.text, self.first_line, Aliases())
         line, children = self._tree.lines
         for step in path:
             if children is None or step not in children:
@@ -42,49 +43,50 @@ class YamlSource:
 
 def values(buffer: Buffer) -> Iterator[Parsed | ParseError]:
     """A broken document does not hide the ones after it."""
+    aliases = Aliases()
     while buffer.has(1):
+        aliases.anchors.clear()
         try:
-            yield from _document(buffer)
+            yield from _document(buffer, aliases)
         except ParseError as error:
             if error.fatal:
                 raise
             yield error
 
 
-def _document(buffer: Buffer) -> Iterator[Parsed]:
+def _document(buffer: Buffer, aliases: Aliases) -> Iterator[Parsed]:
     line = buffer.line
     if buffer.has(LONG_LIST) and not _SEPARATOR.search(buffer.text, buffer.start, buffer.start + LONG_LIST):
         items = _ITEMS.search(buffer.text, buffer.start, buffer.start + LONG_LIST)
         if items:
-            return _long_list(buffer, items.end() - buffer.start, items[1])
-    text = buffer.take_through(_SEPARATOR)
-    if "%" in text and re.search(r"^%(?:YAML|TAG) .*\n(?:#.*\n|\n)*\Z", text, re.MULTILINE):
-        text += buffer.take_through(_SEPARATOR)  # a directive belongs to the document after it
-    return iter(_parse(text, line, {}))
+            return _long_list(buffer, items.end() - buffer.start, items[1], aliases)
+    text = piece = buffer.take_through(_SEPARATOR)
+    while "%" in piece and re.search(_DIRECTIVE_AT_END, piece):  # it belongs to the document after it
+        text += (piece := buffer.take_through(_SEPARATOR))
+    return iter(_parse(text, line, aliases))
 
 
-def _long_list(buffer: Buffer, head_length: int, indent: str) -> Iterator[Parsed]:
-    anchors: Anchors = {}
+def _long_list(buffer: Buffer, head_length: int, indent: str, aliases: Aliases) -> Iterator[Parsed]:
     line, head = buffer.line, buffer.take(head_length)
     item_end = re.compile(rf"\n(?={indent}-[ \n]|[^\s#])")
     try:
-        _parse(head, line, anchors)  # for its anchors
+        _parse(head, line, aliases)  # for its anchors
         while buffer.has(len(indent) + 2) and buffer.text.startswith((indent + "- ", indent + "-\n"), buffer.start):
             at = buffer.line
-            for parsed in _parse(buffer.take_through(item_end), at, anchors):
+            for parsed in _parse(buffer.take_through(item_end), at, aliases):
                 yield from (Parsed(item, parsed.source, (i,), item=True) for i, item in enumerate(parsed.value))
     except ParseError as error:
         error.fatal = True  # what is left of the list is no document
         raise
     gap = "\n" * (buffer.line - line - head.count("\n"))
     tail = "" if buffer.text.startswith("---", buffer.start) else buffer.take_through(_SEPARATOR)
-    yield from _parse(f"{head}{indent} []{gap}{tail}", line, anchors)
+    yield from _parse(f"{head}{indent} []{gap}{tail}", line, aliases)
 
 
-def _parse(text: str, line: int, anchors: "Anchors") -> list[Parsed]:
+def _parse(text: str, line: int, aliases: Aliases) -> list[Parsed]:
     try:
         return [Parsed(yaml_blocks.load(text), YamlSource(text, line))]
     except yaml_blocks.Unusual:
         from webhook.checker.yaml_events import load
 
-        return [Parsed(tree.value, YamlSource(text, line, tree)) for tree in load(text, line, anchors)]
+        return [Parsed(tree.value, YamlSource(text, line, tree)) for tree in load(text, line, aliases)]

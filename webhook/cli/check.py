@@ -1,6 +1,7 @@
 """`berth check`."""
 
 import gc
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -21,19 +22,24 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--allow-empty", action="store_true", help="pass when the input holds no Kubernetes objects")
     parser.add_argument("--cluster", metavar="SNAPSHOT", help="also find workloads that cannot run on this cluster")
+    parser.add_argument(
+        "--jobs", type=int, default=0, metavar="N", help="processes for many files; default: a core each"
+    )
     baseline = parser.add_mutually_exclusive_group()
     baseline.add_argument("--baseline", metavar="FILE", help="report only the findings that are not in this file")
     baseline.add_argument("--write-baseline", metavar="FILE", help="record today's findings in this file, and pass")
 
 
 def run(args: Namespace) -> int:
-    policy, cluster = policy_at(args.policy), None
+    if args.jobs < 0:
+        raise BerthError("--jobs must not be negative")
+    policy, snapshot = policy_at(args.policy), None
     if args.cluster is not None:
         if args.cluster == files.STDIN and files.STDIN in args.paths:
             raise BerthError("standard input can hold the manifests or the snapshot, not both")
         from webhook.cli.cluster import open_cluster
 
-        cluster = open_cluster(args)
+        snapshot = args.cluster, open_cluster(args)
     gc.set_threshold(50_000)  # documents hold no cycles, so collecting often finds nothing
     with Progress() as progress:
         report = check_paths(
@@ -42,13 +48,19 @@ def run(args: Namespace) -> int:
             namespace=args.namespace,
             exclude=args.exclude,
             baseline=args.baseline,
-            cluster=cluster,
+            snapshot=snapshot,
             allow_empty=args.allow_empty,
-            progress=progress,
+            jobs=args.jobs or _cores(),
+            progress=lambda done, total: progress(f"checked {done:,} of {total:,} files"),
         )
     if args.write_baseline is not None:
         _write_baseline(report, args.write_baseline)
     return print_report(report, args, "check")
+
+
+def _cores() -> int:
+    """A container may see far more cores than it is allowed to use."""
+    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def _write_baseline(report: Report, path: str) -> None:

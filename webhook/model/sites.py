@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from webhook.model.kinds import EACH_ITEM, EACH_VALUE, VOLUME, Kind, Location
-from webhook.model.paths import Obj, Path, dig, mapping, sequence
+from webhook.model.paths import Obj, Path, mapping
 from webhook.model.selectors import NodeTerm, parse_node_term
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 AFFINITY_PARTS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+
+
+_new = tuple.__new__  # a NamedTuple's own constructor takes twice as long, and every request makes dozens of parts
 
 
 class Part(NamedTuple):
@@ -19,10 +22,14 @@ class Part(NamedTuple):
     value: Any
 
     def child(self, *keys: str) -> "Part":
-        return Part((*self.path, *keys), dig(self.value, *keys))
+        path, value = self
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return _new(Part, (path + keys, value))
 
     def items(self) -> list["Part"]:
-        return [Part((*self.path, i), item) for i, item in enumerate(sequence(self.value))]
+        path, value = self
+        return [_new(Part, ((*path, i), item)) for i, item in enumerate(value)] if isinstance(value, list) else []
 
 
 class Term(NamedTuple):
@@ -45,13 +52,16 @@ class Site:
         self.parts: dict[str, Part] = {}
         self.mistyped: list[Part] = []  # on the way to the fields, where a mapping must be
         for role, keys in location.fields.items():
-            self._add(role, at.child(*keys))
-        if affinity := self.parts.get("affinity"):
+            if not keys or keys[0] in self.spec:
+                self._add(role, at.child(*keys))
+        if (affinity := self.parts.get("affinity")) and isinstance(affinity.value, dict):
             for role in AFFINITY_PARTS:
-                self._add(role, affinity.child(role))
+                if role in affinity.value:
+                    self._add(role, affinity.child(role))
         if location.fills_selector and (spread := self.parts.get("topologySpreadConstraints")):
             self.parts["topologySpreadConstraints"] = _with_selectors(spread)
         self.required_terms, self.preferred_terms = self._node_terms()
+        self._pod_terms: dict[str, tuple[list[Part], list[Part]]] = {}
 
     @property
     def is_volume(self) -> bool:
@@ -62,10 +72,11 @@ class Site:
         part = self.parts.get(role)
         if part is None:
             return []
-        terms = part.child(REQUIRED).items()
-        if preferred:
-            terms += [weighted.child("podAffinityTerm") for weighted in part.child(PREFERRED).items()]
-        return terms
+        if role not in self._pod_terms:
+            weighted = part.child(PREFERRED).items()
+            self._pod_terms[role] = part.child(REQUIRED).items(), [item.child("podAffinityTerm") for item in weighted]
+        hard, soft = self._pod_terms[role]
+        return hard + soft if preferred else hard[:]
 
     def _add(self, role: str, part: Part) -> None:
         if part.value is not None:
@@ -76,7 +87,9 @@ class Site:
         preferred: list[Part] = []
         if part := self.parts.get("nodeAffinity"):
             required = part.child(REQUIRED, "nodeSelectorTerms").items()
-            preferred = [weighted.child("preference") for weighted in part.child(PREFERRED).items()]
+            # An item of the wrong type is not also an empty term.
+            weighted = [item for item in part.child(PREFERRED).items() if isinstance(item.value, dict | None)]
+            preferred = [item.child("preference") for item in weighted]
         elif part := self.parts.get("volumeNodeAffinity"):
             required = part.child("required", "nodeSelectorTerms").items()
         elif (part := self.parts.get("nodeSelectorTerm")) and part.value != {}:  # which here means no constraint
@@ -103,23 +116,18 @@ def parts_at(obj: Obj, path: tuple[str, ...]) -> list[Part]:
     return [at for at, _, sound in _walk(root, root, path) if sound]
 
 
-def _walk(at: Part, parent: Part, path: tuple[str, ...]) -> Iterator[tuple[Part, Part, bool]]:
+def _walk(at: Part, parent: Part, path: tuple[str, ...]) -> list[tuple[Part, Part, bool]]:
     """Each value at the path with its parent; or, marked False, a value in the way that is no mapping."""
-    if at.value is None:
-        return
-    if not path:
-        yield at, parent, True
-        return
-    step = path[0]
-    if step == EACH_ITEM:
-        children = at.items()
-    elif not isinstance(at.value, dict):
-        yield at, parent, False
-        return
-    else:
-        children = [at.child(key) for key in (at.value if step == EACH_VALUE else (step,))]
-    for child in children:
-        yield from _walk(child, at, path[1:])
+    for i, step in enumerate(path):
+        if at.value is None:
+            return []
+        if step != EACH_ITEM and not isinstance(at.value, dict):
+            return [(at, parent, False)]
+        if step in (EACH_ITEM, EACH_VALUE):
+            children = at.items() if step == EACH_ITEM else map(at.child, at.value)
+            return [found for child in children for found in _walk(child, at, path[i + 1 :])]
+        at, parent = at.child(step), at
+    return [] if at.value is None else [(at, parent, True)]
 
 
 def _with_selectors(spread: Part) -> Part:

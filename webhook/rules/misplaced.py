@@ -1,6 +1,7 @@
 """`misplaced-field`: placement that is written down and has no effect. Only a file shows it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -26,6 +27,7 @@ from webhook.rules.placement_schema import (
 RULE = "misplaced-field"
 
 _NOT_LIVE = ("status", "managedFields")
+_NESTED = (dict, list)
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
 _INSIDE_OPERATOR_FIELDS = (*_CONTAINERS, "container", "script", "spec")
 
@@ -36,11 +38,23 @@ def problems(obj: Obj, kind: Kind, sites: list[Site]) -> list[Problem]:
     for location in kind.locations:
         if kind.builtin or location.pod_spec or (kind.complete and location.path[-2:] == ("template", "spec")):
             found += _above(obj, kind, location, {site.path for site in sites})
-    if len(found) < 2:
+    if not found:
         return found
-    # With several locations, one's proper field may look stray from another.
-    proper = {part.path for site in sites for part in site.parts.values()}
-    return list({problem.path: problem for problem in reversed(found) if problem.path not in proper}.values())[::-1]
+    parts = [part for site in sites for part in site.parts.values()]
+    unique: dict[Path, Problem] = {}
+    for problem in found:
+        # With several locations, one's proper field may look stray from another.
+        if all(problem.path != part.path for part in parts) and not _holds_anchor(obj, problem.path, parts):
+            unique.setdefault(problem.path, problem)
+    return list(unique.values())
+
+
+def _holds_anchor(obj: Obj, path: Path, parts: list[Part]) -> bool:
+    """People keep shared YAML under a top-level key of their own, and alias it into its right place."""
+    if path[0] in ("spec", "template", "metadata"):
+        return False
+    value = value_at(obj, path)
+    return str(path[0]).startswith(("x-", ".", "_")) or any(value == part.value for part in parts)
 
 
 def discarded(obj: Obj, kind: Kind, path: Path, lost: Any) -> Path | None:
@@ -69,12 +83,33 @@ def _in_site(site: Site) -> Iterator[Problem]:
     fields = site.location.fields
     top = Level(site.path, site.spec, site_type(fields))
     for role, keys in fields.items():
-        if part := site.parts.get(role):
+        if (part := site.parts.get(role)) and not _conforms(part.value, ROLES[role]):
             yield from _typed(site.kind, part, ROLES[role], (top,) if keys else ())
     if site.kind.builtin or site.location.pod_spec:
         yield from _in_core_spec(site, top)
     elif () not in fields.values():
         yield from _in_operator_spec(site, top)
+
+
+def _conforms(value: Any, expected: Type | Many | None) -> bool:
+    """The usual answer, found without building any path."""
+    if isinstance(expected, Many):
+        return type(value) is not list or all(_conforms(item, expected.item) for item in value)
+    if expected is not None and type(value) is dict:
+        for key, inner in value.items():
+            if key not in expected or (expected[key] is not None and not _conforms(inner, expected[key])):
+                return False
+    return True
+
+
+def _has_heading(value: Any) -> bool:
+    """Whether `_anywhere` could find something, which again is quicker to ask than what."""
+    if type(value) is dict:
+        for key, inner in value.items():
+            if type(inner) in _NESTED and key != "managedFields" and (_heading(key) or _has_heading(inner)):
+                return True
+        return "nodeName" in value
+    return type(value) is list and any(map(_has_heading, value))
 
 
 def _typed(kind: Kind, part: Part, expected: Type | Many | None, above: tuple[Level, ...]) -> Iterator[Problem]:
@@ -127,7 +162,8 @@ def _in_core_spec(site: Site, top: Level) -> Iterator[Problem]:
             after_selector = key == "nodeSelector"
         elif key in POD_SPEC_KEYS and not site.is_volume:
             after_selector = False
-            yield from _anywhere(path, value, top, containers=key in _CONTAINERS)
+            if _has_heading(value):
+                yield from _anywhere(path, value, top, containers=key in _CONTAINERS)
         elif value is None or key.startswith("$"):
             continue
         elif not site.is_volume and meant(key, ("nodeName",), 1):
@@ -135,7 +171,7 @@ def _in_core_spec(site: Site, top: Level) -> Iterator[Problem]:
         elif after_selector and _is_label(key, value) and (spec["nodeSelector"] is None or "/" in key):
             remedy = f"Indent it under {dotted(site.path)}.nodeSelector."
             yield Problem(path, f"{show(key)} is beside nodeSelector, not under it, so it has no effect", key, remedy)
-        elif (name := meant(key, DISTINCTIVE)) or home(key, value, [top]):
+        elif (name := _heading(key)) or home(key, value, [top]):
             yield _misspelt(path, name) if name in top.type else _moved(path, name or key, value, top)
         else:
             yield from _anywhere(path, value, top)
@@ -181,6 +217,8 @@ def _above(obj: Obj, kind: Kind, location: Location, site_paths: set[Path]) -> I
         depths = range(len(steps) - 1, len(steps))
     else:
         return
+    if kind.builtin and _is_clear(obj, steps):
+        return
     expected = site_type(location.fields)
     for depth in depths:
         for holder in parts_at(obj, steps[:depth]):
@@ -192,14 +230,24 @@ def _above(obj: Obj, kind: Kind, location: Location, site_paths: set[Path]) -> I
             yield from _directly_in(holder, top, mild=not kind.builtin and len(steps) - depth > 2)
             for key, value in holder.value.items():
                 if key == "metadata" or (kind.builtin and key != steps[depth] and key not in _NOT_LIVE):
-                    yield from () if meant(key, DISTINCTIVE) else _anywhere((*holder.path, key), value, top)
+                    yield from () if _heading(key) else _anywhere((*holder.path, key), value, top)
             if kind.builtin and location.pod_spec and holder.value.get("nodeName"):
                 yield _stray((*holder.path, "nodeName"), f"{dotted(top.path)}.nodeName")
 
 
+def _is_clear(holder: Any, steps: tuple[str, ...]) -> bool:
+    for step in steps:
+        if type(holder) is not dict:
+            break
+        if _has_heading({**holder, step: None, "status": None}):
+            return False
+        holder = holder.get(step)
+    return True
+
+
 def _directly_in(holder: Part, top: Level, *, mild: bool = False) -> Iterator[Problem]:
     for key, value in mapping(holder.value).items():
-        name = meant(key, DISTINCTIVE) if value and isinstance(value, dict | list) else ""
+        name = _heading(key) if value and isinstance(value, dict | list) else ""
         if name and (home(name, value, [top]) or "nodeAffinity" in top.type):
             yield _moved((*holder.path, key), name, value, top)._replace(mild=mild)
 
@@ -214,11 +262,16 @@ def _anywhere(path: Path, value: Any, top: Level, *, containers: bool = False) -
                 yield from _anywhere((*path, i), item, top)
     elif type(value) is dict:
         for key, inner in value.items():
-            if type(inner) in (dict, list) and inner and key != "managedFields" and key[:1] != "$":
-                if name := meant(key, DISTINCTIVE):
+            if type(inner) in _NESTED and inner and key != "managedFields" and key[:1] != "$":
+                if name := _heading(key):
                     yield _moved((*path, key), name, inner, top)
                 else:
                     yield from _anywhere((*path, key), inner, top)
+
+
+@lru_cache(maxsize=4096)
+def _heading(key: str) -> str:
+    return meant(key, DISTINCTIVE)
 
 
 def _is_label(key: str, value: Any) -> bool:

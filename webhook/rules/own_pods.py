@@ -3,7 +3,7 @@
 Avoiding another app is legitimate, so it takes a near miss to raise a suspicion, and the whole input to confirm it.
 """
 
-import json
+import marshal
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -38,17 +38,21 @@ class Workloads:
     """The pod labels of everything in the input, kept small: this is all that outlives a document."""
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()
+        self._seen: set[bytes] = set()
         self._common: list[Labels] = []
 
     def add(self, namespace: str, own: Labels) -> None:
         if own:
-            self._seen.add(json.dumps((namespace, own)))
+            self._seen.add(marshal.dumps((namespace, dict(own)), 2))
 
     def add_common(self, kustomization: Obj) -> None:
         """Labels that Kustomize may put on any template."""
         sets = [kustomization.get("commonLabels"), *(dig(e, "pairs") for e in sequence(kustomization.get("labels")))]
         self._common += filter(None, map(_strings, sets))
+
+    def absorb(self, other: "Workloads") -> None:
+        self._seen |= other._seen
+        self._common += other._common
 
     def confirmed(self, suspects: Sequence[Suspect]) -> list[bool]:
         """For each suspect, whether it selects nothing at all."""
@@ -59,7 +63,7 @@ class Workloads:
         ]
         wanted = {pair for selector in selectors for r in selector or () for pair in _pairs(r)}
         index: dict[tuple[str, str], list[tuple[str, Labels]]] = defaultdict(list)
-        for namespace, found in map(json.loads, self._seen if wanted else ()):
+        for namespace, found in map(marshal.loads, self._seen if wanted else ()):
             for pair in wanted.intersection(found.items()):
                 index[pair].append((namespace, found))
         return [
@@ -83,7 +87,7 @@ def suspects(site: Site, namespace: str) -> Iterator[Suspect]:
         # A term with a stray key has a finding already, which is the likelier cause.
         if not term or not isinstance(term, dict) or term.keys() - (CONSTRAINT if is_spread else POD_TERM).keys():
             continue
-        if not _reaches(term, namespace):
+        if not _reaches(term, namespace) or _plainly_own(term.get("labelSelector"), own):
             continue
         effect = "they are not spread" if is_spread else "they are not kept apart"
         if term.get("labelSelector") is None:
@@ -97,6 +101,12 @@ def suspects(site: Site, namespace: str) -> Iterator[Suspect]:
         if miss := _near_miss(selector, own, name, is_spread):
             message = printable(f"selects none of this workload's own pods, so {effect}: {miss}")
             yield Suspect(Problem((*path, "labelSelector"), message, sorted(selector)), selector, namespace)
+
+
+def _plainly_own(selector: Any, own: Labels) -> bool:
+    """The usual case, without parsing."""
+    pairs = dig(selector, "matchLabels")
+    return isinstance(pairs, dict) and len(selector) == 1 and all(own.get(key) == pairs[key] for key in pairs)
 
 
 def _near_miss(selector: Selector, own: Labels, name: str, is_spread: bool) -> str:

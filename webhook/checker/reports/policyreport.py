@@ -50,7 +50,7 @@ def _result(result: Result) -> Obj:
         "category": "Placement",
         "result": "fail" if finding.severity == ERROR else "warn",
         "severity": "high" if finding.severity == ERROR else "medium",
-        "scored": True,
+        "scored": finding.severity == ERROR,
         "message": sentence(finding),
         "resources": [{key: printable(value) for key, value in resource.items() if value}],
         "properties": {"field": finding.field},
