@@ -1,0 +1,67 @@
+name: berth
+description: Check placement in Kubernetes manifests (node selectors, affinity, spread constraints and tolerations)
+branding:
+  icon: anchor
+  color: blue
+
+inputs:
+  paths:
+    description: Files and folders to check, one to a line
+    default: .
+  exclude:
+    description: Patterns of files and folders to leave out, one to a line
+  policy:
+    description: The policy file
+  baseline:
+    description: A file from `berth check --write-baseline`; only findings that are not in it count
+  cluster:
+    description: A snapshot from `berth snapshot`, to find workloads that cannot run on that cluster
+  namespace:
+    description: The namespace of objects that name none
+  fail-on:
+    description: The least severity that fails the step, error or warning
+    default: error
+  sarif-file:
+    description: Also write the findings to this file as SARIF
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - name: Install berth
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      # The checker needs two of the package's dependencies; the others are the webhook's.
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/berth"
+        pip=("$RUNNER_TEMP/berth/bin/pip" install --quiet --disable-pip-version-check --no-deps)
+        "${pip[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.txt" pyyaml msgspec "$GITHUB_ACTION_PATH"
+
+    - name: Check
+      shell: bash
+      # Inputs arrive through the environment, so that none is ever read as shell.
+      env:
+        PATHS: ${{ inputs.paths }}
+        EXCLUDE: ${{ inputs.exclude }}
+        POLICY: ${{ inputs.policy }}
+        BASELINE: ${{ inputs.baseline }}
+        CLUSTER: ${{ inputs.cluster }}
+        NAMESPACE: ${{ inputs.namespace }}
+        FAIL_ON: ${{ inputs.fail-on }}
+        SARIF_FILE: ${{ inputs.sarif-file }}
+      run: |
+        check=("$RUNNER_TEMP/berth/bin/berth" check "--fail-on=$FAIL_ON")
+        check+=(${POLICY:+"--policy=$POLICY"} ${BASELINE:+"--baseline=$BASELINE"})
+        check+=(${CLUSTER:+"--cluster=$CLUSTER"} ${NAMESPACE:+"--namespace=$NAMESPACE"})
+        while read -r pattern; do check+=(${pattern:+"--exclude=$pattern"}); done <<< "$EXCLUDE"
+        while read -r path; do check+=(${path:+"${path/#-/./-}"}); done <<< "$PATHS"
+        if [ -n "$SARIF_FILE" ]; then
+          "${check[@]}" --format=sarif > "$SARIF_FILE" 2> /dev/null || true # the next line gives the verdict
+        fi
+        "${check[@]}" --format=github
