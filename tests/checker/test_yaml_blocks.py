@@ -1,0 +1,69 @@
+"""The fast path either gives libyaml's value or declines."""
+
+import random
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bench.check import app
+from webhook.checker import yaml_blocks, yaml_events
+from webhook.checker.source import Aliases
+
+ATOMS = [*"abc-:#|>\"'[]{},1y~?!\\é.=%@\t ", ": ", "- ", " #", "|-", ">-", "k: ", '"x"', "'y'", "&a", "*a", "<<", "..."]
+ATOMS += ["\\n", "[a, b]", "{a: b}", "0x1", "-1", "\u2028", "\xa0"]
+
+
+def accepted(text):
+    try:
+        fast = yaml_blocks.load(text)
+    except yaml_blocks.Unusual:
+        return False
+    trees = yaml_events.load(text, 1, Aliases())
+    assert [repr(fast)] == ([repr(tree.value) for tree in trees] or ["None"]), text
+    assert not any(tree.duplicates for tree in trees), text
+    return True
+
+
+def test_random_rows():
+    draw = random.Random(1)
+
+    def row():
+        start = " " * draw.choice([0, 0, 0, 1, 2, 2, 2, 4]) + draw.choice(["", "", "", "- "])
+        key = draw.choice(["", "a: ", "b: ", "c:", "d:", "e: "])
+        return start + key + "".join(draw.choices(ATOMS, k=draw.choice([0, 0, 1, 1, 1, 2, 3, 5])))
+
+    texts = ("\n".join(row() for _ in range(draw.randint(1, 5))) + draw.choice(["\n", ""]) for _ in range(60_000))
+    assert sum(map(accepted, texts)) > 5000
+
+
+WORDS = st.text("ab :#-'\"\n1y", max_size=30)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | WORDS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ab:- ", max_size=4), inner, max_size=3),
+)
+
+
+@settings(max_examples=400)
+@given(VALUES, st.sampled_from([False, None]), st.sampled_from([None, "|", ">"]), st.sampled_from([10, 80]))
+def test_what_an_emitter_writes(value, flow, style, width):
+    accepted(yaml.safe_dump({"a": value}, default_flow_style=flow, default_style=style, width=width))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *app(1).split("---\n"),
+        "--- # Source: a\na:\n- b: 1\n  c:\n  - d\n-\n  e: 'it''s' # so\nf: {}\n",
+        "a: a long\n  wrapped value\nb: >-\n  one\n  two\nc: |\n  x\n\n    y\n",
+        'f:spec:\n  k:{"name":"a"}:\n    .: {}\n',
+    ],
+)
+def test_everyday_yaml_takes_the_fast_path(text):
+    assert accepted(text)
+
+
+def test_a_repeated_row_gives_values_that_are_not_shared():
+    first, second = yaml_blocks.load("- a: [{}]\n- a: [{}]\n")
+    assert first["a"][0] is not second["a"][0]
