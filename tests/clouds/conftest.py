@@ -47,12 +47,12 @@ def finder():
     def make(server, config=None):
         cloud = providers.load(server.provider, server.config_file(config))
 
-        def find(disk, *zones, seconds=60) -> Answer | Failure | None:
+        def find(disk, *zones, seconds=60, **bounds) -> Answer | Failure | None:
             try:
                 query = cloud.query(disk, zones)
             except Failure as failure:
                 return failure
-            lookups = Lookups(cloud, lambda *_: None, Bounds(backoff=0.001, patience=60))
+            lookups = Lookups(cloud, lambda *_: None, Bounds(backoff=0.001, patience=60, **bounds))
             return query and lookups.find(query, time.monotonic() + seconds)
 
         return find

@@ -45,7 +45,7 @@ def test_passing_failures_are_retried_by_berth_alone(cloud):
 
 def test_an_outage_at_the_first_sign_in_leaves_nothing_behind(cloud):
     cloud.down = True
-    assert cloud.find(cloud.disk).kind == "unavailable"
+    assert cloud.find(cloud.disk, attempts=1).kind == "unavailable"
     cloud.down = False
     assert isinstance(cloud.find(cloud.disk), Answer)
 

@@ -1,4 +1,5 @@
 import pytest
+from google.auth.compute_engine import _metadata
 
 from tests.support.cloud_server import reply
 from tests.support.clouds import Compute
@@ -77,5 +78,6 @@ def test_the_project_falls_back_to_the_credentials(gce, finder):
 
 
 def test_no_credentials(gce, finder, monkeypatch):
+    assert _metadata._NO_GCE_CHECK  # or the chain would go on to the metadata address
     monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS")
     assert finder(gce)("data").kind == "forbidden"

@@ -62,7 +62,7 @@ class ManagedDisks:
         try:
             disk = self._disks(subscription).get(group, name)
         except exceptions.ClientAuthenticationError as error:
-            raise Failure(base.FORBIDDEN, error.message) from None
+            raise Failure(base.UNAVAILABLE if _outage(error) else base.FORBIDDEN, error.message) from None
         except exceptions.HttpResponseError as error:
             raise Failure.of_status(error.status_code or 0, error.message.split("\nCode:")[0]) from None
         except (exceptions.ServiceRequestTimeoutError, exceptions.ServiceResponseTimeoutError) as error:
@@ -80,8 +80,18 @@ class ManagedDisks:
     def _connect(self, subscription: str) -> Any:
         endpoint = self._endpoint.rstrip("/")
         return ComputeManagementClient(
-            self._credential, subscription, endpoint, credential_scopes=[self._scope], **_TRANSPORT
+            self._credential, subscription, base_url=endpoint, credential_scopes=[self._scope], **_TRANSPORT
         ).disks
+
+
+def _outage(error: BaseException | None) -> bool:
+    """The SDK reports a token service that is down as a failure to authenticate."""
+    while error is not None:
+        unreachable = isinstance(error, exceptions.ServiceRequestError | exceptions.ServiceResponseError)
+        if unreachable or (getattr(error, "status_code", None) or 0) >= 500 or "HTTP Error: 5" in str(error):
+            return True
+        error = error.__cause__
+    return False
 
 
 def _settings(data: bytes | None) -> config.Section:
