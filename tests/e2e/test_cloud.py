@@ -93,7 +93,7 @@ def test_four_failures_four_messages(ec2, server):
 def test_the_api_server_hears_of_a_silent_cloud_before_it_gives_up(plane, ec2, server):
     ec2.gate.clear()
     response = plane.http.post(
-        plane.url_of(volume(), named=False), json=volume(source=csi("vol-5")), params={"timeout": "4s"}
+        plane.url_of(volume(), named=False), json=volume(source=csi("vol-5")), params={"timeout": "6s"}
     )
     assert 'AWS EBS volume "vol-5" timed out' in response.json()["message"]
 

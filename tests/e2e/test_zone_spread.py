@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.control_plane import session
-from tests.support.objects import claim, deployment, node, patched
+from tests.support.objects import claim, deployment, expr, node, patched
 from tests.support.process import until
 from tests.support.server import Server
 from tests.support.storage import EBS, QUICK_BINDER, csinode, pooled, storage_class
@@ -14,7 +14,7 @@ from webhook.model.trim import SELECTED_NODE
 from webhook.volumes.siblings import ZONE_ANNOTATION
 from webhook.volumes.zones import choose_zones
 
-POLICY = "zoneSpread: {storageClasses: [ordered, parallel, burst, last, dynamic, late, empty]}"
+POLICY = "zoneSpread: {storageClasses: [ordered, parallel, burst, last, dynamic, late, empty, own]}"
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,23 @@ def test_a_pinned_claim_can_be_applied_again(plane, server):
         for _ in range(2):
             plane.kubectl("apply", *flags, "-f", "-", stdin=claim(name, storageClassName="ordered"))
         assert annotations(plane.get(claim(name)))[ZONE_ANNOTATION] == bound_zone(plane, name)
+
+
+def test_a_claim_with_a_selector_of_its_own_can_be_applied_again_server_side(plane, server):
+    fill(plane, "own", "a")
+    made = claim("own", storageClassName="own", selector={"matchExpressions": [expr("tier", "DoesNotExist")]})
+    hooks = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
+    hooks = plane.get({**hooks, "metadata": {"name": "berth"}})
+    for hook in hooks["webhooks"]:
+        if hook["rules"][0]["resources"] == ["persistentvolumeclaims"]:
+            hook["rules"][0]["operations"] = ["CREATE", "UPDATE"]
+    plane.patch(hooks, {"webhooks": hooks["webhooks"]})
+    plane.kubectl("apply", "--server-side", "-f", "-", stdin=made)
+    again = ("apply", "--server-side", "--force-conflicts", "-f", "-")
+    until(lambda: plane.kubectl(*again, stdin=made, check=False).returncode == 0, "the second apply to pass")
+    assert plane.get(made)["spec"]["selector"]["matchLabels"] == {ZONE: "a"}
+    changed = {**made, "spec": {**made["spec"], "selector": {"matchLabels": {"tier": "fast"}}}}
+    assert "immutable" in plane.kubectl(*again, stdin=changed, check=False).stderr
 
 
 def test_a_provisioner_is_handed_the_claim_with_its_node(plane, server):

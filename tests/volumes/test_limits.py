@@ -60,7 +60,8 @@ TABLE = {
     "n4-custom-16-32768 31, x4-megamem-960-metal 39, a4x-highgpu-1g 63, a4x-highgpu-4g 127, a4x-maxgpu-4g-metal 31",
     AZURE: "Standard_D2s_v3 4, STANDARD_E8DS_V5 16, Standard_E64-16s_v4 32, Standard_D4as_v6 8, Standard_D4ds_v6 12, "
     "Standard_E20s_v6 48, Standard_D2as_v7 10, Standard_DS2_v2 8, Standard_DS11_v2 8, Standard_D14_v2 64, "
-    "Standard_F4s_v2 8, Standard_B12ms 16, Standard_B2s 4, Standard_New 16",
+    "Standard_F4s_v2 8, Standard_B12ms 16, Standard_B2s 4, Standard_New 16, Standard_D2ads_v6 4, "
+    "Standard_D16plds_v6 48, Standard_B2ats_v2 4, Standard_A2m_v2 4",
 }
 
 

@@ -34,7 +34,10 @@ class ZoneSpread:
 
     def admit(self, request: Request, policy: Policy) -> Verdict:
         claim, name = request.object, class_of(request.object)
-        if request.old is not None or name not in policy.volumes.spread_classes or not spread.is_open(claim):
+        if request.old is not None:
+            patch = diff(claim, spread.on_update(claim, request.old))
+            return Verdict(patch=patch, feature=FEATURE) if patch else ALLOW
+        if name not in policy.volumes.spread_classes or not spread.is_open(claim):
             return ALLOW
         if not isinstance(claim.get("metadata"), dict):
             return ALLOW

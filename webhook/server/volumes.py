@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from webhook import engine
 from webhook.clouds.base import Answer
-from webhook.model.kinds import VOLUME
-from webhook.model.paths import Obj, dig, dotted
+from webhook.model.paths import dotted
 from webhook.policy import Policy
+from webhook.rules.volume import wrong_type
 from webhook.server.review import Request
 from webhook.server.verdict import Verdict, diff
 from webhook.volumes import affinity, asking
@@ -19,8 +19,8 @@ FEATURE, LOOKUP = "volume-affinity", "cloud-lookup"
 
 def admit_volume(request: Request, policy: Policy, disks: "Disks | None" = None) -> Verdict:
     volume = request.object
-    if fault := _mistyped(volume):
-        return Verdict(refusal=fault, feature=FEATURE)
+    if fault := wrong_type(volume):
+        return Verdict(refusal=f"{dotted(fault.path)}: {fault.message}", feature=FEATURE)
     if request.old is not None:
         return Verdict(patch=diff(volume, affinity.on_update(volume, request.old)), feature=FEATURE)
     found = disks.locate(volume, request.deadline) if disks else None
@@ -41,16 +41,3 @@ def _created(request: Request, policy: Policy, answer: Answer | None) -> Verdict
     findings = engine.judge((("volume-topology-conflict", problem) for problem in plan.conflicts), policy, context)
     notes = [answer.note, *plan.notes] if answer and answer.note else plan.notes
     return Verdict(findings, diff(volume, plan.volume), notes, feature=FEATURE)
-
-
-def _mistyped(volume: Obj) -> str:
-    """Invalid values are left for the API server to refuse. Wrong types it never sends."""
-    for _, problem in engine.problems(volume, VOLUME, Policy()):
-        if problem.mistyped:
-            return f"{dotted(problem.path)}: {problem.message}"
-    for path in (("metadata",), ("metadata", "labels"), ("metadata", "annotations")):
-        if not isinstance(dig(volume, *path), dict | None):
-            return f"{dotted(path)}: must be a mapping"
-    if not all(isinstance(value, str | None) for value in (dig(volume, "metadata", "labels") or {}).values()):
-        return "metadata.labels: every value must be a string"
-    return ""

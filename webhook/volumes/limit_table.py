@@ -20,10 +20,7 @@ _DEDICATED = r"(?:[cmr](?:7a|7i|8|9g)|i7i|i8g|x8|g6|gr6|g7|f2|u7i)[\w-]*"
 _SIZE = r"\.(\d*)(?:xlarge|large|medium)"  # no number: the smallest
 
 AWS = Table(
-    sources=(
-        "https://github.com/kubernetes-sigs/aws-ebs-csi-driver/tree/master/pkg/cloud/limits",
-        "https://github.com/kubernetes-sigs/aws-ebs-csi-driver/blob/master/pkg/driver/node.go",
-    ),
+    sources=("https://github.com/kubernetes-sigs/aws-ebs-csi-driver/tree/master/pkg/cloud/limits",),
     reserved=1,  # the root disk. Where slots are shared, each network interface after the first takes another
     rows=(
         # Not Nitro
@@ -78,10 +75,7 @@ GCE_SHARED_CORE = r"f1-micro|g1-small|e2-(?:micro|small|medium)"
 GCE_OVERRIDE_LABEL, GCE_MOST = "node-restriction.kubernetes.io/gke-volume-attach-limit-override", 127
 
 GCE = Table(
-    sources=(
-        "https://github.com/kubernetes-sigs/gcp-compute-persistent-disk-csi-driver/blob/master/pkg/gce-pd-csi-driver/node.go",
-        "https://github.com/kubernetes-sigs/gcp-compute-persistent-disk-csi-driver/tree/master/pkg/constants",
-    ),
+    sources=("https://github.com/kubernetes-sigs/gcp-compute-persistent-disk-csi-driver/tree/master/pkg/constants",),
     reserved=0,  # the boot disk is already deducted
     rows=(
         (GCE_SHARED_CORE, 15),
@@ -106,12 +100,13 @@ AZURE = Table(
     reserved=0,  # data disks only
     rows=(
         (rf"standard_[de]{_CORES}[a-z]*_v[345]", {2: 4, 4: 8, 8: 16, 16: 32}),
-        (rf"standard_[de]{_CORES}as_v6", {2: 4, 4: 8, 8: 16, 16: 32}),
-        (rf"standard_[bf]{_CORES}s_v2", {2: 4, 4: 8, 8: 16, 16: 32}),
-        (rf"standard_(?:d(?=\d+[dp]?s)|e(?=[\d-]+s)){_CORES}[dp]?s_v6", {2: 8, 4: 12, 8: 24, 20: 48, 32: 64}),
-        (rf"standard_[de]{_CORES}a?s_v7", {2: 10, 4: 12, 8: 26, 20: 48, 32: 64}),
-        (rf"standard_ds?{_CORES}_v2", {1: 4, 2: 8, 3: 16, 4: 32, 5: 64, 11: 8, 12: 16, 13: 32, 15: 64}),
+        (rf"standard_[de]{_CORES}a[a-z]*_v6", {2: 4, 4: 8, 8: 16, 16: 32}),
+        (rf"standard_[bf]{_CORES}[a-z]*_v2", {2: 4, 4: 8, 8: 16, 16: 32}),
+        (rf"standard_[de]{_CORES}[a-z]*_v6", {2: 8, 4: 12, 8: 24, 20: 48, 32: 64}),
+        (rf"standard_[de]{_CORES}[a-z]*_v7", {2: 10, 4: 12, 8: 26, 20: 48, 32: 64}),
+        (rf"standard_ds?{_CORES}_v2(?:_promo)?", {1: 4, 2: 8, 3: 16, 4: 32, 5: 64, 11: 8, 12: 16, 13: 32, 15: 64}),
         (rf"standard_b{_CORES}ms", {1: 2, 2: 4, 4: 8, 12: 16, 20: 32}),
+        (rf"standard_a{_CORES}m?_v2", {1: 2, 2: 4, 4: 8, 8: 16}),
         (r"standard_b1l?s", 2),
         (r"standard_b2s", 4),
         (r".*", 16),

@@ -1,6 +1,6 @@
 """The volumes of a static pool that a new claim could still get."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from webhook.model.amounts import parse_amount
@@ -52,15 +52,15 @@ def reserved_for(volume: Obj) -> tuple[str, str]:
     return text(dig(reference, "namespace")), text(dig(reference, "name"))
 
 
-def free_volumes(claim: Obj, volumes: Sequence[Obj], claims: Iterable[Obj]) -> list[Obj]:
+def free_volumes(claim: Obj, volumes: Sequence[Obj], claims: Collection[Obj]) -> list[Obj]:
     """Those of its class's `volumes` that fit the claim, less those that earlier claims are about to take."""
-    name, others = class_of(claim), [other for other in claims if key_of(other) != key_of(claim)]
+    name, key = class_of(claim), key_of(claim)
     # A volume and its claim are bound in two writes, and either may be seen first.
-    taken = {text(dig(other, "spec", "volumeName")) for other in others}
-    served = {reserved_for(volume) for volume in volumes if dig(volume, "status", "phase") != "Released"}
+    taken = {text(dig(other, "spec", "volumeName")) for other in claims}
+    served = {key, *(reserved_for(volume) for volume in volumes if dig(volume, "status", "phase") != "Released")}
     offers = [(_Terms.of(v, "capacity"), v) for v in volumes if _available(v) and key_of(v)[1] not in taken]
     offers.sort(key=lambda offer: (len(offer[0].access), offer[0].size))  # the binder's order
-    waiting = [_Wish.of(other) for other in others if _waiting(other, name) and key_of(other) not in served]
+    waiting = [_Wish.of(other) for other in claims if _waiting(other, name) and key_of(other) not in served]
     hopeless = set()
     for wish in sorted(waiting, key=lambda wish: not wish.selector):
         if wish not in hopeless:

@@ -52,10 +52,11 @@ def binds_late(storage_class: Obj) -> bool:
 
 def choose(claim: Obj, view: View, *, seed: str = "", beta_keys: bool = False) -> Choice:
     """For an open claim of a class that binds at once. `seed` stands in for a name that is yet to be generated."""
-    volumes = [volume for volume in view.volumes if class_of(volume) == class_of(claim)]
-    if any(pool.reserved_for(v) == key_of(claim) and not dig(v, "spec", "claimRef", "uid") for v in volumes):
+    key, class_name = key_of(claim), class_of(claim)
+    volumes = [volume for volume in view.volumes if class_of(volume) == class_name]
+    if any(not dig(v, "spec", "claimRef", "uid") and pool.reserved_for(v) == key for v in volumes):
         return Choice(claim)  # a volume names this claim, and will get it whatever it selects
-    name = ClaimName.of(key_of(claim)[1] or seed)
+    name = ClaimName.of(key[1] or seed)
     related = siblings.siblings_of(claim, view.claims)
     nodes = _nodes_by_zone(view)
     provisioner = _Provisioner(view, nodes, name, related)
@@ -67,12 +68,23 @@ def choose(claim: Obj, view: View, *, seed: str = "", beta_keys: bool = False) -
         elif provisioner.exists:
             return Choice(claim)
     zone, note = _zone(name, siblings.members_of(related, view.cluster), nodes, supply)
-    subject = f"claim {show(key_of(claim)[1])}" if key_of(claim)[1] else "the claim"
+    subject = f"claim {show(key[1])}" if key[1] else "the claim"
     short = bool(note) and isinstance(supply, _Pool)
     if not zone:
         return Choice(claim, f"{subject} is not pinned to a zone: {note}", short)
     pinned = _with(supply.pin(claim, zone), ("metadata", "annotations", siblings.ZONE_ANNOTATION), zone)
     return Choice(pinned, note and f"{subject} {note}", short)
+
+
+def on_update(claim: Obj, stored: Obj) -> Obj:
+    """Put the pin back if the original manifest is applied again: a selector is immutable, and applied as a whole."""
+    kept, zone = dig(stored, "spec", "selector"), annotation(stored, siblings.ZONE_ANNOTATION)
+    if zone and dig(claim, "spec", "selector") != kept:
+        for key in (labels.ZONE, labels.BETA_ZONE):
+            pinned = _with(claim, ("spec", "selector", "matchLabels", key), zone)
+            if pinned["spec"]["selector"] == kept:
+                return pinned
+    return claim
 
 
 def _zone(
