@@ -5,12 +5,13 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from bench.check import repository
 from tests.support.checking import BAD_POD, GOOD_POD, WARNED_POD
 from tests.support.objects import deployment, node, repels, volume
-from tests.support.process import BERTH, ROOT, berth, tool
+from tests.support.process import BERTH, ROOT, berth, tool, until
 from webhook.checker import parallel
 from webhook.model.globs import path_matches
 from webhook.model.labels import HOSTNAME, ZONE
@@ -164,6 +165,17 @@ def test_several_processes_report_what_one_does(tmp_path):
     assert [f["name"] for f in json.loads(two.stdout)["findings"] if f["severity"] == "warning"] == ["missed-app"]
 
 
+def test_workers_end_with_their_parent(tmp_path):
+    repository(tmp_path, 300)
+    os.mkfifo(tmp_path / "never")  # opening it holds up one worker, and so the run
+    with subprocess.Popen(
+        [*BERTH, "check", tmp_path, tmp_path / "never", "--jobs", "2"], stdout=subprocess.PIPE
+    ) as run:
+        until(lambda: len(psutil.Process(run.pid).children()) == 2, "the workers to start")
+        run.kill()
+        assert run.communicate(timeout=60)[0] == b""  # which ends only when nobody holds the pipe
+
+
 def test_without_processes_the_files_are_still_checked(folder, monkeypatch):
     def refuse(*_):
         raise OSError("no semaphores here")
@@ -174,8 +186,8 @@ def test_without_processes_the_files_are_still_checked(folder, monkeypatch):
     assert (report["objects"], len(report["findings"])) == (900, 6)
 
 
-def test_a_clean_check_imports_nothing_slow(tmp_path):
-    (tmp_path / "a.yaml").write_text(GOOD_POD)
+def test_a_small_check_imports_nothing_slow(tmp_path):
+    (tmp_path / "a.yaml").write_text(BAD_POD)
     script = "import sys; from webhook.cli.main import main; main(['check', 'a.yaml']); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     slow = {"flask", "kubernetes", "boto3", "azure.core", "openstack", "pyVmomi", "googleapiclient", "msgspec", "yaml"}

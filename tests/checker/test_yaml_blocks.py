@@ -1,6 +1,7 @@
 """The fast path either gives libyaml's value or declines."""
 
 import random
+import re
 
 import pytest
 import yaml
@@ -23,7 +24,17 @@ def accepted(text):
     trees = yaml_events.load(text, 1, Aliases())
     assert [repr(fast)] == ([repr(tree.value) for tree in trees] or ["None"]), text
     assert not any(tree.duplicates for tree in trees), text
+    # Of an item that starts below its dash, either row will do.
+    if trees and fast is not None and not re.search(r"(?m)^ *-( +#.*| *)$", text):
+        positions = yaml_blocks.Positions(text)
+        assert all(positions.row(path) + 1 == line for path, line in lines_of(trees[0].lines)), text
     return True
+
+
+def lines_of(lines, path=()):
+    yield path, lines[0]
+    for step, inner in (lines[1] or {}).items():
+        yield from lines_of(inner, (*path, step))
 
 
 def test_random_rows():

@@ -139,6 +139,7 @@ POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nspec:\n"
     [
         (POD + "  nodeSelector: {a: b}\n  nodeSelector: {c: d}\n", 7, 'the value {"a": "b"} on line 6'),
         (POD + "  nodeSelector:\n    a: b\n    a: c\n", 8, 'the value "b" on line 7'),
+        (POD + "  nodeName: a\n  nodeName: b\n", 7, 'the value "a" on line 6'),
         (POD + "  tolerations:\n  - key: a\n    key: b\n", 8, 'the value "a" on line 7'),
         (POD + "  nodeSelector: {a: b}\nspec: {}\n", 7, "the nodeSelector under it on line 5"),
         (POD + "  nodeSelector: {a: b}\napiVersion: v1\nkind: Service\nspec: {}\n", 9, "Put --- between"),

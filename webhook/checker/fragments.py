@@ -5,8 +5,7 @@ from typing import Any
 from webhook.model.findings import Finding
 from webhook.model.kinds import VOLUME, Kind
 from webhook.model.paths import Obj, dig, mapping, sequence
-from webhook.model.sites import Site
-from webhook.rules.misplaced import value_at
+from webhook.model.sites import Site, value_at
 
 _SPREAD = "topologySpreadConstraints"
 

@@ -1,7 +1,9 @@
 """Many files on several cores. The report is the same as from one."""
 
 import multiprocessing
+import os
 import signal
+import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -40,6 +42,14 @@ def _start(policy: Policy, namespace: str) -> None:
     global _settings
     _settings = policy, namespace
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A killed parent would otherwise leave its workers waiting for ever, with its output still open."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _scan(batch: list[str | OSError]) -> Scan:

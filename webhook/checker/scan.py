@@ -12,10 +12,10 @@ from webhook.checker.results import IGNORED, Finding, Report, Result
 from webhook.model import findings
 from webhook.model.findings import ERROR, WARNING, Problem
 from webhook.model.kinds import BUILTIN, Kind, group_kind
-from webhook.model.paths import Obj, dig, dotted, show, text
-from webhook.model.sites import find_sites
+from webhook.model.paths import Obj, dig, text
+from webhook.model.sites import find_sites, value_at
 from webhook.policy import Policy
-from webhook.rules import misplaced, own_pods
+from webhook.rules import misplaced, own_pods, repeated_keys
 
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
@@ -150,19 +150,12 @@ class Scan:
         return (result for _, result in results)
 
     def _repeated_keys(self, subject: Subject) -> None:
-        document = subject.document
-        if not (repeats := document.duplicates()):
-            return
-        # Where `---` is missing, the second object replaces the first, kind and all.
-        earlier = {str(repeat.path[0]): repeat.value for repeat in repeats if len(repeat.path) == 1}
-        kinds = [subject.kind, self._kind(group_kind({**document.obj, **earlier}))]
-        for path, line, value in repeats:
-            lost = next(filter(None, (misplaced.discarded(document.obj, k, path, value) for k in kinds if k)), None)
-            if lost:
-                what = f"the value {show(value)}" if lost == path else f"the {dotted(lost[len(path) :])} under it"
-                message = f"the duplicate key {show(path[-1])} discards {what} on line {line}"
-                remedy = "Put --- between the two objects." if "kind" in earlier else "Merge the two, or remove one."
-                self._judge(subject, misplaced.RULE, [Problem(path, message, value, remedy)])
+        obj = subject.document.obj
+        if repeats := subject.document.duplicates():
+            # Where `---` is missing, the second object replaces the first, kind and all.
+            earlier = {str(repeat.path[0]): repeat.value for repeat in repeats if len(repeat.path) == 1}
+            kinds = [kind for kind in (subject.kind, self._kind(group_kind({**obj, **earlier}))) if kind]
+            self._judge(subject, misplaced.RULE, repeated_keys.problems(obj, kinds, repeats))
 
     def _place(self) -> None:
         if self._cluster is not None:
@@ -215,7 +208,7 @@ def _locate(subject: Subject, found: findings.Finding) -> Result:
         remedy=found.remedy,
     )
     # Baselines store this, so it is made of the user's own text alone, never of a message, and must not change.
-    offence = [[step for step in found.path if isinstance(step, str)], misplaced.value_at(obj, found.path)]
+    offence = [[step for step in found.path if isinstance(step, str)], value_at(obj, found.path)]
     fingerprint = sha256(json.dumps(offence, sort_keys=True).encode()).hexdigest()[:16]
     template = re.search(r"^# Source: (.+)", document.heading, re.MULTILINE)
     uid = text(dig(obj, "metadata", "uid"))

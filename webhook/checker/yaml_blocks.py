@@ -12,6 +12,7 @@ from typing import Any
 
 from webhook.checker.scalars import key_text, resolve
 from webhook.checker.source import MAX_DEPTH
+from webhook.model.paths import Path
 
 _QUOTED = r"""'(?:[^']|'')*+'|"(?:[^"\\]|\\["\\nt])*+\""""
 _PLAIN = r"""(?:[^-?:,\[\]{}#&*!|>'"%@` ]|-(?=[^ ]))(?:[^: ]++|:(?=[^ ])| ++(?=[^#:]|:[^ ]))*+"""
@@ -35,7 +36,24 @@ class Unusual(Exception):
     pass
 
 
-def load(text: str) -> Any:
+class Positions:
+    """Where the keys and items of a document are, which `load` notes only when asked."""
+
+    def __init__(self, text: str) -> None:
+        self._rows: dict[tuple[int, str | int], int] = {}
+        self._value = load(text, self._rows)
+
+    def row(self, path: Path) -> int:
+        """From 0. A flow collection is all on the row of its key."""
+        value, row = self._value, min(self._rows.values(), default=0)
+        for step in path:
+            if (id(value), step) not in self._rows:
+                break
+            value, row = value[step], self._rows[id(value), step]
+        return row
+
+
+def load(text: str, positions: dict[tuple[int, str | int], int] | None = None) -> Any:  # noqa: C901
     """The value of one document. Raises Unusual rather than guess. This is the hot loop, so it calls little."""
     rows = text.split("\n")
     root: list[Any] = [None]
@@ -64,6 +82,8 @@ def load(text: str) -> Any:
             if indent != column or in_list != (dash > 0):
                 raise Unusual
         if dash:
+            if positions is not None:
+                positions[id(node), len(node)] = index
             node.append(None if key is None else {})
             if key is not None:
                 above.append((node, column, True))
@@ -75,6 +95,8 @@ def load(text: str) -> Any:
         slot = -1 if key is None else key
         node[slot] = value
         follows = kind
+        if positions is not None:
+            positions[id(node), slot] = index
     return root[0]
 
 

@@ -23,13 +23,13 @@ _ITEMS = re.compile(r"^items: *\n(?: *(?:#.*)?\n)*+(?=( *)-[ \n])", re.MULTILINE
 class YamlSource:
     def __init__(self, text: str, first_line: int, tree: "Tree | None" = None) -> None:
         self.text, self.first_line = text, first_line
-        self._tree = tree
+        self._tree = tree  # None for a document that took the fast path
+        self._positions: yaml_blocks.Positions | None = None
 
     def line(self, path: Path) -> int:
         if self._tree is None:
-            from webhook.checker.yaml_events import load
-
-            (self._tree,) = load(self.text, self.first_line, Aliases())
+            self._positions = self._positions or yaml_blocks.Positions(self.text)
+            return self.first_line + self._positions.row(path)
         line, children = self._tree.lines
         for step in path:
             if children is None or step not in children:

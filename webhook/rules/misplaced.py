@@ -1,15 +1,14 @@
 """`misplaced-field`: placement that is written down and has no effect. Only a file shows it."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
 from webhook.model import labels
 from webhook.model.findings import Problem
 from webhook.model.kinds import Kind, Location
-from webhook.model.paths import Obj, Path, dotted, mapping, printable, sequence, show
-from webhook.model.sites import AFFINITY_PARTS, Part, Site, find_sites, parts_at
+from webhook.model.paths import Obj, Path, dotted, mapping, printable, show
+from webhook.model.sites import AFFINITY_PARTS, Part, Site, parts_at, value_at
 from webhook.rules.placement_schema import (
     DISTINCTIVE,
     HEADINGS,
@@ -19,6 +18,9 @@ from webhook.rules.placement_schema import (
     Level,
     Many,
     Type,
+    conforms,
+    has_heading,
+    heading,
     home,
     meant,
     site_type,
@@ -27,7 +29,6 @@ from webhook.rules.placement_schema import (
 RULE = "misplaced-field"
 
 _NOT_LIVE = ("status", "managedFields")
-_NESTED = (dict, list)
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
 _INSIDE_OPERATOR_FIELDS = (*_CONTAINERS, "container", "script", "spec")
 
@@ -57,59 +58,16 @@ def _holds_anchor(obj: Obj, path: Path, parts: list[Part]) -> bool:
     return str(path[0]).startswith(("x-", ".", "_")) or any(value == part.value for part in parts)
 
 
-def discarded(obj: Obj, kind: Kind, path: Path, lost: Any) -> Path | None:
-    """The placement setting that went missing when a repeated key replaced `lost`, if one did."""
-    alone = lost
-    for step in reversed(path):
-        alone = [*[None] * step, alone] if isinstance(step, int) else {step: alone}
-    for site in find_sites(alone, kind):
-        for part in site.parts.values():
-            setting = Part(path, lost) if len(path) > len(part.path) else part
-            if setting.value not in (None, {}, []) and setting.value != value_at(obj, setting.path):
-                return setting.path
-    return None
-
-
-def value_at(value: Any, path: Path) -> Any:
-    for step in path:
-        if isinstance(step, int):
-            value = value[step] if step < len(sequence(value)) else None
-        else:
-            value = mapping(value).get(step)
-    return value
-
-
 def _in_site(site: Site) -> Iterator[Problem]:
     fields = site.location.fields
     top = Level(site.path, site.spec, site_type(fields))
     for role, keys in fields.items():
-        if (part := site.parts.get(role)) and not _conforms(part.value, ROLES[role]):
+        if (part := site.parts.get(role)) and not conforms(part.value, ROLES[role]):
             yield from _typed(site.kind, part, ROLES[role], (top,) if keys else ())
     if site.kind.builtin or site.location.pod_spec:
         yield from _in_core_spec(site, top)
     elif () not in fields.values():
         yield from _in_operator_spec(site, top)
-
-
-def _conforms(value: Any, expected: Type | Many | None) -> bool:
-    """The usual answer, found without building any path."""
-    if isinstance(expected, Many):
-        return type(value) is not list or all(_conforms(item, expected.item) for item in value)
-    if expected is not None and type(value) is dict:
-        for key, inner in value.items():
-            if key not in expected or (expected[key] is not None and not _conforms(inner, expected[key])):
-                return False
-    return True
-
-
-def _has_heading(value: Any) -> bool:
-    """Whether `_anywhere` could find something, which again is quicker to ask than what."""
-    if type(value) is dict:
-        for key, inner in value.items():
-            if type(inner) in _NESTED and key != "managedFields" and (_heading(key) or _has_heading(inner)):
-                return True
-        return "nodeName" in value
-    return type(value) is list and any(map(_has_heading, value))
 
 
 def _typed(kind: Kind, part: Part, expected: Type | Many | None, above: tuple[Level, ...]) -> Iterator[Problem]:
@@ -162,7 +120,7 @@ def _in_core_spec(site: Site, top: Level) -> Iterator[Problem]:
             after_selector = key == "nodeSelector"
         elif key in POD_SPEC_KEYS and not site.is_volume:
             after_selector = False
-            if _has_heading(value):
+            if has_heading(value):
                 yield from _anywhere(path, value, top, containers=key in _CONTAINERS)
         elif value is None or key.startswith("$"):
             continue
@@ -171,7 +129,7 @@ def _in_core_spec(site: Site, top: Level) -> Iterator[Problem]:
         elif after_selector and _is_label(key, value) and (spec["nodeSelector"] is None or "/" in key):
             remedy = f"Indent it under {dotted(site.path)}.nodeSelector."
             yield Problem(path, f"{show(key)} is beside nodeSelector, not under it, so it has no effect", key, remedy)
-        elif (name := _heading(key)) or home(key, value, [top]):
+        elif (name := heading(key)) or home(key, value, [top]):
             yield _misspelt(path, name) if name in top.type else _moved(path, name or key, value, top)
         else:
             yield from _anywhere(path, value, top)
@@ -230,7 +188,7 @@ def _above(obj: Obj, kind: Kind, location: Location, site_paths: set[Path]) -> I
             yield from _directly_in(holder, top, mild=not kind.builtin and len(steps) - depth > 2)
             for key, value in holder.value.items():
                 if key == "metadata" or (kind.builtin and key != steps[depth] and key not in _NOT_LIVE):
-                    yield from () if _heading(key) else _anywhere((*holder.path, key), value, top)
+                    yield from () if heading(key) else _anywhere((*holder.path, key), value, top)
             if kind.builtin and location.pod_spec and holder.value.get("nodeName"):
                 yield _stray((*holder.path, "nodeName"), f"{dotted(top.path)}.nodeName")
 
@@ -239,7 +197,7 @@ def _is_clear(holder: Any, steps: tuple[str, ...]) -> bool:
     for step in steps:
         if type(holder) is not dict:
             break
-        if _has_heading({**holder, step: None, "status": None}):
+        if has_heading({**holder, step: None, "status": None}):
             return False
         holder = holder.get(step)
     return True
@@ -247,7 +205,7 @@ def _is_clear(holder: Any, steps: tuple[str, ...]) -> bool:
 
 def _directly_in(holder: Part, top: Level, *, mild: bool = False) -> Iterator[Problem]:
     for key, value in mapping(holder.value).items():
-        name = _heading(key) if value and isinstance(value, dict | list) else ""
+        name = heading(key) if value and isinstance(value, dict | list) else ""
         if name and (home(name, value, [top]) or "nodeAffinity" in top.type):
             yield _moved((*holder.path, key), name, value, top)._replace(mild=mild)
 
@@ -262,16 +220,11 @@ def _anywhere(path: Path, value: Any, top: Level, *, containers: bool = False) -
                 yield from _anywhere((*path, i), item, top)
     elif type(value) is dict:
         for key, inner in value.items():
-            if type(inner) in _NESTED and inner and key != "managedFields" and key[:1] != "$":
-                if name := _heading(key):
+            if type(inner) in (dict, list) and inner and key != "managedFields" and key[:1] != "$":
+                if name := heading(key):
                     yield _moved((*path, key), name, inner, top)
                 else:
                     yield from _anywhere((*path, key), inner, top)
-
-
-@lru_cache(maxsize=4096)
-def _heading(key: str) -> str:
-    return meant(key, DISTINCTIVE)
 
 
 def _is_label(key: str, value: Any) -> bool:

@@ -81,6 +81,7 @@ _SLIPS: dict[str, tuple[str, ...]] = {
     "preference": ("podAffinityTerm",),
     "podaffinityterm": ("preference",),
 }
+_NESTED = (dict, list)
 
 
 def site_type(fields: Fields) -> Type:
@@ -111,6 +112,32 @@ def meant(key: str, candidates: tuple[str, ...], most: int = 2) -> str:
     elif word in ("required", "preferred") and "affinity" not in candidates:
         slips = (PREFERRED if word[0] == "p" else REQUIRED,)
     return next((name for name in slips if name in candidates), "")
+
+
+@lru_cache(maxsize=4096)
+def heading(key: str) -> str:
+    return meant(key, DISTINCTIVE)
+
+
+def conforms(value: Any, expected: Type | Many | None) -> bool:
+    """Whether every key inside is one of its type's."""
+    if isinstance(expected, Many):
+        return type(value) is not list or all(conforms(item, expected.item) for item in value)
+    if expected is not None and type(value) is dict:
+        for key, inner in value.items():
+            if key not in expected or (expected[key] is not None and not conforms(inner, expected[key])):
+                return False
+    return True
+
+
+def has_heading(value: Any) -> bool:
+    """Whether a placement key may be somewhere inside, which is quicker to ask than where."""
+    if type(value) is dict:
+        for key, inner in value.items():
+            if type(inner) in _NESTED and key != "managedFields" and (heading(key) or has_heading(inner)):
+                return True
+        return "nodeName" in value
+    return type(value) is list and any(map(has_heading, value))
 
 
 class Level(NamedTuple):
