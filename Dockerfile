@@ -10,7 +10,7 @@ RUN /opt/berth/bin/pip install --no-cache-dir --constraint requirements.txt ".${
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/berth /opt/berth
 # Only /tmp, and the certificate folder if berth issues its own, need to be writable.
-ENV PYTHONDONTWRITEBYTECODE=1 HOME=/tmp
+ENV PATH=/opt/berth/bin:$PATH PYTHONDONTWRITEBYTECODE=1 HOME=/tmp
 USER 65532:65532
 EXPOSE 8443
 ENTRYPOINT ["/opt/berth/bin/berth"]

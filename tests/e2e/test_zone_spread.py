@@ -114,15 +114,9 @@ def test_a_pinned_claim_can_be_applied_again(plane, server):
 def test_a_claim_with_a_selector_of_its_own_can_be_applied_again_server_side(plane, server):
     fill(plane, "own", "a")
     made = claim("own", storageClassName="own", selector={"matchExpressions": [expr("tier", "DoesNotExist")]})
-    hooks = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
-    hooks = plane.get({**hooks, "metadata": {"name": "berth"}})
-    for hook in hooks["webhooks"]:
-        if hook["rules"][0]["resources"] == ["persistentvolumeclaims"]:
-            hook["rules"][0]["operations"] = ["CREATE", "UPDATE"]
-    plane.patch(hooks, {"webhooks": hooks["webhooks"]})
     plane.kubectl("apply", "--server-side", "-f", "-", stdin=made)
     again = ("apply", "--server-side", "--force-conflicts", "-f", "-")
-    until(lambda: plane.kubectl(*again, stdin=made, check=False).returncode == 0, "the second apply to pass")
+    plane.kubectl(*again, stdin=made)
     assert plane.get(made)["spec"]["selector"]["matchLabels"] == {ZONE: "a"}
     changed = {**made, "spec": {**made["spec"], "selector": {"matchLabels": {"tier": "fast"}}}}
     assert "immutable" in plane.kubectl(*again, stdin=changed, check=False).stderr

@@ -9,6 +9,7 @@ import json
 from webhook.model import labels
 from webhook.model.disks import DRIVERS
 from webhook.model.kinds import BUILTIN, VOLUME
+from webhook.volumes.siblings import ZONE_ANNOTATION
 
 WORKLOADS = [kind for kind in BUILTIN.values() if kind is not VOLUME]
 
@@ -47,4 +48,8 @@ VOLUME_CREATE = " || ".join(
 VOLUME_UPDATE = (
     "has(oldObject.spec.nodeAffinity)"
     " && (!has(object.spec.nodeAffinity) || object.spec.nodeAffinity != oldObject.spec.nodeAffinity)"
+)
+CLAIM_UPDATE = (
+    f"{_has_key('oldObject.metadata.annotations', ZONE_ANNOTATION)} && has(oldObject.spec.selector)"
+    " && (!has(object.spec.selector) || object.spec.selector != oldObject.spec.selector)"
 )

@@ -55,6 +55,7 @@ def _mutating(options: Options) -> list[Obj]:
     hooks = [create, hook("volume-updates", _rule("", [VOLUME.plural], "UPDATE"), conditions.VOLUME_UPDATE)]
     if options.url or options.policy.volumes.spread_classes:
         hooks.append(hook("zone-spread", _rule("", ["persistentvolumeclaims"], "CREATE")))
+        hooks.append(hook("claim-updates", _rule("", ["persistentvolumeclaims"], "UPDATE"), conditions.CLAIM_UPDATE))
     if options.url or options.attach_limits:
         hooks.append(hook("attach-limits", _rule("storage.k8s.io", ["csinodes"], *_WRITES)))
     return hooks

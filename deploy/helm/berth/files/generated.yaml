@@ -503,6 +503,35 @@ webhooks:
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 3
+  claim-updates:
+    name: claim-updates.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /mutate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - persistentvolumeclaims
+      scope: '*'
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: has(oldObject.metadata.annotations) && ["berth.internal/zone"].exists(key, key in oldObject.metadata.annotations)
+        && has(oldObject.spec.selector) && (!has(object.spec.selector) || object.spec.selector != oldObject.spec.selector)
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
   attach-limits:
     name: attach-limits.berth.internal
     admissionReviewVersions:

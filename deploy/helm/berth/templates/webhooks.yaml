@@ -21,7 +21,7 @@
 {{- range $validating }}{{ $_ := set (get $hooks .) "failurePolicy" $.Values.failurePolicy }}{{ end }}
 {{- $mutating := list "volume-affinity" "volume-updates" }}
 {{- $_ := set (get $hooks "volume-affinity") "failurePolicy" .Values.volumeFailurePolicy }}
-{{- if $on.zoneSpread }}{{ $mutating = append $mutating "zone-spread" }}{{ end }}
+{{- if $on.zoneSpread }}{{ $mutating = concat $mutating (list "zone-spread" "claim-updates") }}{{ end }}
 {{- if $on.attachLimits }}{{ $mutating = append $mutating "attach-limits" }}{{ end }}
 
 {{- range $kind, $names := dict "ValidatingWebhookConfiguration" $validating "MutatingWebhookConfiguration" $mutating }}
