@@ -24,15 +24,24 @@ def open_cluster(args: Namespace, kinds: Iterable[str] | None = None) -> Cluster
     gc.disable()
     try:
         with Progress() as progress:
-            if (path := getattr(args, "cluster", None)) is not None:
-                from webhook.checker.snapshot import load_snapshot
-
-                progress(f"reading {path}")
-                return load_snapshot(path)
-            from webhook.kube.client import Api
-            from webhook.kube.snapshot import take_snapshot
-
-            return take_snapshot(Api(args.kubeconfig), kinds, progress, progress.warn)
-    finally:
+            cluster = _read(args, kinds, progress)
+        # A frozen cycle is never freed, which saves taking it all apart when the command ends.
+        kept: list[object] = [cluster]
+        kept.append(kept)
         gc.freeze()
+        gc.set_threshold(50_000)
+        return cluster
+    finally:
         gc.enable()
+
+
+def _read(args: Namespace, kinds: Iterable[str] | None, progress: Progress) -> Cluster:
+    if (path := getattr(args, "cluster", None)) is not None:
+        from webhook.checker.snapshot import load_snapshot
+
+        progress(f"reading {path}")
+        return load_snapshot(path)
+    from webhook.kube.client import Api
+    from webhook.kube.snapshot import take_snapshot
+
+    return take_snapshot(Api(args.kubeconfig), kinds, progress, progress.warn)

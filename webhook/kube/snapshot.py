@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from webhook.kube.client import Api, ApiError, path_of
+from webhook.kube.client import Api, ApiError
+from webhook.kube.resources import path_of
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.paths import sequence
 from webhook.model.trim import GROUPS, LIMITS_CONFIG_MAP, trim

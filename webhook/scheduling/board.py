@@ -116,8 +116,8 @@ class Board:
             return nodes.all ^ union(host.bit for host in hosts if not passes(host, subject))
 
         for resource, amount in pod.load.requests:
-            self.scene.tick()
-            mask = nodes.all ^ union([host.bit for host in hosts if room.free(host, resource) < amount])
+            free = zip(hosts, room.free_on(hosts, resource), strict=True)
+            mask = nodes.all ^ union([host.bit for host, left in free if left < amount])
             yield Check("resource", (*pod.path, *largest_request(pod.spec, resource)), mask, (resource, amount))
         for port in pod.load.ports:
             yield Check(

@@ -35,24 +35,23 @@ class Ceiling:
 
     def _node_caps(self, mask: Mask) -> Caps:
         board, room, first = self._board, self._board.room, self._members[0]
-        load, caps = board.pod.load, {}
-        alone = bool(load.ports) or any(mount.clashes(mount) for mount in first.mounts)
-        for count, host in enumerate(board.scene.nodes.each(mask), 1):
-            if count % 512 == 0:
+        load, hosts = board.pod.load, list(board.scene.nodes.each(mask))
+        exclusive = [mount for mount in first.mounts if mount.clashes(mount)]
+        most = [1 if load.ports or exclusive else len(self._members)] * len(hosts)
+        for key in board.own_keys:
+            most = [1 if key in host.labels else cap for host, cap in zip(hosts, most, strict=True)]
+        for resource, amount in load.requests:
+            most = list(map(min, most, [free // amount for free in room.free_on(hosts, resource)]))
+        caps = {host: cap for host, cap in zip(hosts, most, strict=True) if cap > 0}
+        for count, host in enumerate(hosts if load.ports or first.mounts else (), 1):
+            if count % 256 == 0:
                 board.scene.tick()
-            cap = 1 if alone or any(key in host.labels for key in board.own_keys) else len(self._members)
-            for resource, amount in load.requests:
-                cap = min(cap, room.free(host, resource) // amount)
-            if alone and (
-                any(room.port_holder(host, port) for port in load.ports)
-                or any(room.disk_holder(host, mount) for mount in first.mounts)
-            ):
-                continue
-            if first.mounts:
-                cap = min(cap, self._volume_cap(host))
-            if cap > 0:
-                caps[host] = cap
-        return caps
+            taken = any(room.port_holder(host, port) for port in load.ports)
+            if taken or any(room.disk_holder(host, mount) for mount in first.mounts):
+                caps.pop(host, None)
+            elif host in caps:
+                caps[host] = min(caps[host], self._volume_cap(host))
+        return {host: cap for host, cap in caps.items() if cap > 0}
 
     def _private_disks(self) -> dict[str, int]:
         """How many volumes each member at least has to itself, by driver."""

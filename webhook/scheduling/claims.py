@@ -11,9 +11,9 @@ from webhook.model.trim import BIND_COMPLETED, SELECTED_NODE
 from webhook.scheduling import disks
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.index import Offer, affinity_of, class_of
+from webhook.scheduling.mounts import Mount
 from webhook.scheduling.nodes import Host, Mask, union
 from webhook.scheduling.pod import Check, Doubt, Pod
-from webhook.scheduling.residents import Mount
 from webhook.scheduling.scene import Scene
 
 _NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")

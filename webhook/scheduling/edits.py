@@ -156,7 +156,7 @@ def _resource(case: _Case) -> Iterator[Edit]:
     if resource == PODS or path[-3:-2] != ("resources",):
         return
     board, members = Board(case.board.scene, pod, case.outcome.own), case.outcome.members
-    free = [board.room.free(host, resource) for host in board.scene.nodes.each(board.reach())]
+    free = board.room.free_on(list(board.scene.nodes.each(board.reach())), resource)
     each = 1 if pod.daemon or board.own_keys or pod.load.ports else len(members)
     unit = _UNITS.get(resource, 1000)
     low, high = 0, amount // unit  # the most that leaves room for all, in units

@@ -21,7 +21,7 @@ FILTERING = ("NoSchedule", "NoExecute")
 class Host:
     """A node with its pods. Its `bit` is 0 while pods name it and the node itself is not known."""
 
-    __slots__ = ("allocatable", "bit", "labels", "mounts", "name", "pods", "sized", "special", "taints", "used")
+    __slots__ = ("allocatable", "bit", "labels", "mounts", "name", "pods", "special", "taints", "unlisted", "used")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -29,15 +29,14 @@ class Host:
         self.labels: Labels = {}
         self.taints: tuple[Taint, ...] = ()
         self.allocatable: Amounts = {}
-        self.sized = False  # whether the node says what it can hold
+        self.unlisted = 0  # how much it has of any other resource
         self.used: Amounts = {}
         self.pods: set[Resident] = set()
         self.special: set[Resident] = set()  # those with host ports or volumes
         self.mounts = 0  # no fewer than the disks that its pods attach
 
     def capacity(self, resource: str) -> int:
-        # A node written by hand often leaves out the pod count, or all of its status.
-        return self.allocatable.get(resource, 0 if self.sized and resource != PODS else UNLIMITED)
+        return self.allocatable.get(resource, self.unlisted)
 
 
 class Nodes:
@@ -65,7 +64,9 @@ class Nodes:
             return
         room = dig(node, "status", "allocatable") or dig(node, "status", "capacity")
         host.allocatable = {r: rounded(r, n) for r, n in amounts(room, ("status", "allocatable")).items()}
-        host.sized = bool(room)
+        # A node written by hand often leaves out the pod count, or all of its status.
+        host.allocatable.setdefault(PODS, UNLIMITED)
+        host.unlisted = 0 if room else UNLIMITED
         host.labels = labels_of(node.get("metadata"))
         host.taints = taints_of(dig(node, "spec", "taints"))
         slot = self._vacant.pop() if self._vacant else len(self._slots)
@@ -134,7 +135,7 @@ class Nodes:
     def _toggle(self, host: Host) -> None:
         bit = host.bit
         self.all ^= bit
-        if not host.sized:
+        if host.unlisted:
             self.unsized ^= bit
         for key, value in host.labels.items():
             _flip(self.labels.setdefault(key, {}), value, bit)

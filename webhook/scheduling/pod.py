@@ -8,8 +8,9 @@ from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.load import Amounts, amounts, load_of
+from webhook.scheduling.mounts import mounts_of
 from webhook.scheduling.nodes import FILTERING, Mask, is_live, union
-from webhook.scheduling.residents import Group, mounts_of
+from webhook.scheduling.residents import Group
 from webhook.scheduling.scene import Scene
 from webhook.scheduling.terms import spreads_of, terms_of
 

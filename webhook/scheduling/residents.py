@@ -1,68 +1,24 @@
 """The pods that are on nodes, indexed by label, by their affinity terms and by claim."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, TypeVar
 
 import msgspec
 
 from webhook.model.cluster import Key
-from webhook.model.disks import DRIVERS
-from webhook.model.paths import Obj, dig, mapping, sequence, text
+from webhook.model.paths import Obj, dig, sequence, text
 from webhook.model.selectors import Labels
 from webhook.scheduling.load import Load, load_of
+from webhook.scheduling.mounts import Mount, mounts_of
 from webhook.scheduling.nodes import Host, Nodes, labels_of
 from webhook.scheduling.terms import NO_TERMS, PodTerm, Terms, terms_of
 
 T = TypeVar("T")
 
 ENDED = ("Succeeded", "Failed")
-_INLINE = {driver.in_tree: driver.id_field for driver in DRIVERS} | {
-    "iscsi": "iqn",
-    "rbd": "image",
-    "portworxVolume": "volumeID",
-}
 _CACHED = 20_000
 _fingerprint = msgspec.json.Encoder().encode
-
-
-class Mount(NamedTuple):
-    """A volume of a pod that matters to the scheduler."""
-
-    source: str  # the key in the pod's volume
-    name: str  # of the claim or the disk; for "ephemeral", of the volume
-    position: int
-    raw: Obj
-
-    def claim(self, pod: str) -> str:
-        """Empty for a disk that is named inline."""
-        return {"persistentVolumeClaim": self.name, "ephemeral": f"{pod}-{self.name}"}.get(self.source, "")
-
-    def clashes(self, other: "Mount") -> bool:
-        """Whether two pods on one node may not both have it."""
-        if self.source != other.source or self.name != other.name:
-            return False
-        if self.source == "rbd":
-            monitors = [set(map(text, sequence(raw.get("monitors")))) for raw in (self.raw, other.raw)]
-            if monitors[0].isdisjoint(monitors[1]) or self.raw.get("pool", "rbd") != other.raw.get("pool", "rbd"):
-                return False
-        if self.source in ("gcePersistentDisk", "iscsi", "rbd"):
-            return not (self.raw.get("readOnly") and other.raw.get("readOnly"))
-        return self.source == "awsElasticBlockStore"
-
-
-def mounts_of(volumes: Any) -> tuple[Mount, ...]:
-    found = []
-    for position, volume in enumerate(sequence(volumes)):
-        for source, raw in mapping(volume).items():
-            if not isinstance(raw, dict):
-                continue
-            if source == "persistentVolumeClaim":
-                found.append(Mount(source, text(raw.get("claimName")), position, raw))
-            elif source == "ephemeral":
-                found.append(Mount(source, text(volume.get("name")), position, raw))
-            elif source in _INLINE:
-                found.append(Mount(source, text(raw.get(_INLINE[source])), position, raw))
-    return tuple(found)
 
 
 class Group:
@@ -108,7 +64,11 @@ class Residents:
         self._groups: dict[str, dict[tuple[Label, ...], Group]] = {}  # by namespace
         self._by_label: dict[Label, set[Group]] = {}
         # Each term is filed under the labels that a pod needs one of to be selected; None is for the other terms.
-        self._holders: dict[Label | None, dict[PodTerm, set[Resident]]] = {}
+        self._holders: dict[Label | None, dict[PodTerm, set[int]]] = {}
+        self._filed: dict[int, set[Resident]] = {}  # by the identity of their terms, which replicas share
+        # Lists are sorted by name, so a pod is usually just like the one before it.
+        self._last: object = None
+        self._parts = Group("", {}), Load((), ()), NO_TERMS
         self._loads: dict[bytes, Load] = {}
         self._terms: dict[bytes, Terms] = {}
 
@@ -122,10 +82,14 @@ class Residents:
         node = spec.get("nodeName")
         if not node or status.get("phase") in ENDED:
             return
-        load = self._load(spec, status)
+        labels, bare = metadata.get("labels") or {}, {**spec, "nodeName": None, "volumes": None}
+        if (marks := (key[0], labels, status, bare)) != self._last or not self._parts[0].pods:
+            load = self._load(spec, status)
+            group = self.group(key[0], labels)
+            terms = self._parsed(spec["affinity"], group) if spec.get("affinity") else NO_TERMS
+            self._last, self._parts = marks, (group, load, terms)
+        group, load, terms = self._parts
         host = self._nodes.hosts.get(node) or self._nodes.hosts.setdefault(node, Host(node))
-        group = self.group(key[0], metadata.get("labels") or {})
-        terms = self._parsed(spec["affinity"], group) if spec.get("affinity") else NO_TERMS
         mounts = mounts_of(spec["volumes"]) if "volumes" in spec else ()
         resident = self.stored[key] = Resident(key[1], group, host, load, terms, mounts, metadata)
         self.add(resident)
@@ -153,8 +117,10 @@ class Residents:
             for claim in resident.claims():
                 self.users.setdefault(claim, set()).add(resident)
         if resident.terms is not NO_TERMS:
-            for anchor, term in _filings(resident.terms):
-                self._holders.setdefault(anchor, {}).setdefault(term, set()).add(resident)
+            mark = id(resident.terms)
+            for anchor, term in () if mark in self._filed else _filings(resident.terms):
+                self._holders.setdefault(anchor, {}).setdefault(term, set()).add(mark)
+            self._filed.setdefault(mark, set()).add(resident)
 
     def remove(self, resident: Resident) -> None:
         host, group = resident.host, resident.group
@@ -168,8 +134,10 @@ class Residents:
             host.used[resource] -= amount
         for claim in resident.claims():
             _discard(self.users, claim, resident)
-        for anchor, term in _filings(resident.terms):
-            _discard(self._holders.get(anchor, {}), term, resident)
+        mark = id(resident.terms)
+        _discard(self._filed, mark, resident)
+        for anchor, term in () if mark in self._filed else _filings(resident.terms):
+            _discard(self._holders.get(anchor, {}), term, mark)
             if not self._holders.get(anchor):
                 self._holders.pop(anchor, None)
         group.pods.remove(resident)
@@ -192,10 +160,11 @@ class Residents:
                 options.append([self._by_label.get((key, value), ()) for value in set(values)])
         return (group for part in min(options, key=lambda parts: sum(map(len, parts))) for group in part)
 
-    def holders(self, labels: Labels) -> Iterator[tuple[PodTerm, set[Resident]]]:
+    def holders(self, labels: Labels) -> Iterator[tuple[PodTerm, Iterator[Resident]]]:
         """Every term that might select a pod with these labels, with the pods that have it."""
         for anchor in (None, *labels.items()):
-            yield from self._holders.get(anchor, {}).items()
+            for term, marks in self._holders.get(anchor, {}).items():
+                yield term, chain.from_iterable(map(self._filed.__getitem__, marks))
 
     def _load(self, spec: Obj, status: Obj) -> Load:
         get, state = spec.get, status.get("containerStatuses") or status.get("initContainerStatuses")

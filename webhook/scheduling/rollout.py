@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 from webhook.model.paths import Path, dig, show
 from webhook.scheduling import pools
 from webhook.scheduling.board import Board
-from webhook.scheduling.claims import Member
+from webhook.scheduling.claims import Claims, Member
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.packing import Taste, greedy, pack
+from webhook.scheduling.pod import Pod
 from webhook.scheduling.residents import Resident
 from webhook.scheduling.scene import Scene
 from webhook.scheduling.verdict import Outcome
-from webhook.scheduling.workload import Workload
+from webhook.scheduling.workload import TEMPLATE_HASH, Workload
 
 _PERCENT = re.compile(r"[0-9]{1,9}%").fullmatch
 _VICTIMS_TRIED = 50
@@ -64,20 +65,28 @@ def deadlock(scene: Scene, workload: Workload, outcome: Outcome) -> Deadlock | N
     limits = limits_of(workload, len(outcome.members))
     if limits is None or not outcome.members:
         return None
-    running = [resident for resident in outcome.own if not resident.leaving]
-    found = None
-    if len(running) == len(outcome.members) and not any(resident.planned for resident in running):
-        found = _update(scene, workload, outcome, limits, running)
-    if found is None:
+    running = [resident for resident in outcome.own if not resident.leaving and not resident.planned]
+    complete = len(running) == len(outcome.members)
+    found = _update(scene, workload, outcome, limits, running) if complete else None
+    if found is None and not (complete and _alike(outcome.pod, running)):
         found = _update(scene, workload, outcome, limits, [resident for _, resident in outcome.now.placed])
-        if found and not running and _avoidable(scene, outcome, found):
+        if found and not running and _avoidable(scene, outcome):
             return None
     return None if found is None or pools.helpers(found.board, [found.member]) else found
 
 
+def _alike(pod: Pod, old: list[Resident]) -> bool:
+    """Whether each old pod that goes makes the very room that a new one needs."""
+    terms = [*pod.terms.affinity, *pod.terms.anti, *(spread.term for spread in pod.spreads)]
+    if any(r.key == TEMPLATE_HASH for term in terms for r in term.selector or ()):
+        return False
+    return all(r.load == pod.load and r.terms[:2] == pod.terms[:2] and r.host.bit & pod.mask for r in old)
+
+
 def _update(scene: Scene, workload: Workload, outcome: Outcome, limits: Limits, old: list[Resident]) -> Deadlock | None:
     pod = workload.pod(scene, "next")
-    board, waiting = Board(scene, pod, outcome.own), workload.members(scene, pod, "-next")
+    board = Board(scene, pod, outcome.own)
+    waiting = workload.members(scene, pod, "-next") if pod.mounts else outcome.members
     shared = {claim.key for member in waiting for claim in member.unbound}
     board.room.adopt({key: held for key, held in outcome.now.board.room.bound.items() if key in shared})
     for resident in old:
@@ -85,35 +94,38 @@ def _update(scene: Scene, workload: Workload, outcome: Outcome, limits: Limits, 
     if pod.daemon:  # on each node the new pod starts beside the old one
         stuck = (member for member in waiting if not _has_place(board, member))
         return next((Deadlock(limits, board, member, 0) for member in stuck), None)
-    alike = all(resident.load == pod.load and not resident.metadata for resident in old)
-    return _roll(board, list(old), waiting, limits, alike)
+    if _alike(pod, old) and (limits.unavailable or _has_place(board, waiting[0])):
+        return None
+    return _roll(board, list(old), waiting, limits)
 
 
-def _roll(board: Board, old: list[Resident], waiting: list[Member], limits: Limits, alike: bool) -> Deadlock | None:
+def _roll(board: Board, old: list[Resident], waiting: list[Member], limits: Limits) -> Deadlock | None:
     replicas, updated = len(waiting), 0
     while waiting:
         before = len(old), updated
+        # The controller first removes pods that share a node with more of the Deployment's.
+        old.sort(key=lambda resident: len(board.room.added[resident.host]))
+        ranks = {resident: len(board.room.added[resident.host]) for resident in old}
         while old and len(old) + updated > replicas - limits.unavailable:
-            _retire(board, old, waiting[0])
+            _retire(board, old, ranks, waiting[0])
         created = waiting[: replicas + limits.surge - len(old) - updated]
-        placed = {member for member, _ in greedy(board, created, Taste(), board.scene.nodes.all)}
-        waiting, updated = [member for member in waiting if member not in placed], updated + len(placed)
+        placed = len(greedy(board, created, Taste(), board.scene.nodes.all))
+        waiting, updated = waiting[placed:], updated + placed
         if (len(old), updated) == before:
             # With no old pod left, it is the order of placement that failed, and the replicas are known to fit.
             return Deadlock(limits, board, waiting[0], updated) if old else None
-        if alike and updated:
-            return None  # each old pod that goes makes the very room that a new one needs
     return None
 
 
-def _retire(board: Board, old: list[Resident], member: Member) -> None:
-    """The controller's choice is hard to foresee, so assume the luckiest: a deadlock must hold even then."""
-    for position in range(len(old) - 1, max(-1, len(old) - 1 - _VICTIMS_TRIED), -1):
-        board.lift(old[position])
-        if _has_place(board, member):
-            del old[position]
-            return
-        board.enter(old[position])
+def _retire(board: Board, old: list[Resident], ranks: dict[Resident, int], member: Member) -> None:
+    """Among equals the controller goes by age, so assume the luckiest choice: a deadlock must hold even then."""
+    for resident in reversed(old[-_VICTIMS_TRIED:]):
+        if ranks[resident] == ranks[old[-1]]:
+            board.lift(resident)
+            if _has_place(board, member):
+                old.remove(resident)
+                return
+            board.enter(resident)
     board.lift(old.pop())
 
 
@@ -128,9 +140,15 @@ def _has_place(board: Board, member: Member) -> bool:
     return False
 
 
-def _avoidable(scene: Scene, outcome: Outcome, found: Deadlock) -> bool:
+def _avoidable(scene: Scene, outcome: Outcome) -> bool:
     """Whether the replicas could have been placed so as to leave room for one more."""
     board = outcome.now.board
     if outcome.pod.daemon or not (len(board.own_keys) + len(board.skews) > 1 or board.attracts_own):
         return False
-    return not pack(Board(scene, outcome.pod, outcome.own), [*outcome.members, found.member], Taste()).left
+    for key in board.own_keys:  # the usual case: no placement makes more domains
+        domains = scene.nodes.labels.get(key, {}).values()
+        everywhere = not outcome.pod.mask & ~scene.nodes.with_key(key)
+        if everywhere and sum(bool(mask & outcome.pod.mask) for mask in domains) <= len(outcome.members):
+            return False
+    more = Claims(scene, outcome.pod).member("one-more", {})
+    return not pack(Board(scene, outcome.pod, outcome.own), [*outcome.members, more], Taste()).left

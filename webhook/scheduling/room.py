@@ -6,9 +6,10 @@ from webhook.model.cluster import Key
 from webhook.scheduling import disks
 from webhook.scheduling.claims import Member, Unbound
 from webhook.scheduling.load import Amounts, Port
+from webhook.scheduling.mounts import Mount
 from webhook.scheduling.nodes import UNLIMITED, Host, Mask
 from webhook.scheduling.pod import Pod
-from webhook.scheduling.residents import Mount, Resident
+from webhook.scheduling.residents import Resident
 from webhook.scheduling.scene import Scene
 
 Binding = tuple[Unbound, str, Mask]  # a claim, the volume that it takes, and that volume's nodes
@@ -21,7 +22,7 @@ class Room:
         self.scene, self.pod, self.empty = scene, pod, empty
         self.gone: set[Resident] = set()
         self.added: dict[Host, list[Resident]] = {}
-        self.bound = dict(scene.bound)
+        self.bound = {} if empty else dict(scene.bound)  # another choice by an earlier workload was possible
         self.taken = {volume for volume, _ in self.bound.values()}
         self._change: dict[Host, Amounts] = {}
         self._users: dict[Key, list[Resident]] = {}  # among those added
@@ -60,6 +61,17 @@ class Room:
         used = 0 if self.empty else host.used.get(resource, 0)
         change = self._change.get(host)
         return host.capacity(resource) - used - (change.get(resource, 0) if change else 0)
+
+    def free_on(self, hosts: list[Host], resource: str) -> list[int]:
+        """`free` for many nodes at once."""
+        self.scene.tick()
+        changed, counted = self._change, not self.empty
+        return [
+            self.free(host, resource)
+            if host in changed
+            else host.allocatable.get(resource, host.unlisted) - (counted and host.used.get(resource, 0))
+            for host in hosts
+        ]
 
     def admits(self, member: Member, host: Host) -> bool:
         for resource, amount in self.pod.load.requests:

@@ -1,6 +1,6 @@
 """The verdict on one workload."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from webhook.model.paths import show
@@ -10,7 +10,7 @@ from webhook.scheduling import pools
 from webhook.scheduling.board import Board
 from webhook.scheduling.claims import Member
 from webhook.scheduling.load import PODS
-from webhook.scheduling.nodes import Host
+from webhook.scheduling.nodes import Host, union
 from webhook.scheduling.packing import Packing, Taste, pack
 from webhook.scheduling.pod import Doubt, Pod
 from webhook.scheduling.residents import Group, Resident
@@ -121,30 +121,39 @@ def _groups(scene: Scene, board: Board) -> Iterator[Group]:
 
 
 def _empty_boards(scene: Scene, outcome: Outcome) -> Iterator[Board]:
-    """Every other pod has left, but for those that the pod's affinity needs. Those take no room."""
-    pod, board = outcome.pod, Board(scene, outcome.pod, outcome.own, empty=True)
-    own = set(outcome.own)
-    found = scene.selected(board.terms.affinity[0]) if board.attracts else ()
-    partners = [resident for resident in found if resident not in own and board.is_partner(resident.group)]
+    """Every other pod has left, but for those that the pod's affinity needs."""
+    board = Board(scene, outcome.pod, outcome.own, empty=True)
+    partners = _partners(board, outcome.own)
     if len(partners) == 1:  # it has to stay, and all that it takes with it
         board.enter(partners[0])
-    for resident in partners if len(partners) > 1 else ():
-        for tally in board.attracts:
-            tally.add(resident.host, 1)
+    else:
+        _attract(board, (resident.host for resident in partners))
     yield board
     if partners and board.attracts_own:
-        yield Board(scene, pod, outcome.own, empty=True)
+        yield Board(scene, outcome.pod, outcome.own, empty=True)
 
 
-def _might_meet(scene: Scene, outcome: Outcome, partners: list[Planned]) -> bool:
-    """Whether the replicas might fit if their partners went wherever suits them."""
-    board = next(_empty_boards(scene, outcome))
+def _partners(board: Board, own: list[Resident]) -> list[Resident]:
+    found = set(board.scene.selected(board.terms.affinity[0])).difference(own) if board.attracts else ()
+    return [resident for resident in found if board.is_partner(resident.group)]
+
+
+def _attract(board: Board, hosts: Iterable[Host]) -> None:
+    """As if a partner that takes no room were on each."""
+    for host in hosts:
+        for tally in board.attracts:
+            tally.add(host, 1)
+
+
+def _might_meet(scene: Scene, outcome: Outcome, planned: list[Planned]) -> bool:
+    """Whether the replicas might fit if partners that do not run yet went wherever suits them."""
+    board = Board(scene, outcome.pod, outcome.own, empty=True)
+    if not board.attracts:
+        return False
     anywhere = scene.more_may_come or "Pod" in scene.cluster.withheld
-    for reach in [scene.nodes.all] if anywhere else [partner.reach for partner in partners]:
-        for host in scene.nodes.each(reach if board.attracts else 0):
-            for tally in board.attracts:
-                tally.add(host, 1)
-    return bool(board.attracts) and not pack(board, outcome.members, Taste()).proven_short
+    _attract(board, scene.nodes.each(scene.nodes.all if anywhere else union(one.reach for one in planned)))
+    _attract(board, (resident.host for resident in _partners(board, outcome.own)))
+    return not pack(board, outcome.members, Taste()).proven_short
 
 
 def _on_any_node(empty: Packing) -> bool:
@@ -199,5 +208,5 @@ def _needs_namespaces(scene: Scene, pod: Pod) -> bool:
     return any(
         scene.cannot_tell(term, own.namespace) and matches(term.selector, own.labels)
         for term, holders in pods.holders(own.labels)
-        if term.scope and term in next(iter(holders)).terms.anti
+        if term.scope and any(term in resident.terms.anti for resident in holders)
     )

@@ -1,0 +1,106 @@
+"""Workloads and small clusters for tests of scheduling."""
+
+import copy
+
+from tests.support.objects import claim, deployment, node, pod, repels
+from webhook.model.cluster import Cluster
+from webhook.model.labels import HOSTNAME
+from webhook.model.sites import REQUIRED
+from webhook.model.trim import GROUPS, trim
+from webhook.policy import parse_policy
+from webhook.scheduling.explanation import explain
+
+
+def nodes_in(zones, **more):
+    """Nodes n1, n2 and so on, one for each letter, which is its zone."""
+    return [node(f"n{i}", zone, **more) for i, zone in enumerate(zones, 1)]
+
+
+def cluster_of(objects, known=tuple(GROUPS)):
+    cluster = Cluster()
+    for kind in known:
+        cluster.declare(kind)
+    for obj in objects:
+        cluster.put(obj["kind"], {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **trim(obj["kind"], obj)})
+    return cluster
+
+
+def explained(inputs, objects, *, policy=None, **known):
+    return explain(inputs, cluster_of(objects, **known), parse_policy(policy).scheduling)
+
+
+def one(workload, objects, **options):
+    (found,) = explained([workload], objects, **options)
+    return found
+
+
+def wants(**requests):
+    """`containers`, as a keyword for a pod spec."""
+    return {"containers": [{"name": "app", "image": "app", "resources": {"requests": requests}}]}
+
+
+def port(number):
+    return {"containers": [{"name": "app", "image": "app", "ports": [{"containerPort": number, "hostPort": number}]}]}
+
+
+def apart(app="web", key=HOSTNAME, **more):
+    return {"affinity": repels(app, key, **more)}
+
+
+def beside(app, key=HOSTNAME):
+    return {
+        "affinity": {"podAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}]}}
+    }
+
+
+def spread(*keys, app="web", **more):
+    common = {
+        "maxSkew": 1,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": app}},
+        **more,
+    }
+    return {"topologySpreadConstraints": [{"topologyKey": key, **common} for key in keys]}
+
+
+def mounting(*claims):
+    return {"volumes": [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]}
+
+
+def with_spec(workload, **fields):
+    return {**workload, "spec": {**workload["spec"], **fields}}
+
+
+def rolling(workload, surge, unavailable):
+    field = "updateStrategy" if workload["kind"] == "DaemonSet" else "strategy"
+    return with_spec(workload, **{field: {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}})
+
+
+def stateful_set(name="web", *, storage_class=None, **more):
+    """With a class, each member has a claim `data-NAME-N`."""
+    templates = [] if storage_class is None else [claim(storageClassName=storage_class)]
+    return {**with_spec(deployment(name, **more), volumeClaimTemplates=templates), "kind": "StatefulSet"}
+
+
+def daemon_set(name="web", **more):
+    obj = deployment(name, **more)
+    del obj["spec"]["replicas"]
+    return {**obj, "kind": "DaemonSet"}
+
+
+def job(name="web", *, parallelism=1, completions=None, **more):
+    obj = deployment(name, restartPolicy="Never", **more)
+    spec = {"parallelism": parallelism, "completions": completions, "template": obj["spec"]["template"]}
+    return {**obj, "apiVersion": "batch/v1", "kind": "Job", "spec": spec}
+
+
+def running(workload, *hosts):
+    """The pods of a workload, as its controller and the scheduler would leave them."""
+    name, kind, template = workload["metadata"]["name"], workload["kind"], workload["spec"]["template"]
+    owner = ("ReplicaSet", f"{name}-abc12") if kind == "Deployment" else (kind, name)
+    labels = template["metadata"]["labels"] | ({"pod-template-hash": "abc12"} if kind == "Deployment" else {})
+    pods = []
+    for i, host in enumerate(hosts):
+        pods.append(pod(f"{owner[1]}-{i}", labels=labels, **copy.deepcopy(template["spec"]), nodeName=host))
+        pods[-1]["metadata"]["ownerReferences"] = [{"kind": owner[0], "name": owner[1], "controller": True}]
+    return pods
