@@ -10,6 +10,7 @@ from tests.support.explaining import (
     nodes_in,
     one,
     port,
+    rolling,
     running,
     spread,
     stateful_set,
@@ -247,6 +248,20 @@ def test_a_missing_kind_matters_only_where_it_could_decide(workload, verdict, na
     found = one(workload, THREE, **NODES_ONLY)
     assert found.verdict == verdict
     assert not named_kind or named_kind in found.reasons[0].message
+
+
+def test_claims_that_the_snapshot_leaves_out_are_not_taken_to_be_new():
+    disk = bound("data-web-0", local("n1")[1])[0]
+    found = one(stateful_set(storage_class="local"), [*THREE, LOCAL, disk], **NODES_ONLY)
+    assert (found.verdict, "PersistentVolumeClaim" in found.reasons[0].message) == ("unknown", True)
+
+
+def test_each_pod_has_an_ephemeral_claim_of_its_own():
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": claim(storageClassName="local")}}
+    objects = [*THREE, *local("n1", "n2")]
+    assert one(deployment(replicas=3, volumes=[scratch]), objects).placeable == 2
+    two = deployment(replicas=2, volumes=[scratch])
+    assert [one(obj, objects).rollout for obj in (two, rolling(two, 1, 1))] == ["deadlock", "finishes"]
 
 
 def test_without_nodes_nothing_is_known():

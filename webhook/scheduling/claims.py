@@ -106,6 +106,9 @@ class Claims:
         if claim is None:
             self._lacks(member, path, "PersistentVolumeClaim", _MISSING.format(name))
             return
+        if stored is None and scene.hides_claim(key):
+            self._lacks(member, path, "PersistentVolumeClaim", f"claim {name} may be bound already")
+            return
         if stored is None and template is not None:
             member.made[key] = template
         if dig(claim, "metadata", "deletionTimestamp") or dig(claim, "status", "phase") == "Lost":

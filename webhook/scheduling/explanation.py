@@ -16,7 +16,9 @@ from webhook.scheduling.faults import Refused
 from webhook.scheduling.fixes import Fix, placement_fixes, rollout_fixes
 from webhook.scheduling.near_misses import listed
 from webhook.scheduling.nodes import Mask
+from webhook.scheduling.pools import KARPENTER_POOL
 from webhook.scheduling.reasons import Reason, reasons_for
+from webhook.scheduling.residents import controller_of
 from webhook.scheduling.rollout import deadlock, limits_of
 from webhook.scheduling.scene import Scene
 from webhook.scheduling.scores import Score, rank
@@ -162,6 +164,10 @@ def _notes(scene: Scene, workload: Workload, outcome: Outcome) -> Iterator[str]:
         yield "It has finished."
     elif workload.kind == "DaemonSet" and not outcome.members:
         yield "No node is eligible, so it would run no pods."
+    if workload.stored and short and (owner := controller_of(workload.metadata)):
+        yield f"A pod's placement cannot be edited: make the change in what owns it, {'/'.join(owner)} or its owner."
+    if short and not scene.listed("NodePool") and scene.nodes.with_key(KARPENTER_POOL):
+        yield "Some nodes are Karpenter's, and the snapshot lists no NodePools. With them, new nodes would count."
     if pod.bypasses:
         yield "nodeName bypasses the scheduler: only the kubelet's checks apply, not cordons, NoSchedule or other pods."
     if outcome.own and not outcome.own[0].planned:

@@ -77,7 +77,7 @@ class Index:
 
     def _volume(self, name: str, volume: Obj | None) -> None:
         if name in self._offered:
-            claim = _claim_ref(self.offers[self._offered.pop(name)].pop(name).obj)
+            claim = claim_ref(self.offers[self._offered.pop(name)].pop(name).obj)
             if self.reserved.get(claim, {}).pop(name, None) and not self.reserved[claim]:
                 del self.reserved[claim]
         if volume is None or dig(volume, "status", "phase") in ("Bound", "Released", "Failed"):
@@ -85,7 +85,7 @@ class Index:
         size = parse_amount(dig(volume, "spec", "capacity", "storage")) or 0
         self._offered[name] = storage_class = class_of(volume) or ""
         offer = self.offers.setdefault(storage_class, {})[name] = Offer(name, size, affinity_of(volume), volume)
-        if any(claim := _claim_ref(volume)):
+        if any(claim := claim_ref(volume)):
             self.reserved.setdefault(claim, {})[name] = offer
 
     def _csi_node(self, name: str, node: Obj | None) -> None:
@@ -123,7 +123,7 @@ def affinity_of(volume: Obj) -> tuple[NodeTerm, ...] | None:
     return None if dig(volume, "spec", "nodeAffinity", "required") is None else tuple(terms_of(volume))
 
 
-def _claim_ref(volume: Obj) -> Key:
+def claim_ref(volume: Obj) -> Key:
     return text(dig(volume, "spec", "claimRef", "namespace")), text(dig(volume, "spec", "claimRef", "name"))
 
 

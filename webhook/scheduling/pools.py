@@ -15,6 +15,7 @@ from webhook.scheduling.nodes import UNLIMITED, is_live, taints_of
 from webhook.scheduling.pod import Pod
 from webhook.scheduling.scene import Scene
 
+KARPENTER_POOL = "karpenter.sh/nodepool"
 # The kubelet, the cloud and the autoscaler set labels under these domains that a pool does not list.
 _AUTOMATIC = ("kubernetes.io", "karpenter.sh", "k8s.aws", "amazonaws.com", "azure.com", "gke.io", "google.com")
 _COMBINATIONS = 4096
@@ -24,7 +25,7 @@ def pools_of(scene: Scene) -> list[NodePool]:
     pools = list(scene.policy.node_pools)
     for (_, name), obj in sorted(scene.cluster.objects("NodePool").items()):
         template = dig(obj, "spec", "template")
-        fixed = {"karpenter.sh/nodepool": name, **mapping(dig(template, "metadata", "labels"))}
+        fixed = {KARPENTER_POOL: name, **mapping(dig(template, "metadata", "labels"))}
         written = [parse_node_term({"matchExpressions": [r]}) for r in sequence(dig(template, "spec", "requirements"))]
         selector = (
             *(Requirement(key, "In", (text(value),)) for key, value in fixed.items()),

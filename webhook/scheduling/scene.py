@@ -11,7 +11,7 @@ from webhook.model.selectors import Labels
 from webhook.model.trim import DEFAULT_CLASS
 from webhook.policy.scheduling import SchedulingPolicy
 from webhook.scheduling.faults import OutOfTime
-from webhook.scheduling.index import Index, class_of
+from webhook.scheduling.index import Index, claim_ref, class_of
 from webhook.scheduling.nodes import Mask, union
 from webhook.scheduling.residents import Group, Resident
 from webhook.scheduling.terms import PodTerm
@@ -73,6 +73,17 @@ class Scene:
 
     def claim(self, key: Key) -> Obj | None:
         return self.cluster.objects("PersistentVolumeClaim").get(key) or self.made.get(key)
+
+    def hides_claim(self, key: Key) -> bool:
+        """Whether a claim seems to exist, though the snapshot lists no claims."""
+        if self.listed("PersistentVolumeClaim") or key in self.made:
+            return False
+        return "PersistentVolumeClaim" in self.cluster.withheld or key in self.index.pods.users or key in self._claimed
+
+    @cached_property
+    def _claimed(self) -> set[Key]:
+        volumes = self.cluster.objects("PersistentVolume").values()
+        return {claim_ref(volume) for volume in volumes if dig(volume, "status", "phase") == "Bound"}
 
     def volume(self, name: str) -> Obj | None:
         return self.edited.get(name) or self.cluster.get("PersistentVolume", name)

@@ -1,5 +1,6 @@
 """Warn at admission, from the watched state, that a workload will not be scheduled or rolled out."""
 
+import gc
 import threading
 import time
 from typing import TYPE_CHECKING
@@ -67,6 +68,9 @@ class Forecast:
         for _ in index.fill():
             time.sleep(0.001)
         self._indexed = True
+        while not self._state.synced(*WATCHED_KINDS):
+            time.sleep(1)
+        gc.freeze()  # a full collection over a large cluster's objects would stall every request
 
     def _changed(self, kind: str, old: Obj | None, new: Obj | None) -> None:
         try:

@@ -1,0 +1,142 @@
+"""Warnings at `kubectl apply`, and the commands that read a live cluster."""
+
+import json
+
+import pytest
+
+from tests.support.explaining import apart, beside, mounting, nodes_in, running, wants
+from tests.support.generated import named
+from tests.support.objects import deployment, node, pod
+from tests.support.process import berth, free_port, until
+from tests.support.server import Server
+
+ON = "scheduling: {warnAtAdmission: true, budgetMilliseconds: 4000}\n"
+HOPELESS = deployment(nodeSelector={"disk": "SSD"})
+
+
+@pytest.fixture(scope="module", autouse=True)
+def nodes(plane):
+    for obj in nodes_in("aab", labels={"disk": "ssd"}):
+        plane.create(obj)
+
+
+def warnings(server, obj, **request):
+    response = server.admit("/validate", obj, **request)
+    assert response["allowed"]
+    return "\n".join(response.get("warnings", ()))
+
+
+@pytest.fixture(scope="module")
+def server(plane, nodes, tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("berth"), "--kubeconfig", plane.kubeconfig, policy=ON) as started:
+        until(lambda: warnings(started, HOPELESS), "the state to be synced")
+        yield started
+
+
+def test_kubectl_shows_both_warnings_and_the_objects_are_stored(plane, server):
+    server.register(plane)
+    try:
+        done = plane.kubectl("apply", "-f", "-", stdin=deployment("four", replicas=4, **apart("four")))
+        assert "[unschedulable]" in done.stderr
+        assert "3 of 4 fit" in done.stderr
+        done = plane.kubectl("apply", "-f", "-", stdin=deployment("four", replicas=3, **apart("four")))
+        assert "[rollout-deadlock]" in done.stderr
+        assert "maxUnavailable: 1" in done.stderr
+        assert plane.get(deployment("four"))["spec"]["replicas"] == 3
+        assert not plane.kubectl("apply", "-f", "-", stdin=deployment("fine", replicas=2)).stderr
+    finally:
+        plane.kubectl("delete", "validatingwebhookconfigurations,mutatingwebhookconfigurations,deployments", "--all")
+
+
+def test_warnings_follow_the_cluster(plane, server):
+    wanted, extra = deployment(nodeSelector={"pool": "new"}), node("extra", labels={"pool": "new"})
+    assert "[unschedulable]" in warnings(server, wanted)
+    plane.create(extra)
+    until(lambda: not warnings(server, wanted), "the new node to be seen")
+    plane.delete(extra)
+    until(lambda: warnings(server, wanted), "the node to be missed")
+
+
+@pytest.mark.parametrize(
+    ("obj", "request_fields"),
+    [
+        pytest.param(deployment(**mounting("next-in-the-file")), {}, id="a claim may come next"),
+        pytest.param(deployment(**beside("next-in-the-file")), {}, id="so may a partner"),
+        pytest.param(running(HOPELESS, "")[0], {}, id="a controller's pod"),
+        pytest.param(HOPELESS, {"old": HOPELESS}, id="an update that leaves the spec alone"),
+    ],
+)
+def test_silence(server, obj, request_fields):
+    assert warnings(server, obj, **request_fields) == ""
+
+
+def test_a_spent_budget_is_silent_and_logged(server):
+    assert warnings(server, HOPELESS, timeout="0.001ms") == ""
+    until(lambda: server.logged("forecast out of time"), "the log line")
+
+
+def test_it_is_off_until_the_policy_says_and_may_deny_but_never_a_scale_down(plane, tmp_path):
+    with Server(tmp_path, "--kubeconfig", plane.kubeconfig) as server:
+        assert warnings(server, HOPELESS) == ""
+        server.policy.write_text(ON + "rules: {unschedulable: error}")
+        until(lambda: not server.admit("/validate", HOPELESS)["allowed"], "the new policy")
+        five, four = (deployment(replicas=count, **apart()) for count in (5, 4))
+        assert "[unschedulable]" in warnings(server, four, old=five)
+        assert not server.admit("/validate", five, old=four)["allowed"]
+
+
+def test_it_is_silent_while_nothing_is_synced(plane, tmp_path):
+    config = json.loads(plane.kubeconfig.read_text())
+    config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{free_port()}"
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    server = Server(tmp_path, "--kubeconfig", tmp_path / "kubeconfig", policy=ON)
+    server.start(wait_for="/healthz")
+    try:
+        assert warnings(server, HOPELESS) == ""
+    finally:
+        server.stop()
+
+
+def test_a_pending_pod_is_explained_by_name(plane):
+    plane.create(pod("hog", namespace="kube-public", nodeName="n3", **wants(cpu="7")))
+    plane.create(pod("stuck", namespace="kube-public", nodeSelector={"kubernetes.io/hostname": "n3"}, **wants(cpu="2")))
+    done = berth("explain", "pod/stuck", "-n", "kube-public", "--kubeconfig", plane.kubeconfig)
+    assert done.returncode == 1
+    assert "blocked: 0 of 1 fit now" in done.stdout
+    assert "move or remove pod kube-public/hog (on n3)" in done.stdout
+    done = berth("explain", "pod/stuck", "--kubeconfig", plane.kubeconfig)
+    assert done.returncode == 2
+    assert 'there is one in "kube-public"' in done.stderr
+
+
+def test_a_snapshot_holds_no_secret_and_audits_as_the_cluster_does(plane, tmp_path):
+    leaky = deployment("leaky", replicas=4, **apart("leaky"))
+    leaky["metadata"]["annotations"] = {"note": "hunter2"}
+    container = {"env": [{"name": "PASSWORD", "value": "hunter2"}], "args": ["--token=hunter2"], "image": "hunter2"}
+    leaky["spec"]["template"]["spec"]["containers"][0] |= container
+    limits = named("v1", "ConfigMap", "berth-volume-limits", "kube-system", data={"limits.yaml": "[]", "x": "hunter2"})
+    others = [named("v1", "ConfigMap", "other", data={"a": "hunter2"}), named("v1", "Secret", "hunter2")]
+    for obj in (leaky, limits, *others, pod("leaky", containers=[{"name": "app", **container}])):
+        plane.kubectl("apply", "-f", "-", stdin=obj)  # which also copies all of it into an annotation
+    done = berth("snapshot", "--kubeconfig", plane.kubeconfig)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "hunter2" not in done.stdout
+    assert "limits.yaml" in done.stdout
+    assert done.stdout == berth("snapshot", env={"KUBECONFIG": str(plane.kubeconfig)}).stdout
+    (tmp_path / "cluster.json").write_text(done.stdout)
+    for source in (("--cluster", tmp_path / "cluster.json"), ("--kubeconfig", plane.kubeconfig)):
+        findings = json.loads(berth("audit", *source, "--format", "json").stdout)["findings"]
+        assert [(f["rule"], f["name"]) for f in findings] == [("unschedulable", "leaky")]
+
+
+def test_a_reader_of_nodes_alone_gets_a_snapshot_that_says_what_is_missing(plane, tmp_path):
+    plane.kubectl("create", "serviceaccount", "viewer")
+    plane.kubectl("create", "clusterrole", "nodes", "--verb=list", "--resource=nodes")
+    plane.kubectl("create", "clusterrolebinding", "nodes", "--clusterrole=nodes", "--serviceaccount=default:viewer")
+    kubeconfig = plane.kubeconfig_for(plane.kubectl("create", "token", "viewer").stdout.strip(), "viewer")
+    done = until(lambda: (run := berth("snapshot", "--kubeconfig", kubeconfig)).returncode == 0 and run, "the role")
+    assert "not allowed to read" in done.stderr
+    (tmp_path / "cluster.json").write_text(done.stdout)
+    inputs = json.dumps([deployment("plain"), HOPELESS])
+    done = berth("explain", "-", "--cluster", tmp_path / "cluster.json", "--format", "json", stdin=inputs)
+    assert [said["verdict"] for said in json.loads(done.stdout)["workloads"]] == ["unknown", "never"]
