@@ -27,6 +27,7 @@ certs: .venv/.runtime ## renew the loopback pair
 bench: bench-check bench-explain bench-webhook
 
 bench-check bench-explain bench-webhook: bench-%: .tools/.test .tools/.bench
+	$(BIN)/python -m compileall -q webhook # as an installed berth is
 	$(BIN)/python -m bench.$*
 
 differential: .tools/.test ## 20,000 generated pods against the real scheduler

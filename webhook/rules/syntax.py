@@ -4,7 +4,7 @@ from typing import Any
 
 from webhook.model import labels
 from webhook.model.findings import Problem
-from webhook.model.paths import Obj, Path, compact, show
+from webhook.model.paths import Obj, Path, show
 from webhook.model.selectors import LABEL_OPERATORS
 
 _KEY_SYNTAX = f"an optional lowercase DNS prefix and '/', then {labels.NAME_SYNTAX}"
@@ -58,7 +58,7 @@ class Validator:
             return ""
         if isinstance(value, bool | int | float):
             what = "boolean" if isinstance(value, bool) else "number"
-            remedy = f'Quote it, as in "{compact(value)}".'
+            remedy = "Put quotes around it, as it is written."  # YAML has read `yes` as true, and `1.10` as 1.1
             self.wrong_type(path, f"must be a string, not the {what} {show(value)}: quote it", value, remedy)
         else:
             self.wrong_type(path, f"must be a string, not {show(value)}", value, "Give one quoted string.")
