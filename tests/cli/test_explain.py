@@ -75,6 +75,7 @@ def test_json_and_its_patches(run):
         (yaml.safe_dump_all(deployment(name, replicas=2, **wants(cpu=5)) for name in "ab"), 1, "1 fits, 1 blocked"),
         (deployment(nodeSelector={"spot": True}), 1, "the API server would refuse"),
         (deployment(tolerations=[{"operator": "Sometimes"}]), 1, "tolerations[0]"),
+        ("apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: 2}\n", 0, "is a fragment"),
         (FOUR + "---\na: [\n", 2, "3 of 4 fit"),
         ("apiVersion: v1\nkind: Service\nmetadata: {name: web}\n", 2, "the input holds no workload"),
         ("apiVersion: argoproj.io/v1alpha1\nkind: Rollout\nmetadata: {name: web}\n", 2, "Rollout/web is not explained"),
@@ -91,6 +92,11 @@ def test_a_bad_snapshot_names_the_object(run, tmp_path):
     status, out, err = run(FOUR)
     assert (status, out) == (2, "")
     assert 'cannot use Node n1 of the cluster: status.allocatable.memory: "4GB" is not a quantity' in err
+
+
+def test_a_snapshot_without_nodes_does_not_pass_in_silence(run, tmp_path):
+    (tmp_path / "nodes.yaml").write_text(yaml.safe_dump(deployment("other")))
+    assert "the snapshot holds no nodes" in run(FOUR, command="check")[2]
 
 
 def test_names_stay_text(run):

@@ -53,35 +53,38 @@ def puzzle(seed):
         disk = volume(f"pv-{i}", terms=[term(place)], storageClassName=storage)
         objects += [disk] if storage else bound(f"data-web-{i}", disk)
     workload = stateful_set(replicas=replicas, storage_class=storage, affinity=affinity, **spec)
-    return with_spec(workload, podManagementPolicy="Parallel"), objects
+    return with_spec(workload, podManagementPolicy=chance.choice(("Parallel", "OrderedReady"))), objects
 
 
 def scene_of(objects):
     return Scene(Index.of(cluster_of(objects)), SchedulingPolicy())
 
 
-def most_that_fit(board, members, placed=(), seen=None):
+def most_that_fit(board, members, ordered, placed=(), seen=None):
     seen = set() if seen is None else seen
     best, alike = len(placed), len({member.mask for member in [*members, *(m for m, _ in placed)]}) == 1
-    for member in members[:1] if alike else members:
+    for member in members[:1] if alike or ordered else members:
         for host in board.scene.nodes.each(board.passing(member)):
             more = (*placed, (member, host))
             state = frozenset(Counter((alike or m, h) for m, h in more).items())
             if state not in seen and best < len(placed) + len(members):
                 seen.add(state)
                 resident = board.place(member, host)
-                best = max(best, most_that_fit(board, [m for m in members if m is not member], more, seen))
+                best = max(best, most_that_fit(board, [m for m in members if m is not member], ordered, more, seen))
                 board.lift(resident)
     return best
 
 
 def test_the_count_is_the_best_of_every_order_and_the_ceiling_is_never_below_it():
     seen = Counter()
-    for seed in range(500):
+    for seed in range(700):
         obj, objects = puzzle(seed)
         scene, workload = scene_of(objects), Workload(obj, "default")
         outcome = judge(scene, workload)
-        now, empty = (most_that_fit(Board(scene, outcome.pod, empty=e), outcome.members) for e in (False, True))
+        ordered = obj["spec"]["podManagementPolicy"] != "Parallel" and bool(outcome.pod.spreads)
+        now, empty = (
+            most_that_fit(Board(scene, outcome.pod, empty=e), outcome.members, ordered) for e in (False, True)
+        )
         ceiling = Ceiling(Board(scene, outcome.pod), outcome.members).within(scene.nodes.all)
         assert ceiling >= now == outcome.placeable, seed
         whole = len(outcome.members)
@@ -108,7 +111,7 @@ def test_a_failed_greedy_packing_is_not_never():
 
 
 def test_a_search_that_runs_out_proves_nothing(monkeypatch):
-    monkeypatch.setattr(packing, "_SEARCH_STEPS", 1)
+    monkeypatch.setattr(packing, "STEPS", 1)
     assert one(*crossed()).verdict == "unknown"
 
 

@@ -25,6 +25,8 @@ def open_cluster(args: Namespace, kinds: Iterable[str] | None = None) -> Cluster
     try:
         with Progress() as progress:
             cluster = _read(args, kinds, progress)
+            if getattr(args, "paths", None) and not cluster.knows("Node"):  # manifests are to be held against it
+                progress.warn("the snapshot holds no nodes, so nothing can be said of scheduling")
         # A frozen cycle is never freed, which saves taking it all apart when the command ends.
         kept: list[object] = [cluster]
         kept.append(kept)

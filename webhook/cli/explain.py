@@ -51,6 +51,8 @@ def run(args: Namespace) -> int:
             print(f"berth explain: {error}", file=sys.stderr)
         objects = [source.obj for source in sources if source]
         if not named and not any(group_kind(obj) in KINDS for obj in objects):
+            if errors:
+                return 2
             raise BerthError("the input holds no workload: no Pod, Deployment, StatefulSet, DaemonSet, Job or the like")
         cluster = open_cluster(args, dict.fromkeys((*WATCHED_KINDS, *(kind for kind, _ in named.values()))))
         faults = {position: fault for position, obj in enumerate(objects) if (fault := _fault(obj))}

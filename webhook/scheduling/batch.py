@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from webhook.model.cluster import Cluster
 from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, dig, mapping, text
-from webhook.model.trim import CLUSTER_SCOPED, GROUPS
+from webhook.model.trim import CLUSTER_SCOPED, GROUPS, trim
 from webhook.policy.scheduling import SchedulingPolicy
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.index import Index
@@ -85,9 +85,11 @@ def in_order(scene: Scene, workloads: dict[int, Workload]) -> Iterator[int]:
 
 def is_stored(scene: Scene, workload: Workload) -> bool:
     """Whether it is the cluster's own object, so that its pods are where they are."""
-    return (
-        "uid" in workload.metadata
-        and scene.cluster.get(workload.kind, workload.name, workload.namespace) == workload.obj
+    stored = scene.cluster.get(workload.kind, workload.name, workload.namespace)
+    if stored is None or not ("uid" in workload.metadata or workload.spec.get("nodeName")):
+        return False
+    return stored is workload.obj or trim(workload.kind, stored).get("spec") == trim(workload.kind, workload.obj).get(
+        "spec"
     )
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from webhook.model.cluster import Key
 from webhook.scheduling.claims import Member
 from webhook.scheduling.load import largest_request
 from webhook.scheduling.nodes import Host, Mask, union
 from webhook.scheduling.pod import Check, Pod, intersection
 from webhook.scheduling.residents import Group, Resident
-from webhook.scheduling.room import Room
+from webhook.scheduling.room import Bound, Room
 from webhook.scheduling.scene import Scene
 from webhook.scheduling.tallies import Skew, Tally
 from webhook.scheduling.terms import NO_TERMS, PodTerm, Spread
@@ -28,7 +27,7 @@ class Board:
         self.attracts_own = bool(self.attracts) and self.is_partner(pod.group)
         self.own_keys = sorted({term.key for term in self.terms.anti if scene.selects(term, pod.group)})
         self._effects: dict[tuple[Group, int], list[Tally | Skew]] = {}
-        self._bindings: dict[Resident, list[Key]] = {}
+        self.bindings: dict[Resident, Bound] = {}  # the free volumes that each pod holds while it is on the board
         for count, resident in enumerate(() if empty else self._concerned() - self.room.gone, 1):
             if count % 1024 == 0:
                 scene.tick()
@@ -42,17 +41,19 @@ class Board:
         pod = self.pod
         resident = Resident(member.name, pod.group, host, pod.load, pod.terms, member.mounts, {})
         if member.unbound:
-            self._bindings[resident] = self.room.bind(member, host)
+            self.bindings[resident] = self.room.volumes_for(member, host)
         self.enter(resident, member)
         return resident
 
     def enter(self, resident: Resident, member: Member | None = None) -> None:
         self.room.enter(resident, member)
+        if resident in self.bindings:
+            self.room.bind(self.bindings[resident])
         self._count(resident, 1)
 
     def lift(self, resident: Resident) -> None:
         self.room.leave(resident)
-        self.room.unbind(self._bindings.pop(resident, []))
+        self.room.unbind(self.bindings.get(resident, {}))
         self._count(resident, -1)
 
     def reach(self) -> Mask:
@@ -129,7 +130,7 @@ class Board:
                 yield Check("disk-in-use", (*pod.path, "volumes", mount.position), mask, mount)
         for key, path in member.sole:
             yield Check("claim-in-use", path, 0 if room.claim_holders(key) else nodes.all, key)
-        unmet = {host: room.unmet(member, host, []) for host in hosts} if member.unbound else {}
+        unmet = {host: room.unmet(member, host, {}) for host in hosts} if member.unbound else {}
         for claim in member.unbound:
             yield Check("unbound-claim", claim.path, where(lambda h, c: unmet[h] is not c, claim), claim)
         for driver, path in {disk.driver: path for disk, path in reversed(member.disks)}.items():

@@ -1,6 +1,6 @@
 """What a pod's volumes ask of its node: bound volumes' places, and for unbound claims a volume to be had there."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from webhook.model.amounts import parse_amount
@@ -63,6 +63,13 @@ class Member:
         self.made: dict[Key, Obj] = {}
         self.doubts: list[Doubt] = []
         self.notes: list[str] = []
+
+    def shape(self) -> Hashable:
+        """Members of one shape can stand in for each other."""
+        if not self.mounts:
+            return self.mask
+        claims = tuple((claim.supply, claim.size) for claim in self.unbound)
+        return self.mask, claims, tuple(disk.driver for disk, _ in self.disks), tuple(self.sole)
 
     def require(self, check: Check) -> None:
         self.checks.append(check)

@@ -22,7 +22,7 @@ from webhook.scheduling.residents import controller_of
 from webhook.scheduling.rollout import deadlock, limits_of
 from webhook.scheduling.scene import Scene
 from webhook.scheduling.scores import Score, rank
-from webhook.scheduling.verdict import ANY_NODE, BLOCKED, FITS, NEVER, Outcome, judge
+from webhook.scheduling.verdict import ANY_NODE, BLOCKED, FITS, NEVER, NOT_KNOWN, UNKNOWN, Outcome, judge
 from webhook.scheduling.workload import Workload
 
 _FIXES = 3
@@ -103,6 +103,9 @@ def _refused(position: int, workload: Workload, fault: Refused) -> Explanation:
     except Refused:
         replicas = 0
     reason = Reason("refused", fault.path, printable(fault.message))
+    if workload.template.get("spec") is None:
+        reason = Reason("doubt", workload.path, "there is no pod spec; if this is a patch, explain the built manifest")
+        return Explanation(position, workload, UNKNOWN, NOT_KNOWN, "it is a fragment", replicas, reasons=[reason])
     words = "the API server would refuse it or its pods, so no node would help"
     return Explanation(position, workload, NEVER, ANY_NODE, words, replicas, reasons=[reason])
 

@@ -1,6 +1,6 @@
 """The rules that need a cluster: `unschedulable` and `rollout-deadlock`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from webhook.model.cluster import Cluster
 from webhook.model.findings import OFF, Problem
@@ -39,15 +39,21 @@ INPUT_KINDS: frozenset[tuple[str, str]] = KINDS | batch.SUPPORT
 
 
 def cluster_problems(
-    objects: Sequence[Obj], cluster: Cluster, policy: Policy, *, namespace: str = "default"
+    objects: Sequence[Obj],
+    cluster: Cluster,
+    policy: Policy,
+    *,
+    namespace: str = "default",
+    progress: Callable[[str], None] = lambda _: None,
 ) -> Iterator[tuple[int, str, Problem]]:
     """Each problem with its object's index and its rule's name. `objects` are all those of INPUT_KINDS, in order."""
     workloads = batch.workloads_of(objects, namespace)
     if not workloads or policy.modes[UNSCHEDULABLE] == policy.modes[ROLLOUT] == OFF:
         return
     scene = batch.stage(objects, cluster, policy.scheduling, namespace)
-    for position in batch.in_order(scene, workloads):
+    for count, position in enumerate(batch.in_order(scene, workloads), 1):
         workload = workloads[position]
+        progress(f"placing workloads: {count:,} of {len(workloads):,}")
         stored = batch.is_stored(scene, workload)
         if stored and (workload.ended or (workload.kind == "Pod" and workload.spec.get("nodeName"))):
             continue

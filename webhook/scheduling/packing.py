@@ -1,6 +1,5 @@
 """Place a workload's replicas: first as the scheduler would, then by search, and say how many are proven not to fit."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -11,9 +10,8 @@ from webhook.scheduling.claims import Member
 from webhook.scheduling.nodes import Host, Mask, union
 from webhook.scheduling.residents import Resident
 from webhook.scheduling.scores import rank
+from webhook.scheduling.search import STEPS, Choices, Search
 
-_SEARCH_STEPS = 150_000  # nodes looked at; a count, not a time, so that a verdict is the same on every machine
-_SEARCH_DEPTH = 300
 _LOAD_BANDS = 20
 
 Placed = list[tuple[Member, Resident]]
@@ -36,6 +34,7 @@ class Taste(NamedTuple):
 
     homes: Mapping[str, Host] = {}  # where each member runs now
     realistic: bool = False  # follow the scores and the load, since later workloads must live with the choice
+    hasty: bool = False  # all that is asked is whether every replica fits
 
 
 def pack(board: Board, members: Sequence[Member], taste: Taste, *, ordered: bool = False) -> Packing:
@@ -48,7 +47,9 @@ def pack(board: Board, members: Sequence[Member], taste: Taste, *, ordered: bool
         first, best = len(placed), _undo(board, placed)
         ceiling = Ceiling(board, members)
         bounds = sorted(((ceiling.within(cell), cell) for cell in _cells(board)), key=lambda entry: -entry[0])
-        search, most = _Search(board, members, ceiling, ordered), first
+        # Where the ceiling has settled that some replica is left out, the search only improves the count.
+        steps = STEPS if any(bound >= len(members) for bound, _ in bounds) else 0 if taste.hasty else STEPS // 4
+        search, most = Search(board, members, ceiling.caps, ordered, steps // (4 if taste.hasty else 1)), first
         for bound, cell in bounds:
             if bound <= len(best):
                 break
@@ -70,7 +71,7 @@ def greedy(board: Board, members: Sequence[Member], taste: Taste, within: Mask, 
         for count, member in enumerate(waiting):
             if count % 32 == 0:
                 board.scene.tick()
-            if _shape(member) not in failed and (host := chooser.choose(member)):
+            if member.shape() not in failed and (host := chooser.choose(member)):
                 placed.append((member, board.place(member, host)))
                 if board.skews:
                     failed.clear()
@@ -78,21 +79,13 @@ def greedy(board: Board, members: Sequence[Member], taste: Taste, within: Mask, 
                 return placed
             else:
                 stuck.append(member)
-                failed.add(_shape(member))
+                failed.add(member.shape())
         # Under a spread constraint, one member's place can open a domain for another.
         waiting = stuck if len(stuck) < len(waiting) and board.skews else []
     return placed
 
 
-def _shape(member: Member) -> Hashable:
-    """Members of one shape can stand in for each other."""
-    if not member.mounts:
-        return member.mask
-    claims = tuple((claim.supply, claim.size) for claim in member.unbound)
-    return member.mask, claims, tuple(disk.driver for disk, _ in member.disks), tuple(key for key, _ in member.sole)
-
-
-def _undo(board: Board, placed: Placed) -> list[tuple[Member, Host]]:
+def _undo(board: Board, placed: Placed) -> Choices:
     for _, resident in reversed(placed):
         board.lift(resident)
     return [(member, resident.host) for member, resident in placed]
@@ -120,7 +113,7 @@ class _Chooser:
         self._orders: tuple[list[Mask], list[Mask]] | None = None
 
     def choose(self, member: Member) -> Host | None:
-        board, shape = self._board, _shape(member)
+        board, shape = self._board, member.shape()
         candidates = board.open(member) & self._within & ~self._full.get(shape, 0)
         home = self._taste.homes.get(member.name)
         if home and home.bit & candidates and board.room.admits(member, home):
@@ -160,78 +153,3 @@ class _Chooser:
             tiers = [union(score.host.bit for score in same) for _, same in groupby(scores, lambda score: score.total)]
             self._orders = tiers, list(filter(None, bands))
         return self._orders
-
-
-class _Search:
-    """Depth first through every order of placement, trying only one of any nodes or members that are alike."""
-
-    def __init__(self, board: Board, members: Sequence[Member], ceiling: Ceiling, ordered: bool) -> None:
-        self._board, self._members, self._caps, self._ordered = board, members, ceiling.caps, ordered
-        self._steps = _SEARCH_STEPS
-        self._tangled = any(supply.tangled for supply in {c.supply for m in members for c in m.unbound})
-        self._classes: dict[Host, int] = {}
-        self._path: list[tuple[Member, Host]] = []
-        self._best: list[tuple[Member, Host]] = []
-        self._seen: set[Hashable] = set()
-
-    def improve(
-        self, best: list[tuple[Member, Host]], cell: Mask, bound: int
-    ) -> tuple[list[tuple[Member, Host]], bool]:
-        """The best placement known, and whether this cell has no better one."""
-        if len(best) >= bound:
-            return best, True
-        if bound > _SEARCH_DEPTH or self._steps <= 0:
-            return best, False
-        self._classes = self._classes or self._classify()
-        self._best, self._seen = best, set()
-        self._descend(list(self._members), cell, bound)
-        return self._best, len(self._best) >= bound or (self._steps > 0 and not self._tangled)
-
-    def _classify(self) -> dict[Host, int]:
-        board, masks = self._board, {member.mask for member in self._members}
-        keys = [*board.own_keys, *(tally.key for tally in board.attracts), *(skew.key for skew in board.skews)]
-        distinct = any(member.disks or member.unbound for member in self._members)
-        classes: dict[Hashable, int] = {}
-
-        def domain(host: Host, key: str) -> str | bool | None:
-            value = host.labels.get(key)
-            return True if value is not None and board.scene.nodes.labels[key][value] == host.bit else value
-
-        def mark(host: Host) -> Hashable:
-            counts = tuple(skew.counts.get(host.labels[skew.key], 0) for skew in board.skews)
-            reached = tuple(bool(mask & host.bit) for mask in masks)
-            return distinct and host, self._caps[host], tuple(domain(host, key) for key in keys), counts, reached
-
-        return {host: classes.setdefault(mark(host), len(classes)) for host in self._caps}
-
-    def _descend(self, waiting: list[Member], cell: Mask, bound: int) -> None:
-        board, path = self._board, self._path
-        board.scene.tick()
-        if len(path) > len(self._best):
-            self._best = list(path)
-        loads = Counter(host for _, host in path)
-        shapes = {_shape(member): member for member in (waiting[:1] if self._ordered else reversed(waiting))}
-        state = (
-            frozenset(Counter((self._classes[host], count) for host, count in loads.items()).items()),
-            frozenset(Counter(map(_shape, waiting)).items()),
-            frozenset(Counter((_shape(m), host) for m, host in path if m.disks or m.unbound).items()),
-            frozenset(board.room.taken),
-        )
-        self._steps -= 5 + len(self._members) // 4
-        if state in self._seen:
-            return
-        self._seen.add(state)
-        for member in shapes.values():
-            tried = set()
-            for host in sorted(board.scene.nodes.each(board.open(member) & cell), key=loads.__getitem__):
-                self._steps -= 1
-                if self._steps <= 0 or len(self._best) >= bound:
-                    return
-                mark = self._classes.get(host), loads[host]
-                if host in self._classes and mark not in tried and board.room.admits(member, host):
-                    tried.add(mark)
-                    resident = board.place(member, host)
-                    path.append((member, host))
-                    self._descend([other for other in waiting if other is not member], cell, bound)
-                    path.pop()
-                    board.lift(resident)

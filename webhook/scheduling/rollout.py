@@ -88,8 +88,10 @@ def _update(scene: Scene, workload: Workload, outcome: Outcome, limits: Limits, 
     board = Board(scene, pod, outcome.own)
     waiting = workload.members(scene, pod, "-next") if pod.mounts else outcome.members
     shared = {claim.key for member in waiting for claim in member.unbound}
-    board.room.adopt({key: held for key, held in outcome.now.board.room.bound.items() if key in shared})
-    for resident in old:
+    board.room.bind({key: held for key, held in outcome.now.board.room.bound.items() if key in shared})
+    for resident in old:  # a pod's own claims go with it, and those that the replicas share stay
+        bindings = outcome.now.board.bindings.get(resident, {})
+        board.bindings[resident] = {key: held for key, held in bindings.items() if key not in shared}
         board.enter(resident)
     if pod.daemon:  # on each node the new pod starts beside the old one
         stuck = (member for member in waiting if not _has_place(board, member))

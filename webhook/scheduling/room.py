@@ -12,7 +12,7 @@ from webhook.scheduling.pod import Pod
 from webhook.scheduling.residents import Resident
 from webhook.scheduling.scene import Scene
 
-Binding = tuple[Unbound, str, Mask]  # a claim, the volume that it takes, and that volume's nodes
+Bound = dict[Key, tuple[str, Mask]]  # by claim, the volume that it takes and that volume's nodes
 
 
 class Room:
@@ -83,7 +83,7 @@ class Room:
             return True
         if any(self.disk_holder(host, mount) for mount in member.mounts):
             return False
-        return not any(self.over_limit(member, host)) and self.unmet(member, host, []) is None
+        return not any(self.over_limit(member, host)) and self.unmet(member, host, {}) is None
 
     def port_holder(self, host: Host, port: Port) -> Resident | None:
         if not host.special and host not in self.added:
@@ -130,7 +130,7 @@ class Room:
             self._disks[resident] = disks.of_resident(self.scene, resident)
         return self._disks[resident]
 
-    def unmet(self, member: Member, host: Host, bindings: list[Binding]) -> Unbound | None:
+    def unmet(self, member: Member, host: Host, bindings: Bound) -> Unbound | None:
         """The first claim that can get no volume here. The volumes that the others take go into `bindings`."""
         for claim in member.unbound:
             if claim.key in self.bound:
@@ -138,28 +138,25 @@ class Room:
                     return claim
                 continue
             for _, volume, mask in claim.supply.on(host) if claim.supply.by_mask else ():
-                if volume not in self.taken and all(volume != other for _, other, _ in bindings):
-                    bindings.append((claim, volume, mask))
+                if volume not in self.taken and all(volume != other for other, _ in bindings.values()):
+                    bindings[claim.key] = volume, mask
                     break
             else:
                 if not claim.supply.provisioned & host.bit:
                     return claim
         return None
 
-    def bind(self, member: Member, host: Host) -> list[Key]:
-        bindings: list[Binding] = []
+    def volumes_for(self, member: Member, host: Host) -> Bound:
+        bindings: Bound = {}
         self.unmet(member, host, bindings)
-        for claim, volume, mask in bindings:
-            self.bound[claim.key] = volume, mask
-            self.taken.add(volume)
-        return [claim.key for claim, _, _ in bindings]
+        return bindings
 
-    def adopt(self, bound: dict[Key, tuple[str, Mask]]) -> None:
-        self.bound |= bound
-        self.taken |= {volume for volume, _ in bound.values()}
+    def bind(self, bindings: Bound) -> None:
+        self.bound |= bindings
+        self.taken.update(volume for volume, _ in bindings.values())
 
-    def unbind(self, claims: list[Key]) -> None:
-        for key in claims:
+    def unbind(self, bindings: Bound) -> None:
+        for key in bindings:
             self.taken.remove(self.bound.pop(key)[0])
 
     def _account(self, resident: Resident, sign: int) -> None:

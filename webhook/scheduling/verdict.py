@@ -51,7 +51,7 @@ def judge(scene: Scene, workload: Workload, *, realistic: bool = False, quick: b
         )
     # Members that run already may have come in any order.
     ordered = workload.kind == "StatefulSet" and workload.spec.get("podManagementPolicy") != "Parallel" and not own
-    now = _pack(Board(scene, pod, own), members, Taste(_homes(members, own), realistic), ordered)
+    now = _pack(Board(scene, pod, own), members, Taste(_homes(members, own), realistic, quick), ordered)
     outcome = Outcome(FITS, "", pod, members, own, now)
     doubts = tuple(dict.fromkeys(_doubts(scene, pod, members)))
     if (members or not scene.nodes.all) and any(doubt.total for doubt in doubts) and not workload.ended:
