@@ -95,7 +95,7 @@ def test_node_sets_match_the_real_scheduler(plane, extender, tmp_path):
     for seed in range(-(-PODS // PER_CLUSTER)):
         generator = Generator(seed)
         with populated(plane, generator):
-            cluster = snapshot(plane, tmp_path / "snapshot.json", by_kubectl=seed % 2)
+            cluster = snapshot(plane, tmp_path / f"cluster-{seed}.json", by_kubectl=seed % 2)
             pods = [generator.pod(f"new-{seed}-{i}") for i in range(PER_CLUSTER)]
             scheduler = plane.start_scheduler(
                 extenders=[{**configuration, "nodeCacheCapable": True}],
@@ -111,11 +111,13 @@ def test_node_sets_match_the_real_scheduler(plane, extender, tmp_path):
         for one, said in zip(pods, ours, strict=True):
             real, nodes = passed.get(one["metadata"]["name"], []), sorted(score.host.name for score in said.ranking)
             if real != nodes:
-                wrong.append({"real": real, "ours": nodes, "why": [r.message for r in said.filters], "pod": one})
+                wrong.append(f"{one['metadata']['name']} on cluster-{seed}.json: the scheduler {real}, berth {nodes}")
+                (tmp_path / f"{one['metadata']['name']}.json").write_text(json.dumps(one))
+                print(wrong[-1], flush=True)
             deciding.update({reason.kind for reason in said.filters if reason.only})
             sizes["some" if real else "none"] += 1
     print(f"\n{sizes.total()} pods, {len(wrong)} differ; nodes pass for {sizes['some']}; decided by {dict(deciding)}")
-    assert not wrong, "\n".join(map(json.dumps, wrong[:5]))
+    assert not wrong, f"the pods and their clusters are in {tmp_path}"
     assert sizes.total() >= PODS
     assert sizes["some"] > PODS / 3
     assert set(deciding) == FILTERS, "each filter must be all that removes some node"
@@ -141,9 +143,7 @@ def test_scores_match_the_real_scheduler(plane, tmp_path, hard_weight):
             expected = {}
             for i in range(50):
                 # Each pod stays where it lands, so that later ones meet its terms.
-                one = generator.pod(f"new-{i}", busy=0.01, tolerations=[{"operator": "Exists"}])
-                one["spec"].pop("volumes", None)
-                one["spec"]["affinity"] = generator.affinity()
+                one = generator.choosy_pod(f"new-{i}")
                 (said,) = explain([one], cluster, SchedulingPolicy(hard_pod_affinity_weight=hard_weight))
                 if len(said.ranking) > 1:
                     expected[f"new-{i}"] = said.ranking

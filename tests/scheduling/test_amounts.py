@@ -1,6 +1,6 @@
 import pytest
 
-from webhook.model.amounts import format_amount, parse_amount
+from webhook.model.amounts import describe_amount, format_amount, parse_amount
 from webhook.policy import parse_policy
 from webhook.policy.schema import PolicyError
 
@@ -30,6 +30,10 @@ def test_parse(written, thousandths):
 )
 def test_format(resource, written):
     assert format_amount(resource, parse_amount(written)) == written
+
+
+def test_odd_byte_counts_are_made_readable():
+    assert [describe_amount("memory", parse_amount(n)) for n in (1105032704, "2Gi", 512)] == ["1053.8Mi", "2Gi", "512"]
 
 
 @pytest.mark.parametrize(

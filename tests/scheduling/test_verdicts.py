@@ -311,6 +311,12 @@ def test_our_own_choice_for_a_partner_proves_nothing():
     assert verdicts(inputs)["web"] == ("never", 0)
 
 
+@pytest.mark.parametrize(("caches", "expected"), [(1, ("never", 1)), (2, ("fits", 2))])
+def test_one_replica_beside_each_partner(caches, expected):
+    web = deployment(replicas=2, affinity=beside("cache")["affinity"] | apart()["affinity"])
+    assert verdicts([web, deployment("cache", replicas=caches)])["web"] == expected
+
+
 def test_the_same_workload_twice_replaces_itself():
     assert [found.verdict for found in explained([deployment(replicas=3, **apart())] * 2, THREE)] == ["fits", "fits"]
 

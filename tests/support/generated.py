@@ -217,6 +217,23 @@ class Generator(random.Random):
                 container["resources"] = self.choice(({}, {"requests": {"memory": "100Mi"}}))
         return pod(name, namespace=space, labels=labels, **spec, **fixed)
 
+    def choosy_pod(self, name):
+        """Many nodes pass for it, and it has opinions about them."""
+
+        def weighted(key, make):
+            return {PREFERRED: [{"weight": self.randint(1, 100), key: make()} for _ in range(self.randint(0, 3))]}
+
+        affinity = {
+            "nodeAffinity": weighted("preference", self.node_term),
+            "podAffinity": weighted("podAffinityTerm", self.pod_term),
+            "podAntiAffinity": weighted("podAffinityTerm", self.pod_term),
+        }
+        if self.chance(0.4):
+            affinity["podAffinity"][REQUIRED] = [self.pod_term()]
+        labels = {"app": self.choice(("new", "new", *APPS)), "track": self.choice(("blue", "green"))}
+        space = self.choice(("shop", "shop", "blog", "lab"))
+        return pod(name, namespace=space, labels=labels, affinity=affinity, tolerations=[{"operator": "Exists"}])
+
     def container(self, name, *, init=False, busy=1.0):
         sizes = {"cpu": ("100m", 0.25, "0.5", 1, "1500m", "0"), "memory": ("64Mi", "1e8", "0.9Gi", 500000000)}
         wanted = self.maybe(**{r: (0.5 * busy, lambda r=r: self.choice(sizes[r])) for r in sizes})

@@ -34,8 +34,19 @@ def format_amount(resource: str, amount: int) -> str:
     if amount % 1000:
         return f"{amount}m"
     whole = amount // 1000
-    if whole and (resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-")):
+    if whole and _in_bytes(resource):
         for suffix, size in (*reversed(_BINARY.items()), ("G", 10**9), ("M", 10**6)):
             if whole % size == 0:
                 return f"{whole // size}{suffix}"
     return str(whole)
+
+
+def describe_amount(resource: str, amount: int) -> str:
+    """For a person: an odd number of bytes is rounded down to a tenth of a MiB."""
+    exact = format_amount(resource, amount)
+    odd = amount >= 1000 << 20 and (exact.endswith("Ki") or (exact.isdigit() and _in_bytes(resource)))
+    return f"{amount // 100 // (1 << 20) / 10}Mi" if odd else exact
+
+
+def _in_bytes(resource: str) -> bool:
+    return resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-")

@@ -96,7 +96,9 @@ def is_stored(scene: Scene, workload: Workload) -> bool:
 def commit(scene: Scene, workload: Workload, outcome: Outcome) -> None:
     """Make the workload's pods part of what later ones see."""
     if outcome.members and (outcome.verdict != NEVER or outcome.placeable):
-        scene.planned.append(Planned(workload.title, outcome.pod.group, outcome.pod.mask, outcome.verdict))
+        scene.planned.append(
+            Planned(workload.title, outcome.pod.group, outcome.pod.mask, len(outcome.members), outcome.verdict)
+        )
     if not workload.stays or is_stored(scene, workload):
         return
     pods = scene.index.pods

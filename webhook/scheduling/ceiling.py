@@ -33,6 +33,10 @@ class Ceiling:
         shared = Counter(key for member in self._members for key, _ in member.sole)
         return min(total, len(self._members) + 1 - max(shared.values(), default=1))
 
+    def in_best(self, key: str, domains: int) -> int:
+        """If only so many domains of a key may be used, whichever they are."""
+        return sum(sorted(map(self._room, _by_domain(self.caps, key).values()), reverse=True)[:domains])
+
     def _node_caps(self, mask: Mask) -> Caps:
         board, room, first = self._board, self._board.room, self._members[0]
         load, hosts = board.pod.load, list(board.scene.nodes.each(mask))
@@ -108,9 +112,7 @@ class Ceiling:
     def _limits(self, caps: Caps, skew: Skew) -> dict[str, int]:
         """How many each domain can take: no more than maxSkew above the most that the emptiest can ever hold."""
         self._board.scene.tick()
-        parts: dict[str, Caps] = {}
-        for host, cap in caps.items():
-            parts.setdefault(host.labels[skew.key], {})[host] = cap
+        parts = _by_domain(caps, skew.key)
         rooms = {value: self._room(part) if len(part) > 1 else sum(part.values()) for value, part in parts.items()}
         count = skew.counts.get
         top = skew.spread.skew + (0 if skew.too_few else min(count(v, 0) + rooms.get(v, 0) for v in skew.domains))
@@ -137,3 +139,10 @@ class Ceiling:
             if any(count > limits[value] for value, count in needed.items()):
                 return 0
         return self._most(caps)
+
+
+def _by_domain(caps: Caps, key: str) -> dict[str, Caps]:
+    parts: dict[str, Caps] = {}
+    for host, cap in caps.items():
+        parts.setdefault(host.labels[key], {})[host] = cap
+    return parts

@@ -196,7 +196,8 @@ class Claims:
         offers = {} if chosen else scene.index.offers.get(class_name, {})
         spec = mapping(claim.get("spec"))
         reserved = [o for o in scene.index.reserved.get(key, {}).values() if _suits(o, spec, size, reserved=True)]
-        if reserved := [offer for offer in reserved if offer.name in offers]:
+        uids = (None, "", dig(claim, "metadata", "uid"))  # another uid is an earlier claim of the same name
+        if reserved := [o for o in reserved if o.name in offers and dig(o.obj, "spec", "claimRef", "uid") in uids]:
             return Supply(class_name, [self._located(reserved[0])], *self._provisioned(storage_class, size))
         mark = compact([class_name, spec, chosen])
         if mark not in self._supplies:

@@ -87,8 +87,12 @@ def _translated(volume: Obj, terms: tuple[NodeTerm, ...] | None, zone_key: str) 
     zone = next((key for keys in (used, found) for key in (labels.ZONE, labels.BETA_ZONE) if key in keys), None)
     if zone is None:
         return None
-    renamed = {zone: zone_key} | ({labels.BETA_REGION: labels.REGION} if zone == labels.BETA_ZONE else {})
-    added = () if zone in used else (Requirement(zone_key, "In", tuple(text(found[zone]).split(SEPARATOR))),)
+    renamed = {labels.BETA_REGION: labels.REGION} if zone == labels.BETA_ZONE else {}
+    added: tuple[Requirement, ...] = ()
+    if any(r.key == zone and r.values for term in terms or () for r in term.expressions):
+        renamed[zone] = zone_key
+    elif zone in found:
+        added = (Requirement(zone_key, "In", tuple(text(found[zone]).split(SEPARATOR))),)
     return [
         node_term(*(r._replace(key=renamed.get(r.key, r.key)) for r in term.expressions), *added)
         if term.expressions or added

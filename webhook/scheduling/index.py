@@ -80,7 +80,7 @@ class Index:
             claim = claim_ref(self.offers[self._offered.pop(name)].pop(name).obj)
             if self.reserved.get(claim, {}).pop(name, None) and not self.reserved[claim]:
                 del self.reserved[claim]
-        if volume is None or dig(volume, "status", "phase") in ("Bound", "Released", "Failed"):
+        if volume is None or dig(volume, "status", "phase") == "Bound":
             return
         size = parse_amount(dig(volume, "spec", "capacity", "storage")) or 0
         self._offered[name] = storage_class = class_of(volume) or ""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from webhook.model.amounts import format_amount
+from webhook.model.amounts import describe_amount
 from webhook.model.paths import Path, printable, show
 from webhook.model.selectors import NodeTerm, Requirement, Selector
 from webhook.scheduling import disks
@@ -31,7 +31,7 @@ class Reason(NamedTuple):
 
 
 def reasons_for(board: Board, member: Member) -> list[Reason]:
-    """The one that removes the last nodes comes first."""
+    """First a claim that is missing, then the one that removes the last nodes."""
     nodes = board.scene.nodes
     everything = nodes.all
     checks = board.checks(member)
@@ -51,7 +51,7 @@ def reasons_for(board: Board, member: Member) -> list[Reason]:
             check.kind, check.path, printable(message), removes, tuple(map(printable, details)), only, check
         )
         last = bool(left) and not left & check.passes
-        reasons.append((not last, reason))
+        reasons.append((0 if check.kind == "claim" else 1 if last else 2, reason))
         left &= check.passes
     return [reason for _, reason in sorted(reasons, key=lambda entry: (entry[0], -entry[1].only.bit_count()))]
 
@@ -153,15 +153,17 @@ def _resource(case: _Case) -> Words:
     best = nearest_miss(case.board, case.hosts, resource, amount)
     if resource == PODS:
         return [f"no more pods are allowed on {case.names} ({best.capacity(PODS) // 1000} on {best.name})"]
-    wants = f"requests {format_amount(resource, amount)} of {resource}"
+    wants = f"requests {describe_amount(resource, amount)} of {resource}"
     if not any(host.capacity(resource) for host in case.hosts):
         return [f"{wants}, and {'no node offers any' if not case.check.passes else f'there is none on {case.names}'}"]
-    free, whole = (format_amount(resource, max(0, n)) for n in (room.free(best, resource), best.capacity(resource)))
+    free, whole = (describe_amount(resource, max(0, n)) for n in (room.free(best, resource), best.capacity(resource)))
     if best.capacity(resource) < amount:
         return [f"{wants}; the largest of the nodes that lack it, {best.name}, has {whole} in all"]
     takers = [(dict(r.load.requests).get(resource, 0), r) for r in room.pods_on(best)]
     takers = sorted((entry for entry in takers if entry[0]), key=lambda entry: (-entry[0], entry[1].name))
-    named = [f"{r if r.metadata or r.planned else 'its own replica'} ({format_amount(resource, n)})" for n, r in takers]
+    named = [
+        f"{r if r.metadata or r.planned else 'its own replica'} ({describe_amount(resource, n)})" for n, r in takers
+    ]
     taken = f", the rest taken by {listed(named)}" if named else ""
     return [f"{wants}; the nearest miss, {best.name}, has {free} of {whole} free{taken}"]
 
@@ -209,7 +211,7 @@ def _unbound_claim(case: _Case) -> Words:
         return [f"{name} binds to volume {show(case.board.room.bound[claim.key][0])}, which is not on {case.names}"]
     if supply.dynamic:
         return [f"{name}: {of_class} cannot provision for {case.names} (allowedTopologies, or storage capacity)"]
-    size = format_amount("storage", claim.size)
+    size = describe_amount("storage", claim.size)
     lack = "has no provisioner" if scene.cluster.get("StorageClass", supply.storage_class) else "does not exist"
     why = f"{of_class} {lack}" if supply.storage_class else "it has no StorageClass"
     return [f"{name} finds no free volume of {size} that suits it on {case.names}, and {why}"]

@@ -23,6 +23,7 @@ class Planned(NamedTuple):
     title: str
     group: Group
     reach: Mask  # wherever its pods might go
+    replicas: int
     verdict: str
 
 

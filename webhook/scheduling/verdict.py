@@ -8,6 +8,7 @@ from webhook.model.selectors import matches
 from webhook.model.sites import PREFERRED
 from webhook.scheduling import pools
 from webhook.scheduling.board import Board
+from webhook.scheduling.ceiling import Ceiling
 from webhook.scheduling.claims import Member
 from webhook.scheduling.load import PODS
 from webhook.scheduling.nodes import Host, union
@@ -152,7 +153,14 @@ def _might_meet(scene: Scene, outcome: Outcome, planned: list[Planned]) -> bool:
         return False
     anywhere = scene.more_may_come or "Pod" in scene.cluster.withheld
     _attract(board, scene.nodes.each(scene.nodes.all if anywhere else union(one.reach for one in planned)))
-    _attract(board, (resident.host for resident in _partners(board, outcome.own)))
+    running = [resident.host for resident in _partners(board, outcome.own) if not resident.planned]
+    _attract(board, running)
+    if not anywhere and not board.attracts_own:  # each partner opens one domain at most
+        most = Ceiling(board, outcome.members).in_best(
+            board.attracts[0].key, len(running) + sum(one.replicas for one in planned)
+        )
+        if most < len(outcome.members):
+            return False
     return not pack(board, outcome.members, Taste()).proven_short
 
 
