@@ -256,6 +256,21 @@ def test_claims_that_the_snapshot_leaves_out_are_not_taken_to_be_new():
     assert (found.verdict, "PersistentVolumeClaim" in found.reasons[0].message) == ("unknown", True)
 
 
+def test_a_volume_that_comes_with_the_input_needs_no_class_unless_it_is_not_enough():
+    disk = local("n1")[1]
+    for replicas, verdict in ((1, "fits"), (2, "unknown")):
+        assert (
+            explained([stateful_set(replicas=replicas, storage_class="local"), disk], THREE, **NODES_ONLY)[0].verdict
+            == verdict
+        )
+
+
+def test_a_claim_that_is_mounted_twice_looks_for_two_volumes():
+    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": "data"}} for name in ("one", "two")]
+    found = one(pod(volumes=volumes), [*THREE, *local("n1", "n2", "n2"), claim(storageClassName="local")])
+    assert [score.host.name for score in found.ranking] == ["n2"]
+
+
 def test_each_pod_has_an_ephemeral_claim_of_its_own():
     scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": claim(storageClassName="local")}}
     objects = [*THREE, *local("n1", "n2")]

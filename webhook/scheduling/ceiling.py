@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from webhook.scheduling.board import Board
-from webhook.scheduling.claims import Member, Supply
+from webhook.scheduling.claims import Member
 from webhook.scheduling.nodes import UNLIMITED, Host, Mask, union
+from webhook.scheduling.supply import Supply
 from webhook.scheduling.tallies import Skew
 
 Caps = dict[Host, int]
@@ -22,16 +23,19 @@ class Ceiling:
         self._supplies = {s: n for s in each[0] if not s.dynamic and (n := min(counts[s] for counts in each))}
         self._drivers = self._private_disks()
         self._skews = [skew for skew in board.skews if skew.grows]
+        paired = self._skews if len(self._skews) > 1 else []
+        self._by_node = [skew for skew in paired if all(not nodes & (nodes - 1) for nodes in skew.domains.values())]
+        sharing = Counter(key for member in members for key, _ in member.sole)  # a ReadWriteOncePod claim
+        self._unshared = len(members) + 1 - max(sharing.values(), default=1)
         self.caps = self._node_caps(board.reach() & union(self._groups))
 
     def within(self, mask: Mask) -> int:
+        self._board.scene.tick()
         caps = {host: self.caps[host] for host in self._board.scene.nodes.each(mask) if host in self.caps}
         total = min(self._most(caps), self._by_group(caps))
-        for skew in self._skews:
-            if all(not domain & (domain - 1) for domain in skew.domains.values()) and len(self._skews) > 1:
-                total = min(total, max(self._at_level(caps, skew, level) for level in self._levels(caps, skew)))
-        shared = Counter(key for member in self._members for key, _ in member.sole)
-        return min(total, len(self._members) + 1 - max(shared.values(), default=1))
+        for skew in self._by_node:
+            total = min(total, max(self._at_level(caps, skew, level) for level in self._levels(caps, skew)))
+        return min(total, self._unshared)
 
     def in_best(self, key: str, domains: int) -> int:
         """If only so many domains of a key may be used, whichever they are."""

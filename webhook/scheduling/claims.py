@@ -1,44 +1,23 @@
 """What a pod's volumes ask of its node: bound volumes' places, and for unbound claims a volume to be had there."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from webhook.model.amounts import parse_amount
 from webhook.model.cluster import Key
-from webhook.model.paths import Obj, Path, compact, dig, mapping, sequence, show, text
-from webhook.model.selectors import NodeTerm, matches, parse_label_selector, parse_node_term
+from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, text
+from webhook.model.selectors import NodeTerm
 from webhook.model.trim import BIND_COMPLETED, SELECTED_NODE
 from webhook.scheduling import disks
 from webhook.scheduling.faults import Refused
-from webhook.scheduling.index import Offer, affinity_of, class_of
+from webhook.scheduling.index import affinity_of, class_of
 from webhook.scheduling.mounts import Mount
-from webhook.scheduling.nodes import Host, Mask, union
+from webhook.scheduling.nodes import Mask
 from webhook.scheduling.pod import Check, Doubt, Pod
 from webhook.scheduling.scene import Scene
+from webhook.scheduling.supply import Supplies, Supply
 
-_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 _MISSING = "claim {} is neither in the snapshot nor in the input"
-
-
-class Supply:
-    """Where one sort of claim can get a volume: one of those on offer, or a new one."""
-
-    def __init__(self, storage_class: str, offers: list[tuple[Offer, Mask]], provisioned: Mask, dynamic: bool) -> None:
-        self.storage_class, self.provisioned, self.dynamic = storage_class, provisioned, dynamic
-        self.by_mask: dict[Mask, list[tuple[int, str, Mask]]] = {}  # size, name, nodes; the smallest first
-        for offer, mask in sorted(offers, key=lambda entry: entry[0][:2]):
-            self.by_mask.setdefault(mask, []).append((offer.size, offer.name, mask))
-        self._wide = [mask for mask in self.by_mask if mask & (mask - 1)]
-        self.mask = provisioned | union(self.by_mask)
-
-    def on(self, host: Host) -> list[tuple[int, str, Mask]]:
-        masks = [host.bit, *(mask for mask in self._wide if mask & host.bit)]
-        return sorted(offer for mask in masks for offer in self.by_mask.get(mask, ()))
-
-    @property
-    def tangled(self) -> bool:
-        """Whether it matters which of a node's volumes is taken."""
-        return sum(mask.bit_count() for mask in self.by_mask) > union(self.by_mask).bit_count()
 
 
 class Unbound(NamedTuple):
@@ -47,6 +26,7 @@ class Unbound(NamedTuple):
     size: int
     supply: Supply
     private: bool  # no other replica has this claim
+    unseen: str  # what might give it a volume beyond the supply, and is not in the snapshot
 
 
 class Member:
@@ -81,7 +61,7 @@ class Claims:
 
     def __init__(self, scene: Scene, pod: Pod) -> None:
         self._scene, self._pod = scene, pod
-        self._supplies: dict[str, Supply] = {}
+        self._supplies = Supplies(scene)
 
     def member(self, name: str, templates: Mapping[str, tuple[Path, Obj]]) -> Member:
         """`templates` are a StatefulSet's, by volume name. They take the place of the pod's own volumes."""
@@ -103,6 +83,11 @@ class Claims:
             elif claim not in seen:
                 seen.add(claim)
                 self._claim(member, (pod.group.namespace, claim), path, template)
+            elif any(unbound.key[1] == claim for unbound in member.unbound):
+                # The scheduler looks for a volume once for each mount, even of the same claim.
+                again = pod.group.namespace, f"{claim} (mounted again as volume {mount.position})"
+                first = self._scene.claim((pod.group.namespace, claim)) or {}
+                self._unbound(member, again, path, first, waiting=False, private=False)
         member.unbound.sort(key=lambda unbound: unbound.size)
         return member
 
@@ -131,7 +116,7 @@ class Claims:
                 self._waits(member, path, name)
             self._bound(member, key, path, volume)
         else:
-            self._unbound(member, key, path, claim, waiting, private=template is not None)
+            self._unbound(member, key, path, claim, waiting=waiting, private=template is not None)
 
     def _lacks(self, member: Member, path: Path, kind: str, message: str) -> None:
         if self._scene.complete(kind):
@@ -153,34 +138,31 @@ class Claims:
         member.require(Check("volume-zone", path, disks.zone_mask(scene.nodes, volume), (key, volume)))
         member.places += disks.places(volume)
 
-    def _unbound(self, member: Member, key: Key, path: Path, claim: Obj, waiting: bool, *, private: bool) -> None:
+    def _unbound(self, member: Member, key: Key, path: Path, claim: Obj, *, waiting: bool, private: bool) -> None:
         scene, name, size = self._scene, show(key[1]), _size(claim, path)
         class_name = scene.class_name(claim)
         storage_class = scene.cluster.get("StorageClass", class_name)
+        chosen = text(dig(claim, "metadata", "annotations", SELECTED_NODE))
+        supply = self._supplies.of(key, claim, size, chosen)
+        unseen = ""
         if storage_class is None and class_of(claim) != "" and not scene.complete("StorageClass"):
             what = f"StorageClass {show(class_name)}" if class_name else "the default StorageClass"
-            member.doubts.append(Doubt(path, f"claim {name} needs {what}, which is not in the snapshot"))
-            return
-        chosen = text(dig(claim, "metadata", "annotations", SELECTED_NODE))
-        supply = self._supply(key, claim, size, class_name, storage_class or {}, chosen)
-        if not supply.dynamic and not supply.by_mask and not scene.complete("PersistentVolume"):
-            lacking = "has no provisioner" if storage_class or not class_name else "does not exist"
-            message = f"claim {name} needs a free PersistentVolume, since StorageClass {show(class_name)} {lacking}"
-            member.doubts.append(Doubt(path, f"{message}, and the snapshot lists none"))
+            unseen = f"claim {name} needs {what}, which is not in the snapshot"
+        elif not supply.dynamic and not scene.complete("PersistentVolume"):
+            lacking = "has no provisioner" if storage_class else "does not exist"
+            why = f"StorageClass {show(class_name)} {lacking}" if class_name else "it has no StorageClass"
+            unseen = f"claim {name} needs a free volume, since {why}, and the snapshot lists no PersistentVolume"
+        if unseen and not supply.by_mask:
+            member.doubts.append(Doubt(path, unseen))
             return
         if dig(storage_class, "volumeBindingMode") != "WaitForFirstConsumer" and supply.mask:
             self._immediate(member, path, name, supply, waiting)
         if chosen:
             member.require(Check("selected-node", path, scene.nodes.named(chosen), (key, chosen)))
-        member.unbound.append(Unbound(key, path, size, supply, private))
+        member.unbound.append(Unbound(key, path, size, supply, private, unseen))
         member.mask &= supply.mask
-        if not supply.dynamic:
-            offers = scene.index.offers.get(class_name, {})
-            firsts = [offers[found[0][1]].terms for found in supply.by_mask.values()]
-            if None not in firsts:
-                member.places.append(tuple(term for terms in firsts for term in terms or ()))
-        elif terms := _topologies(storage_class):
-            member.places.append(terms)
+        if supply.places is not None:
+            member.places.append(supply.places)
 
     def _immediate(self, member: Member, path: Path, name: str, supply: Supply, waiting: bool) -> None:
         if waiting:
@@ -191,40 +173,6 @@ class Claims:
                 "land where the pod cannot go. volumeBindingMode: WaitForFirstConsumer avoids that."
             )
 
-    def _supply(self, key: Key, claim: Obj, size: int, class_name: str, storage_class: Obj, chosen: str) -> Supply:
-        scene = self._scene
-        offers = {} if chosen else scene.index.offers.get(class_name, {})
-        spec = mapping(claim.get("spec"))
-        reserved = [o for o in scene.index.reserved.get(key, {}).values() if _suits(o, spec, size, reserved=True)]
-        uids = (None, "", dig(claim, "metadata", "uid"))  # another uid is an earlier claim of the same name
-        if reserved := [o for o in reserved if o.name in offers and dig(o.obj, "spec", "claimRef", "uid") in uids]:
-            return Supply(class_name, [self._located(reserved[0])], *self._provisioned(storage_class, size))
-        mark = compact([class_name, spec, chosen])
-        if mark not in self._supplies:
-            free = [self._located(offer) for offer in offers.values() if _suits(offer, spec, size, reserved=False)]
-            self._supplies[mark] = Supply(class_name, free, *self._provisioned(storage_class, size))
-        return self._supplies[mark]
-
-    def _located(self, offer: Offer) -> tuple[Offer, Mask]:
-        nodes = self._scene.nodes
-        return offer, nodes.all if offer.terms is None else nodes.matching(offer.terms, by_name=False)
-
-    def _provisioned(self, storage_class: Obj, size: int) -> tuple[Mask, bool]:
-        scene, provisioner = self._scene, text(storage_class.get("provisioner"))
-        if provisioner in _NO_PROVISIONER:
-            return 0, False
-        terms = _topologies(storage_class)
-        mask = scene.nodes.matching(terms) if terms else scene.nodes.all
-        tracked = dig(scene.cluster.get("CSIDriver", provisioner), "spec", "storageCapacity") is True
-        if tracked and scene.listed("CSIStorageCapacity"):
-            mask &= union(
-                scene.nodes.selected(parse_label_selector(capacity.get("nodeTopology")))
-                for capacity in scene.cluster.objects("CSIStorageCapacity").values()
-                if capacity.get("storageClassName") == dig(storage_class, "metadata", "name")
-                and (parse_amount(capacity.get("maximumVolumeSize", capacity.get("capacity"))) or 0) >= size
-            )
-        return mask, True
-
 
 def _size(claim: Obj, path: Path) -> int:
     written = dig(claim, "spec", "resources", "requests", "storage")
@@ -232,30 +180,3 @@ def _size(claim: Obj, path: Path) -> int:
     if size is None:
         raise Refused(path, f"the claim's size {show(written)} is not a quantity such as 10Gi")
     return size
-
-
-def _suits(offer: Offer, claim: Obj, size: int, *, reserved: bool) -> bool:
-    spec, metadata = mapping(offer.obj.get("spec")), mapping(offer.obj.get("metadata"))
-    for field, default in (("volumeMode", "Filesystem"), ("volumeAttributesClassName", "")):
-        if (spec.get(field) or default) != (claim.get(field) or default):
-            return False
-    if offer.size < size or metadata.get("deletionTimestamp"):
-        return False
-    if reserved:
-        return True
-    if spec.get("claimRef") or (dig(offer.obj, "status", "phase") or "Available") != "Available":
-        return False
-    selector = () if claim.get("selector") is None else parse_label_selector(claim["selector"])
-    modes = sequence(spec.get("accessModes"))
-    return matches(selector, mapping(metadata.get("labels"))) and all(
-        m in modes for m in sequence(claim.get("accessModes"))
-    )
-
-
-def _topologies(storage_class: Any) -> tuple[NodeTerm, ...]:
-    written = (
-        sequence(dig(term, "matchLabelExpressions")) for term in sequence(dig(storage_class, "allowedTopologies"))
-    )
-    return tuple(
-        parse_node_term({"matchExpressions": [{**mapping(raw), "operator": "In"} for raw in term]}) for term in written
-    )

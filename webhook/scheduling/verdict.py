@@ -100,6 +100,8 @@ def _short(scene: Scene, outcome: Outcome, ordered: bool) -> Outcome:
         return outcome._replace(verdict=BLOCKED, cause=NO_ROOM)
     if not all(packing.proven_short for packing in tries):
         return unknown(f"{len(now.placed)} replicas were placed; the search neither placed more nor ruled that out")
+    if doubt := _unseen_volume(empty):
+        return outcome._replace(verdict=UNKNOWN, cause=NOT_KNOWN, doubts=(doubt,))
     outcome = outcome._replace(empty=empty)
     hopeless = _on_any_node(empty)
     partners = (
@@ -113,6 +115,15 @@ def _short(scene: Scene, outcome: Outcome, ordered: bool) -> Outcome:
     board = empty.board
     alone = bool(board.attracts) and not board.attracts_own and not any(map(board.is_partner, _groups(scene, board)))
     return outcome._replace(verdict=NEVER, cause=ANY_NODE if hopeless or alone else THESE_NODES)
+
+
+def _unseen_volume(empty: Packing) -> Doubt | None:
+    """Where a node is lost for want of a volume, one that the snapshot does not show could win it back."""
+    board, member = empty.board, empty.left[0]
+    for host in board.scene.nodes.each(board.reach() if any(claim.unseen for claim in member.unbound) else 0):
+        if (claim := board.room.unmet(member, host, {})) and claim.unseen:
+            return Doubt(claim.path, claim.unseen)
+    return None
 
 
 def _groups(scene: Scene, board: Board) -> Iterator[Group]:
