@@ -10,9 +10,10 @@ from webhook.model.selectors import Requirement
 from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.scheduling.board import Board
 from webhook.scheduling.load import PODS
+from webhook.scheduling.messages import nearest_miss, spelled
 from webhook.scheduling.near_misses import listed, near_miss
 from webhook.scheduling.pod import NODE_AFFINITY
-from webhook.scheduling.reasons import Reason, nearest_miss, spelled
+from webhook.scheduling.reasons import Reason
 from webhook.scheduling.residents import Resident, controller_of
 from webhook.scheduling.rollout import Deadlock
 from webhook.scheduling.verdict import Outcome
