@@ -13,9 +13,13 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from webhook.checker.snapshot import load_snapshot
+from webhook.model.cluster import Cluster, key_of
 from webhook.model.labels import HOSTNAME, REGION, ZONE
 from webhook.model.sites import PREFERRED, REQUIRED
+from webhook.model.trim import trim
 from webhook.policy import Policy
 from webhook.scheduling.findings import assess
 from webhook.scheduling.index import Index
@@ -125,6 +129,17 @@ def warm_warnings(snapshot, cases):
         yield name, statistics.median(times)
 
 
+def hold(nodes):
+    """Keep what a worker's watches would, each object decoded on its own."""
+    cluster, chance = Cluster(), random.Random(nodes)
+    index = Index(cluster)
+    cluster.listen(lambda kind, _, new: index.update(kind, key_of(new), new))
+    for number in range(nodes):
+        for obj in (node(number), *stored_workload(number, chance.sample(range(nodes), PODS_PER_NODE))):
+            if obj["kind"] != "Deployment":
+                cluster.put(obj["kind"], trim(obj["kind"], msgspec.json.decode(msgspec.json.encode(obj))))
+
+
 def row(what, target, measured, met=None):
     print(f"| {what} | {target} | {measured} | {'' if met is None else 'met' if met else 'missed'} |", flush=True)
 
@@ -141,6 +156,7 @@ def measure(folder, nodes, rounds):
         commands |= {name: [*command, large], f"{name}, small": [*command, small]}
     runs = [{name: run(command) for name, command in commands.items()} for _ in range(rounds)]
     audit = run([*BERTH, "audit", "--cluster", large, "--format", "json"])
+    held = run([sys.executable, "-m", "bench.explain", "--hold", "--nodes", nodes])
 
     def median(value):
         return statistics.median(map(value, runs))
@@ -161,6 +177,7 @@ def measure(folder, nodes, rounds):
     ours, theirs = (median(lambda one, name=name: one[name].megabytes) for name in ("fits", "loads"))
     row("Peak memory, to `json.loads`", "", f"{ours / theirs:.2f}x ({ours:.0f} MB)")
     row(f"`audit` of {nodes:,} stored Deployments, to `json.loads`", "", f"{audit.seconds / loads:.1f}x")
+    row("A process that holds the watched state and its index", "", f"{held.megabytes:.0f} MB")
     cases = {
         "no warning, 3 replicas": (workload(3), []),
         f"no warning, {REPLICAS} replicas": (workload(min(REPLICAS, nodes // 2)), []),
@@ -183,7 +200,11 @@ def main():
     parser.add_argument("--nodes", type=int, default=NODES)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", type=Path, metavar="FILE", help="only write a snapshot")
+    parser.add_argument("--hold", action="store_true", help="only build the state that a worker holds")
     args = parser.parse_args()
+    if args.hold:
+        hold(args.nodes)
+        return
     if args.write:
         write_snapshot(args.write, args.nodes)
         return

@@ -22,6 +22,7 @@ from webhook.model.labels import HOSTNAME, ZONE
 
 HERE = Path(__file__).parent
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
+WORKERS = int(os.environ.get("WORKERS", "2"))
 SECONDS = 2
 TARGETS = {("4 KB", 8): (1, 2), ("62 KB", 8): (5, 12)}  # at least, aim
 SOAK = 200_000
@@ -70,19 +71,18 @@ def start_opa(server):
     return opa, f"https://{address}/"
 
 
-def throughput(urls, bodies):
-    print("| Pod | Connections | berth, req/s | OPA, req/s | Ratio | berth p99, ms | OPA p99, ms | Target |")
-    print("|---|---|---|---|---|---|---|---|")
+def throughput(urls, processes, bodies):
+    print("| Pod | Connections | Ratio | Requests/s | p99, ms | PSS after, MB | Targets |\n" + "|---" * 7 + "|")
     for name, connections in [(n, c) for n in ("4 KB", "62 KB") for c in (1, 8, 64)] + [("4 KB, denied", 8)]:
         rounds = [[load(url, bodies[name], connections) for url in urls] for _ in range(ROUNDS)]
         ratio = median(ours["rps"] / theirs["rps"] for ours, theirs in rounds)
         rps, p99 = ([median(r[side][key] for r in rounds) for side in (0, 1)] for key in ("rps", "p99"))
-        verdict = ""
+        pss, verdict = list(map(megabytes, processes)), ""
         if target := TARGETS.get((name, connections)):
             verdict = f"{target[0]}x {met(ratio >= target[0])}; aim {target[1]}x {met(ratio >= target[1])}"
-            verdict += f"; p99 {met(p99[0] <= p99[1])}"
-        figures = f"{rps[0]:,.0f} | {rps[1]:,.0f} | {ratio:.1f}x | {p99[0]:.1f} | {p99[1]:.1f}"
-        print(f"| {name} | {connections} | {figures} | {verdict} |", flush=True)
+            verdict += f"; p99 {met(p99[0] <= p99[1])}; memory {met(pss[0] <= pss[1])}"
+        figures = f"{rps[0]:,.0f} : {rps[1]:,.0f} | {p99[0]:.1f} : {p99[1]:.1f} | {pss[0]:.0f} : {pss[1]:.0f}"
+        print(f"| {name} | {connections} | {ratio:.1f}x | {figures} | {verdict} |", flush=True)
 
 
 def soak(server, bodies):
@@ -90,8 +90,8 @@ def soak(server, bodies):
     while sent < SOAK:
         sent += sum(load(server.url + "/validate", body, 8)["requests"] for body in bodies.values())
     after = megabytes(server.process)
-    verdict = f"flat, within 2%: {met(after < before * 1.02)}"
-    print(f"| berth before and after {sent:,} more requests | {before:.1f} and {after:.1f} | {verdict} |")
+    flat = met(after < before * 1.02)
+    print(f"\nPSS over {sent:,} more requests: {before:.1f} to {after:.1f} MB; flat within 2%: {flat}")
 
 
 def through_api_server(server, urls, directory):
@@ -121,7 +121,7 @@ def through_api_server(server, urls, directory):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as tmp, Server(Path(tmp, "berth"), workers=2) as server:
+    with tempfile.TemporaryDirectory() as tmp, Server(Path(tmp, "berth"), workers=WORKERS) as server:
         files = {"4 KB": "small-allow", "62 KB": "large-allow", "4 KB, denied": "small-deny"}
         bodies = {name: template(file, Path(tmp)) for name, file in files.items()}
         opa, opa_url = start_opa(server)
@@ -131,12 +131,8 @@ def main():
                 answers = [server.http.post(url, data=body.read_text().replace("@@", "1")).json() for url in urls]
                 if [answer["response"]["allowed"] for answer in answers] != ["denied" not in name] * 2:
                     raise SystemExit(f"the two disagree on {name}: {answers}")
-            throughput(urls, bodies)
-            ours, theirs = megabytes(server.process), megabytes(opa)
-            print("\n| Memory | PSS, MB | Target |\n|---|---|---|")
-            print(
-                f"| berth (two workers) and OPA after that load | {ours:.0f} and {theirs:.0f} | {met(ours <= theirs)} |"
-            )
+            print(f"berth ({WORKERS} workers) : OPA\n")
+            throughput(urls, [server.process, opa], bodies)
             soak(server, bodies)
             through_api_server(server, urls, Path(tmp))
         finally:

@@ -37,8 +37,7 @@ def audit(entries: Iterable[Entry], cluster: Cluster, policy: Policy, progress: 
         scan.add((entry,))
         if scan.report.objects % 500 == 0:
             progress(f"checked {scan.report.objects:,} objects")
-    progress("placing the workloads")
-    return scan.finish()
+    return scan.finish(progress)
 
 
 class _Audit(Scan):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from webhook import engine
@@ -77,12 +77,12 @@ class Scan:
         """What `absorb` reads."""
         return {name: vars(self)[name] for name in ("_results", "_suspects", "_order", "_workloads", "report")}
 
-    def finish(self) -> Report:
+    def finish(self, progress: Callable[[str], None] = lambda _: None) -> Report:
         confirmed = self._workloads.confirmed([suspect for suspect, _, _ in self._suspects])
         self._results += [
             (order, result) for (_, order, result), yes in zip(self._suspects, confirmed, strict=True) if yes
         ]
-        self._place()
+        self._place(progress)
         self._results.sort(key=lambda entry: (entry[0], entry[1].finding.line))
         for result in self._reportable(self._results):
             finding = result.finding
@@ -157,13 +157,13 @@ class Scan:
             kinds = [kind for kind in (subject.kind, self._kind(group_kind({**obj, **earlier}))) if kind]
             self._judge(subject, misplaced.RULE, repeated_keys.problems(obj, kinds, repeats))
 
-    def _place(self) -> None:
+    def _place(self, progress: Callable[[str], None]) -> None:
         if self._cluster is not None:
             from webhook.scheduling.findings import cluster_problems
 
             objects = [subject.document.obj for subject in self._to_place]
             for index, rule, problem in cluster_problems(
-                objects, self._cluster, self._policy, namespace=self._namespace or "default"
+                objects, self._cluster, self._policy, namespace=self._namespace or "default", progress=progress
             ):
                 self._judge(self._to_place[index], rule, [problem])
 

@@ -127,7 +127,7 @@ _ALL = (
         "rollout-deadlock",
         WARNING,
         "With a cluster: the replicas fit, and the next rolling update cannot make progress.",
-        "Allow maxUnavailable: 1, or add matchLabelKeys: [pod-template-hash] to the term.",
+        "Set maxUnavailable: 1. Before the first install, matchLabelKeys: [pod-template-hash] on the term works too.",
     ),
 )
 

@@ -58,3 +58,22 @@ def cloud_disk(spec: Obj) -> Disk | None:
         if isinstance(spec.get(driver.in_tree), dict):
             return Disk(driver, text(spec[driver.in_tree].get(driver.id_field)), in_tree=True)
     return None
+
+
+class Attachment(NamedTuple):
+    """One slot on a node. Volumes that share a disk share it."""
+
+    driver: str
+    handle: str
+
+
+def attachment_of(spec: Obj) -> Attachment | None:
+    """For a PersistentVolume's spec or a pod's inline volume. An in-tree disk counts under its CSI driver."""
+    if driver := text(dig(spec, "csi", "driver")):
+        return Attachment(driver, text(spec["csi"].get("volumeHandle")))
+    if handle := text(dig(spec, "portworxVolume", "volumeID")):
+        return Attachment(csi_driver("kubernetes.io/portworx-volume"), handle)
+    disk = cloud_disk(spec)
+    if disk is None:
+        return None
+    return Attachment(disk.driver.csi, disk.id.rpartition("/")[2] if disk.driver.provider == "aws" else disk.id)

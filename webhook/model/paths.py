@@ -6,12 +6,13 @@ from typing import Any
 Obj = dict[str, Any]
 Path = tuple[str | int, ...]
 
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _SHOWN = 100  # characters of a value; enough to recognise it, short enough for a terminal
 
 
 def dotted(path: Path) -> str:
     """Spell a path as the API server does: `spec.tolerations[0].key`."""
-    text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    text = "".join([f"[{step}]" if isinstance(step, int) else f".{step}" for step in path])
     return printable(text.removeprefix("."))
 
 
@@ -24,7 +25,7 @@ def printable(text: str) -> str:
 
 def compact(value: Any) -> str:
     """A value as one line of JSON, which is also YAML that can be pasted."""
-    return printable(json.dumps(value, ensure_ascii=False, default=str))
+    return printable(_encode(value))
 
 
 def show(value: Any) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from webhook.model.amounts import parse_amount
 from webhook.model.cluster import Key
+from webhook.model.disks import Attachment
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, text
 from webhook.model.selectors import NodeTerm
 from webhook.model.trim import BIND_COMPLETED, SELECTED_NODE
@@ -38,7 +39,7 @@ class Member:
         self.checks: list[Check] = []
         self.unbound: list[Unbound] = []  # the smallest first, as the scheduler matches them
         self.sole: list[tuple[Key, Path]] = []  # ReadWriteOncePod claims
-        self.disks: list[tuple[disks.Attachment, Path]] = []
+        self.disks: list[tuple[Attachment, Path]] = []
         self.places: list[tuple[NodeTerm, ...]] = []  # each must be met, also by a node that does not exist yet
         self.made: dict[Key, Obj] = {}
         self.doubts: list[Doubt] = []

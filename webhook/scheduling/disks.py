@@ -1,10 +1,8 @@
 """Where a volume can be used, and which attachment slot it takes there."""
 
-from typing import NamedTuple
-
 from webhook.model import labels
 from webhook.model.cluster import Key
-from webhook.model.disks import DRIVERS, cloud_disk
+from webhook.model.disks import Attachment, attachment_of, cloud_disk, csi_driver
 from webhook.model.paths import Obj, dig, mapping, text
 from webhook.model.selectors import NodeTerm, Requirement
 from webhook.scheduling.index import affinity_of
@@ -21,26 +19,13 @@ _PLUGINS = {
     "azure": "kubernetes.io/azure-disk",
     "openstack": "kubernetes.io/cinder",
 }
-_CSI_NAMES = {_PLUGINS[driver.provider]: driver.csi for driver in DRIVERS if driver.provider in _PLUGINS}
-_CSI_NAMES["kubernetes.io/portworx-volume"] = _PORTWORX = "pxd.portworx.com"
-
-
-class Attachment(NamedTuple):
-    driver: str
-    handle: str
+_CSI_NAMES = {name: csi_driver(name) for name in (*_PLUGINS.values(), "kubernetes.io/portworx-volume")}
 
 
 def of_source(spec: Obj) -> list[Attachment]:
-    """For a PersistentVolume's spec or a pod's inline volume: one or none."""
-    if driver := text(dig(spec, "csi", "driver")):
-        return [Attachment(driver, text(spec["csi"].get("volumeHandle")))]
-    if handle := text(dig(spec, "portworxVolume", "volumeID")):
-        return [Attachment(_PORTWORX, handle)]
-    disk = cloud_disk(spec)
-    if disk is None or disk.driver.provider not in _PLUGINS:
-        return []
-    handle = disk.id.rpartition("/")[2] if disk.driver.provider == "aws" else disk.id
-    return [Attachment(disk.driver.csi, handle)]
+    """One or none. The scheduler does not count in-tree vSphere disks."""
+    found = None if spec.get("vsphereVolume") else attachment_of(spec)
+    return [found] if found else []
 
 
 def of_claim(scene: Scene, key: Key, claim: Obj) -> list[Attachment]:

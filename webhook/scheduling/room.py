@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from webhook.model.cluster import Key
+from webhook.model.disks import Attachment
 from webhook.scheduling import disks
 from webhook.scheduling.claims import Member, Unbound
 from webhook.scheduling.load import Amounts, Port
@@ -26,7 +27,7 @@ class Room:
         self.taken = {volume for volume, _ in self.bound.values()}
         self._change: dict[Host, Amounts] = {}
         self._users: dict[Key, list[Resident]] = {}  # among those added
-        self._disks: dict[Resident, list[disks.Attachment]] = {}
+        self._disks: dict[Resident, list[Attachment]] = {}
         # A volume is detached once its pod has left.
         self._released = {disk for resident in own if resident.mounts for disk in self.disks_of(resident)}
         for resident in () if empty else own:
@@ -119,13 +120,13 @@ class Room:
         limit = self.scene.index.limits.get(driver, {}).get(host.name)
         return UNLIMITED if limit is None else limit - len(set.union(*self.attached(host, driver)))
 
-    def attached(self, host: Host, driver: str) -> tuple[set[disks.Attachment], set[disks.Attachment]]:
+    def attached(self, host: Host, driver: str) -> tuple[set[Attachment], set[Attachment]]:
         """The volumes of the node's pods, and those of its VolumeAttachments."""
         mounted = [disk for r in self.pods_on(host, special=True) if r.mounts for disk in self.disks_of(r)]
         held = [] if self.empty else [d for d in disks.held_on(self.scene, host.name) if d not in self._released]
         return {disk for disk in mounted if disk.driver == driver}, {disk for disk in held if disk.driver == driver}
 
-    def disks_of(self, resident: Resident) -> list[disks.Attachment]:
+    def disks_of(self, resident: Resident) -> list[Attachment]:
         if resident not in self._disks:
             self._disks[resident] = disks.of_resident(self.scene, resident)
         return self._disks[resident]

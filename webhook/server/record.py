@@ -19,6 +19,11 @@ def _series(route: str, outcome: str) -> tuple[Counter, Histogram]:
     return metrics.REQUESTS.labels(route, outcome), metrics.LATENCY.labels(route)
 
 
+@cache
+def _decisions(rule: str, outcome: str) -> Counter:
+    return metrics.DECISIONS.labels(rule, outcome)
+
+
 def count(route: str, outcome: str, seconds: float) -> None:
     requests, latency = _series(route, outcome)
     requests.inc()
@@ -33,7 +38,7 @@ def decision(route: str, request: Request, verdict: Verdict) -> str:
     if verdict.refusal or verdict.patch or verdict.notes:
         decided.add((verdict.feature, "denied" if verdict.refusal else "patched" if verdict.patch else "warned"))
     for rule, outcome in decided:
-        metrics.DECISIONS.labels(rule, outcome).inc()
+        _decisions(rule, outcome).inc()
     outcomes = {outcome for _, outcome in decided}
     outcome = next((o for o in _RANK if o in outcomes), "allowed")
     if outcome in ("existing", "controller"):
