@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.support.explaining import apart, nodes_in, wants
-from tests.support.objects import deployment, node
+from tests.support.objects import deployment, node, pod, repels
 from tests.support.process import BERTH, ROOT, berth
 from webhook.cli.main import main
 
@@ -136,3 +136,25 @@ def test_progress_shows_on_a_terminal_and_is_wiped(run):
     assert b"reading nodes.yaml" in shown
     assert shown.endswith(b"\r\x1b[K")
     assert json.loads(done.stdout)["workloads"]
+
+
+def test_a_mistyped_kind_is_not_left_out_in_silence(run, tmp_path):
+    status, _, errors = run(FOUR + "---\n" + FOUR.replace("Deployment", "deployment"))
+    assert (status, 'web.yaml:17: there is no kind "deployment"' in errors) == (2, True)
+    (tmp_path / "nodes.yaml").write_text(yaml.safe_dump_all([node("n1"), {**node("n2"), "kind": "node"}]))
+    status, _, errors = run(FOUR)
+    assert (status, "did you mean Node in v1?" in errors) == (2, True)
+
+
+def test_a_dumped_pods_merged_label_key_is_no_refusal(run):
+    selector = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}
+    dumped = pod(affinity=repels("web", "kubernetes.io/hostname", labelSelector=selector, matchLabelKeys=["app"]))
+    assert run(dumped)[0] == 1
+    dumped["metadata"]["uid"] = "1"
+    assert run(dumped)[0] == 0
+
+
+def test_a_name_that_the_locale_cannot_spell(tmp_path):
+    (tmp_path / "nodes.json").write_text(json.dumps(node("zo\u00eb")))
+    done = berth("explain", "-", "--cluster", tmp_path / "nodes.json", stdin=FOUR, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "zo\\xeb" in done.stdout) == (1, True)

@@ -123,6 +123,17 @@ def test_a_term_for_each_of_5000_nodes_is_checked_and_far_more_is_refused(client
         assert "too many to check" in answer(client, route, obj)["status"]["message"]
 
 
+def test_a_policy_file_that_is_being_written_is_not_adopted(tmp_path):
+    path = tmp_path / "policy.yaml"
+    path.write_text("controllerChildren: deny")
+    service = Service(Settings(policy=str(path)))
+    path.write_text("")
+    service.tick()
+    assert service.policy.strict_controllers
+    service.tick()
+    assert not service.policy.strict_controllers
+
+
 def test_other_routes_and_methods(client):
     assert [client.get(path).status_code for path in ("/healthz", "/readyz", "/validate", "/x")] == [200, 200, 405, 404]
 

@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import signal
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 
+import psutil
 import pytest
 import requests
 import yaml
@@ -228,6 +230,15 @@ def test_a_request_in_flight_outlives_sigterm(tmp_path):
         sock.sendall(REQUEST[-20:])
         assert b"Connection: close" in read_to_end(sock)
         assert server.process.popen.wait(60) == 0
+
+
+def test_ctrl_c_stops_it_with_no_traceback(tmp_path):
+    with Server(tmp_path, workers=2) as server:
+        master = psutil.Process(server.process.popen.pid)
+        for process in (*master.children(), master):  # as a terminal does
+            process.send_signal(signal.SIGINT)
+        assert server.process.popen.wait(60) == 0
+        assert "Traceback" not in server.process.log.read_text()
 
 
 def test_a_mistake_at_the_start_is_one_clear_line(server, tmp_path):

@@ -11,16 +11,15 @@ from webhook.checker.reader import Document, Entry, Skipped, Unreadable, read_fi
 from webhook.checker.results import IGNORED, Finding, Report, Result
 from webhook.model import findings
 from webhook.model.findings import ERROR, WARNING, Problem
-from webhook.model.kinds import BUILTIN, Kind, group_kind
+from webhook.model.kinds import Kind, group_kind, is_stored
 from webhook.model.paths import Obj, dig, text
 from webhook.model.sites import find_sites, value_at
+from webhook.model.spelling import meant_type
 from webhook.policy import Policy
 from webhook.rules import misplaced, own_pods, repeated_keys
 
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
-
-_CORE_GROUPS = ("", "core", "apps", "batch", "extensions")
 
 
 class Subject(NamedTuple):
@@ -111,10 +110,9 @@ class Scan:
     def _kind(self, type_: tuple[str, str]) -> Kind | None:
         """Under an old or mistaken type, such as extensions/v1beta1 or `deployment`, an object must not pass unread."""
         if type_ not in self._kinds:
-            group, name = type_[0].strip().lower(), _letters(type_[1])
-            known = BUILTIN if group in _CORE_GROUPS else self._policy.manifests.kinds
-            like = (k for k in known.values() if (known is BUILTIN or k.group == group) and k.kind.lower() == name)
-            self._kinds[type_] = next(like, None)
+            known = self._policy.manifests.kinds
+            meant = meant_type(type_, known)
+            self._kinds[type_] = known[meant] if meant else None
         return self._kinds[type_]
 
     def _holder(self, subject: Subject, kind: Kind) -> None:
@@ -141,7 +139,7 @@ class Scan:
             self._keep(subject)
 
     def _is_stored(self, obj: Obj) -> bool:
-        return bool(dig(obj, "metadata", "uid"))
+        return is_stored(obj)
 
     def _keep(self, subject: Subject) -> None:
         self._to_place.append(subject)
@@ -179,14 +177,6 @@ class Scan:
             (not ignore.rules or finding.rule in ignore.rules) and files.is_matched(finding.file, ignore.files)
             for ignore in self._policy.manifests.ignores
         )
-
-
-def _letters(name: str) -> str:
-    if not name.isascii():
-        from unicodedata import normalize
-
-        name = normalize("NFKC", name)
-    return "".join(filter(str.isalnum, name.lower()))
 
 
 def _locate(subject: Subject, found: findings.Finding) -> Result:

@@ -12,11 +12,14 @@ import msgspec
 
 from webhook.errors import BerthError
 from webhook.model.cluster import Cluster, Key
+from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, dig, printable, sequence, show, text
+from webhook.model.spelling import meant_type, no_such_type
 from webhook.model.trim import CLUSTER_SCOPED, GROUPS, LIMITS_CONFIG_MAP, SHAPES, Only, trim
 
 VERSION = 1
 _HEADER = "berthSnapshot"  # says which kinds were listed, since a List cannot show that a kind has no objects
+_TYPES = [(group, kind) for kind, group in GROUPS.items()]
 _SUFFIXES = (".json", ".yaml", ".yml")
 
 
@@ -134,6 +137,9 @@ class _Loader:
             if item.get("kind") != kind or item.get("apiVersion") != version:
                 version, kind = item.get("apiVersion"), item.get("kind")
                 objects, namespaced = self._objects(version, kind), text(kind) not in CLUSTER_SCOPED
+                # A node that is left out in silence could turn a verdict into `never`.
+                if objects is None and (meant := meant_type(group_kind(item), _TYPES)):
+                    raise BerthError(f"snapshot {self._name}: {no_such_type(item, meant)}")
             if objects is None:
                 continue
             metadata = item.get("metadata")

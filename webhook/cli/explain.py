@@ -12,8 +12,9 @@ from webhook.cli.cluster import add_cluster_arguments, open_cluster
 from webhook.cli.progress import Progress
 from webhook.errors import BerthError
 from webhook.model.cluster import Cluster
-from webhook.model.kinds import BUILTIN, group_kind
+from webhook.model.kinds import BUILTIN, group_kind, is_stored
 from webhook.model.paths import Obj, dig, printable, show, text
+from webhook.model.spelling import meant_type, no_such_type
 from webhook.policy import Policy
 from webhook.policy_file import load_policy
 from webhook.scheduling.explanation import explain
@@ -86,11 +87,15 @@ def _documents(paths: list[str], policy: Policy, errors: list[str], progress: Pr
             elif key in policy.manifests.kinds and key not in BUILTIN:
                 name = f"{key[1]}/{text(dig(entry.obj, 'metadata', 'name'))}"
                 progress.warn(f"{entry.file}:{entry.line()}: {name} is not explained: an operator decides its pods")
+            elif meant := meant_type(key, INPUT_KINDS):
+                errors.append(str(Unreadable(entry.file, entry.line(("kind",)), no_such_type(entry.obj, meant))))
 
 
 def _fault(obj: Obj) -> Refused | None:
     """The first thing for which the API server would refuse a workload, whatever the policy makes of it."""
-    for rule, problem in engine.problems(obj, BUILTIN[group_kind(obj)], Policy()) if group_kind(obj) in KINDS else ():
+    if group_kind(obj) not in KINDS:
+        return None
+    for rule, problem in engine.problems(obj, BUILTIN[group_kind(obj)], Policy(), stored=is_stored(obj)):
         if rule.endswith("-invalid") or rule == "match-label-keys-clash":
             return Refused(problem.path, problem.message)
     return None

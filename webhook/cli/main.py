@@ -1,6 +1,7 @@
 """The `berth` command. Only the module of the chosen command is imported."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = import_module(f"webhook.cli.{name}")
     parser = argparse.ArgumentParser(f"berth {name}", description=_COMMANDS[name], allow_abbrev=False)
     command.configure(parser)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not be able to spell a name
     try:
         status: int = command.run(parser.parse_intermixed_args(arguments[1:]))
         sys.stdout.flush()

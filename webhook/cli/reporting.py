@@ -1,6 +1,5 @@
 """What `berth check` and `berth audit` share: the flags for a report, and printing it."""
 
-import io
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -21,8 +20,6 @@ def add_report_arguments(parser: ArgumentParser, formats: tuple[str, ...]) -> No
 def print_report(report: Report, args: Namespace, command: str) -> int:
     """Returns the exit status."""
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not be able to spell a name
     for entry in report.unreadable:
         print(f"berth {command}: {entry}", file=sys.stderr)
     sys.stdout.write(reports.render(report, args.format, reports.Options(args.fail_on, colour)))

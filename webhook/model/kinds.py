@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from webhook.model.paths import Obj, text
+from webhook.model.paths import Obj, dig, text
 
 EACH_ITEM, EACH_VALUE = "[*]", "*"
 
@@ -46,6 +46,11 @@ def pod_spec(path: str) -> Location:
 
 def group_kind(obj: Obj) -> tuple[str, str]:
     return text(obj.get("apiVersion")).rpartition("/")[0], text(obj.get("kind"))
+
+
+def is_stored(obj: Obj) -> bool:
+    """Whether it came from an API server, which merges a Pod's matchLabelKeys into its selectors."""
+    return bool(dig(obj, "metadata", "uid"))
 
 
 def table(*kinds: Kind) -> KindTable:

@@ -1,5 +1,11 @@
 """How far one word is from another."""
 
+from collections.abc import Iterable
+
+from webhook.model.paths import Obj, show
+
+_CORE_GROUPS = ("", "core", "apps", "batch", "extensions")
+
 
 def squashed(word: str) -> str:
     """Without what differs between camelCase, snake_case and kebab-case."""
@@ -18,3 +24,23 @@ def within(one: str, other: str, edits: int) -> bool:
     if one[:2] == other[1::-1]:
         rests.append((one[2:], other[2:]))
     return any(within(a, b, edits - 1) for a, b in rests)
+
+
+def meant_type(type_: tuple[str, str], known: Iterable[tuple[str, str]]) -> tuple[str, str] | None:
+    """The (group, kind) behind an old or mistaken one, such as extensions/v1beta1 or `deployment`."""
+    group, name = type_[0].strip().lower(), _letters(type_[1])
+    groups = _CORE_GROUPS if group in _CORE_GROUPS else (group,)
+    return next((one for one in known if one[0] in groups and one[1].lower() == name), None)
+
+
+def no_such_type(obj: Obj, meant: tuple[str, str]) -> str:
+    wanted = f"{meant[1]} in {meant[0]}" if meant[0] else f"{meant[1]} in v1"
+    return f"there is no kind {show(obj.get('kind'))} in {show(obj.get('apiVersion'))}; did you mean {wanted}?"
+
+
+def _letters(name: str) -> str:
+    if not name.isascii():
+        from unicodedata import normalize
+
+        name = normalize("NFKC", name)
+    return "".join(filter(str.isalnum, name.lower()))

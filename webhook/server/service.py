@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from webhook.server.forecast import Forecast
 
 _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 10.0, 30.0  # the API server's own
-_UNREADABLE = b"\0"  # stands for the contents of a policy file that could not be read
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0}
 
 
@@ -30,8 +29,10 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         """Raises BerthError for bad settings. Touches no network."""
         self.settings = settings
-        self._policy_bytes = policy_file.read_bytes(settings.policy) if settings.policy else b""
-        self.policy = policy_file.policy_from(self._policy_bytes, settings.policy or "")
+        data = policy_file.read_bytes(settings.policy) if settings.policy else b""
+        self.policy = policy_file.policy_from(data, settings.policy or "")
+        self._policy_seen: bytes | str = data  # the file's contents, or why it could not be read
+        self._policy_glimpsed = self._policy_seen
         self.state: ClusterState | None = None
         if settings.has_cluster:
             from webhook.kube import client, watch  # a third of a worker's memory, so only where it is used
@@ -101,17 +102,23 @@ class Service:
         return Verdict(findings) if findings else ALLOW
 
     def _reload(self, path: str) -> None:
-        seen = self._policy_bytes
         try:
-            self._policy_bytes = _UNREADABLE
-            self._policy_bytes = policy_file.read_bytes(path)
-            if self._policy_bytes != seen:
-                self._adopt(policy_file.policy_from(self._policy_bytes, path))
-                log.event("info", "policy reloaded", file=path)
+            found: bytes | str = policy_file.read_bytes(path)
         except BerthError as error:
-            if self._policy_bytes != seen:
-                metrics.RELOAD_ERRORS.labels("policy").inc()
-                log.event("error", "policy not reloaded; the last good one stays in use", error=str(error))
+            found = str(error)
+        # Wait to see it twice: a half-written file can be a valid policy that lacks its exemptions.
+        settled, self._policy_glimpsed = found == self._policy_glimpsed, found
+        if not settled or found == self._policy_seen:
+            return
+        self._policy_seen = found
+        try:
+            if isinstance(found, str):
+                raise BerthError(found)
+            self._adopt(policy_file.policy_from(found, path))
+            log.event("info", "policy reloaded", file=path)
+        except BerthError as error:
+            metrics.RELOAD_ERRORS.labels("policy").inc()
+            log.event("error", "policy not reloaded; the last good one stays in use", error=str(error))
 
     def _adopt(self, policy: Policy) -> None:
         self._mutation.prepare(policy)

@@ -1,5 +1,6 @@
 """The gunicorn worker: gevent, with a certificate that can change, deadlines, and a stop that drops no request."""
 
+import os
 import socket
 import ssl
 import sys
@@ -48,6 +49,10 @@ class Worker(GeventWorker):  # type: ignore[misc]
         for server in servers:
             server.close()
         self._drain()
+
+    def handle_quit(self, sig: int, frame: Any) -> None:
+        """Ctrl-C. It comes from both the terminal and the master, and gunicorn's handler fails the second time."""
+        os._exit(0)
 
     def _drain(self) -> None:
         """Answer with `Connection: close`, and close what stays unused."""
