@@ -13,6 +13,7 @@ import psutil
 import requests
 
 from tests.support.control_plane import ControlPlane
+from tests.support.installed import Install
 from tests.support.objects import pod, repels
 from tests.support.process import Process, free_port, tool, until
 from tests.support.server import Server
@@ -120,6 +121,15 @@ def through_api_server(server, urls, directory):
         print(f"| {name} | {median(values):.2f} | {median(values) - median(medians['no webhook']):.2f} |")
 
 
+def installed(bodies, directory):
+    """What the install's resource requests rest on."""
+    with ControlPlane(directory / "plane") as plane, Install(plane, directory, "--attach-limits") as install:
+        (replica,) = install.scale_up(1)
+        url = f"https://127.0.0.1:{replica.port}/validate"
+        rps = [load(url, bodies[name], 64)["rps"] for name in ("4 KB", "62 KB")]
+        print(f"\nOne replica of the install: {rps[0]:,.0f} 4 KB pods/s, {megabytes(replica.process):.0f} MB PSS")
+
+
 def main():
     with tempfile.TemporaryDirectory() as tmp, Server(Path(tmp, "berth"), workers=WORKERS) as server:
         files = {"4 KB": "small-allow", "62 KB": "large-allow", "4 KB, denied": "small-deny"}
@@ -137,6 +147,7 @@ def main():
             through_api_server(server, urls, Path(tmp))
         finally:
             opa.stop()
+        installed(bodies, Path(tmp, "install"))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ class Service:
         data = policy_file.read_bytes(settings.policy) if settings.policy else b""
         self.policy = policy_file.policy_from(data, settings.policy or "")
         self._policy_seen: bytes | str = data  # the file's contents, or why it could not be read
-        self._policy_glimpsed = self._policy_seen
+        self._policy_glimpsed: bytes | str = data
         self.state: ClusterState | None = None
         if settings.has_cluster:
             from webhook.kube import client, watch  # a third of a worker's memory, so only where it is used
