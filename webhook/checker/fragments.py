@@ -4,8 +4,8 @@ from typing import Any
 
 from webhook.model.findings import Finding
 from webhook.model.kinds import VOLUME, Kind
-from webhook.model.paths import Obj, dig, mapping, sequence
-from webhook.model.sites import Site, value_at
+from webhook.model.paths import Obj, dig, mapping, sequence, value_at
+from webhook.model.sites import Site
 
 _SPREAD = "topologySpreadConstraints"
 

@@ -12,8 +12,8 @@ from webhook.checker.results import IGNORED, Finding, Report, Result
 from webhook.model import findings
 from webhook.model.findings import ERROR, WARNING, Problem
 from webhook.model.kinds import Kind, group_kind, is_stored
-from webhook.model.paths import Obj, dig, text
-from webhook.model.sites import find_sites, value_at
+from webhook.model.paths import Obj, dig, text, value_at
+from webhook.model.sites import find_sites
 from webhook.model.spelling import meant_type
 from webhook.policy import Policy
 from webhook.rules import misplaced, own_pods, repeated_keys

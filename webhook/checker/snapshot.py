@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypedDict
 
@@ -53,6 +54,18 @@ def snapshot_lines(cluster: Cluster) -> Iterator[str]:
     yield "\n]}\n"
 
 
+@contextmanager
+def copy_of_pipe(path: str) -> Iterator[str]:
+    """A file with what came through the pipe, or `-`. A pipe can be read only once, and a snapshot may take two."""
+    with (
+        open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as pipe,
+        tempfile.NamedTemporaryFile() as copy,
+    ):
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield copy.name
+
+
 def _files(path: str) -> list[str]:
     if not os.path.isdir(path):
         return [path]
@@ -75,12 +88,8 @@ class _Loader:
             if file != "-" and os.path.isfile(file):
                 self._read_file(file)
                 return
-            # A pipe can be read only once, and it may take a second reading.
-            with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as pipe:  # noqa: SIM117
-                with tempfile.NamedTemporaryFile(suffix=".yaml") as copy:
-                    shutil.copyfileobj(pipe, copy)
-                    copy.flush()
-                    self._read_file(copy.name)
+            with copy_of_pipe(file) as copy:
+                self._read_file(copy)
         except OSError as error:
             raise BerthError(f"cannot read snapshot {self._name}: {error.strerror}") from None
 

@@ -1,9 +1,6 @@
 """`berth audit`."""
 
 import os
-import shutil
-import sys
-import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
@@ -12,6 +9,7 @@ from webhook.checker.audit import audit, live_documents
 from webhook.checker.reader import STDIN_NAME, Entry, Unreadable, read, read_stream
 from webhook.checker.results import Report
 from webhook.checker.run import policy_at
+from webhook.checker.snapshot import copy_of_pipe
 from webhook.cli.cluster import add_cluster_arguments, open_cluster
 from webhook.cli.progress import Progress
 from webhook.cli.reporting import add_report_arguments, print_report
@@ -65,17 +63,11 @@ def _is_pipe(path: str) -> bool:
 
 
 def _from_pipe(path: str, policy: Policy, progress: Progress) -> Report:
-    """A pipe can be read only once."""
     name = STDIN_NAME if path == files.STDIN else path
-    with (
-        open(sys.stdin.fileno() if path == files.STDIN else path, "rb", closefd=path != files.STDIN) as pipe,
-        tempfile.NamedTemporaryFile() as copy,
-    ):
-        shutil.copyfileobj(pipe, copy)
-        copy.flush()
+    with copy_of_pipe(path) as copy:
         try:
-            cluster = open_cluster(Namespace(cluster=copy.name))
+            cluster = open_cluster(Namespace(cluster=copy))
         except BerthError as error:
-            raise BerthError(str(error).replace(copy.name, name)) from None
-        with open(copy.name, "rb") as again:
+            raise BerthError(str(error).replace(copy, name)) from None
+        with open(copy, "rb") as again:
             return audit(read_stream(again, name), cluster, policy, progress)

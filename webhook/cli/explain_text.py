@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from webhook.checker.reader import Document
-from webhook.model.paths import Path, dotted, printable
+from webhook.model.paths import Path, count, dotted, listed, printable
 from webhook.scheduling.account import ROLLOUT
 from webhook.scheduling.explanation import Explanation
-from webhook.scheduling.near_misses import count, listed
 from webhook.scheduling.reasons import Reason
 from webhook.scheduling.verdict import BLOCKED, FITS, NEVER, UNKNOWN
 

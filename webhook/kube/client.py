@@ -8,7 +8,6 @@ import urllib3
 from kubernetes import client, config
 
 from webhook.errors import BerthError
-from webhook.kube.resources import path_of as path_of
 from webhook.model.paths import Obj, dig, text
 
 _PAGE = 250  # small enough that decoding one page does not hold up admission requests

@@ -13,6 +13,10 @@ def key_of(obj: Obj) -> Key:
     return text(dig(metadata, "namespace")), text(dig(metadata, "name"))
 
 
+def claim_ref(volume: Obj) -> Key:
+    return text(dig(volume, "spec", "claimRef", "namespace")), text(dig(volume, "spec", "claimRef", "name"))
+
+
 class Cluster:
     """Plain objects by kind. A kind that was never listed is unknown, which is not the same as empty."""
 

@@ -34,12 +34,29 @@ def show(value: Any) -> str:
     return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: list[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def dig(value: Any, *keys: str) -> Any:
     """The value under these keys, or None where the way is missing or is not a mapping."""
     for key in keys:
         if not isinstance(value, dict):
             return None
         value = value.get(key)
+    return value
+
+
+def value_at(value: Any, path: Path) -> Any:
+    for step in path:
+        if isinstance(step, int):
+            value = value[step] if step < len(sequence(value)) else None
+        else:
+            value = mapping(value).get(step)
     return value
 
 

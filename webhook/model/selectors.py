@@ -86,9 +86,14 @@ class NodeTerm(NamedTuple):
 
     def matches(self, found: Labels, name: str | None) -> bool:
         """Volumes pass no name: the scheduler ignores their matchFields."""
-        if self.empty or not self.parsable or not matches(self.expressions, found):
+        if not is_live(self) or not matches(self.expressions, found):
             return False
         return name is None or all(r.accepts(name) for r in self.fields)
+
+
+def is_live(term: NodeTerm) -> bool:
+    """An empty or unparsable term matches no node."""
+    return term.parsable and not term.empty
 
 
 def parse_node_term(term: Any) -> NodeTerm:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from webhook.model.kinds import EACH_ITEM, EACH_VALUE, VOLUME, Kind, Location
-from webhook.model.paths import Obj, Path, mapping, sequence
+from webhook.model.paths import Obj, Path, mapping
 from webhook.model.selectors import NodeTerm, parse_node_term
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -78,6 +78,11 @@ class Site:
         hard, soft = self._pod_terms[role]
         return hard + soft if preferred else hard[:]
 
+    def constraints(self) -> list[Part]:
+        """The topology spread constraints."""
+        part = self.parts.get("topologySpreadConstraints")
+        return part.items() if part else []
+
     def _add(self, role: str, part: Part) -> None:
         if part.value is not None:
             self.parts[role] = part
@@ -114,15 +119,6 @@ def parts_at(obj: Obj, path: tuple[str, ...]) -> list[Part]:
     """The values at a path that may hold wildcards."""
     root = Part((), obj)
     return [at for at, _, sound in _walk(root, root, path) if sound]
-
-
-def value_at(value: Any, path: Path) -> Any:
-    for step in path:
-        if isinstance(step, int):
-            value = value[step] if step < len(sequence(value)) else None
-        else:
-            value = mapping(value).get(step)
-    return value
 
 
 def _walk(at: Part, parent: Part, path: tuple[str, ...]) -> list[tuple[Part, Part, bool]]:

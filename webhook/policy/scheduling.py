@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from webhook.model import labels
-from webhook.model.amounts import parse_amount
 from webhook.model.paths import Obj, show
 from webhook.model.selectors import Requirement, Selector
 from webhook.policy import schema
@@ -92,6 +91,8 @@ def _taint(value: Any, where: str) -> Taint:
 
 
 def _amount(resource: str, value: Any, where: str) -> tuple[str, int]:
+    from webhook.model.amounts import parse_amount  # it imports `decimal`, which every `berth check` would wait for
+
     amount = parse_amount(value)
     if amount is None or value is None:
         raise schema.PolicyError(f"{where}: must be a quantity such as 4, 500m or 16Gi, not {show(value)}")

@@ -7,8 +7,8 @@ from typing import Any
 from webhook.model import labels
 from webhook.model.findings import Problem
 from webhook.model.kinds import Kind, Location
-from webhook.model.paths import Obj, Path, dotted, mapping, printable, show
-from webhook.model.sites import AFFINITY_PARTS, Part, Site, parts_at, value_at
+from webhook.model.paths import Obj, Path, dotted, mapping, printable, show, value_at
+from webhook.model.sites import AFFINITY_PARTS, Part, Site, parts_at
 from webhook.rules.placement_schema import (
     DISTINCTIVE,
     HEADINGS,

@@ -6,7 +6,7 @@ from webhook.model import labels
 from webhook.model.findings import Problem
 from webhook.model.paths import printable, show
 from webhook.model.satisfiability import allowed_values, contradiction
-from webhook.model.selectors import NODE_NAME, NodeTerm, Requirement, Selector, parse_label_map
+from webhook.model.selectors import NODE_NAME, NodeTerm, Requirement, Selector, is_live, parse_label_map
 from webhook.model.sites import Site, Term
 from webhook.policy import Policy
 
@@ -114,7 +114,7 @@ def _never_scored(site: Site) -> bool:
         return True
     if labels.HOSTNAME in _node_selector(site):
         return True
-    terms = [term.parsed for term in site.required_terms if term.parsed.parsable and not term.parsed.empty]
+    terms = [term.parsed for term in site.required_terms if is_live(term.parsed)]
     for key in (NODE_NAME, labels.HOSTNAME):
         pins = [allowed_values([r for r in t.fields + t.expressions if r.key == key]) for t in terms]
         if pins and None not in pins and len({name for pin in pins for name in pin or ()}) <= 1:

@@ -80,8 +80,7 @@ def suspects(site: Site, namespace: str) -> Iterator[Suspect]:
     if not site.location.pod_spec or not (site.kind.builtin or (site.kind.group, site.kind.kind) in _UNDERSTOOD):
         return
     terms = [(part, False) for part in site.pod_terms("podAntiAffinity")]
-    if spread := site.parts.get("topologySpreadConstraints"):
-        terms += [(part, True) for part in spread.items()]
+    terms += [(part, True) for part in site.constraints()]
     own, name = own_labels(site), text(dig(site.obj, "metadata", "name"))
     for (path, term), is_spread in terms:
         # A term with a stray key has a finding already, which is the likelier cause.

@@ -47,10 +47,7 @@ def spread_invalid(site: Site, policy: Policy) -> list[Problem]:
 def template_clash(site: Site, policy: Policy) -> Iterator[Problem]:
     if site.kind is POD:
         return
-    terms = site.pod_terms("podAffinity") + site.pod_terms("podAntiAffinity")
-    if spread := site.parts.get("topologySpreadConstraints"):
-        terms += spread.items()
-    for path, term in terms:
+    for path, term in site.pod_terms("podAffinity") + site.pod_terms("podAntiAffinity") + site.constraints():
         if isinstance(term, dict) and term.get("matchLabelKeys"):
             refused = _repeats(term, {})  # in the template itself, and so reported as invalid
             for i, key in _repeats(term, mapping(dig(site.metadata.value, "labels"))).items():

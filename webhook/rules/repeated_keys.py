@@ -5,8 +5,8 @@ from typing import Any
 
 from webhook.model.findings import Problem
 from webhook.model.kinds import Kind
-from webhook.model.paths import Obj, Path, dotted, show
-from webhook.model.sites import Part, find_sites, value_at
+from webhook.model.paths import Obj, Path, dotted, show, value_at
+from webhook.model.sites import Part, find_sites
 
 
 def problems(obj: Obj, kinds: Sequence[Kind], repeats: Sequence[tuple[Path, int, Any]]) -> Iterator[Problem]:

@@ -1,7 +1,6 @@
 """A verdict in words: what the checker, the webhook and `berth explain` all say."""
 
-from webhook.model.paths import printable
-from webhook.scheduling.near_misses import count
+from webhook.model.paths import count, printable
 from webhook.scheduling.reasons import Reason, reasons_for
 from webhook.scheduling.rollout import Deadlock
 from webhook.scheduling.verdict import ANY_NODE, BLOCKED, FITS, NEVER, SCALE_UP, Outcome

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from webhook.model import labels
 from webhook.model.amounts import format_amount, parse_amount
-from webhook.model.paths import Obj, Path, compact, dig, sequence, show
+from webhook.model.paths import Obj, Path, compact, listed, sequence, show, value_at
 from webhook.model.selectors import Requirement
 from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.scheduling.board import Board
 from webhook.scheduling.load import PODS
 from webhook.scheduling.messages import nearest_miss, spelled
-from webhook.scheduling.near_misses import listed, near_miss
+from webhook.scheduling.near_misses import near_miss
 from webhook.scheduling.pod import NODE_AFFINITY
 from webhook.scheduling.reasons import Reason
 from webhook.scheduling.residents import Resident, controller_of
@@ -46,12 +46,6 @@ def changed(value: Any, path: Path, new: Any) -> Any:
     else:
         copy[step] = changed(copy[step] if isinstance(step, int) else copy.get(step), path[1:], new)
     return copy
-
-
-def value_at(value: Any, path: Path) -> Any:
-    for step in path:
-        value = value[step] if isinstance(step, int) else dig(value, step)
-    return value
 
 
 class _Case(NamedTuple):

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from webhook.model import labels
 from webhook.model.cluster import Cluster
-from webhook.model.paths import Obj, dig, printable, sequence, show
+from webhook.model.paths import Obj, dig, listed, printable, sequence, show
 from webhook.policy.scheduling import SchedulingPolicy
 from webhook.scheduling import batch
 from webhook.scheduling.account import headline, replicas_of, why, why_stuck
 from webhook.scheduling.board import Board
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.fixes import Fix, placement_fixes, rollout_fixes
-from webhook.scheduling.near_misses import listed
 from webhook.scheduling.nodes import Mask
 from webhook.scheduling.pools import KARPENTER_POOL
 from webhook.scheduling.reasons import Reason, reasons_for

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.errors import BerthError
 from webhook.model.amounts import parse_amount
-from webhook.model.cluster import Cluster, Key
+from webhook.model.cluster import Cluster, Key, claim_ref
 from webhook.model.paths import Obj, dig, dotted, mapping, printable, sequence, text
 from webhook.model.selectors import NodeTerm
 from webhook.model.trim import BETA_CLASS, MIGRATED_PLUGINS
@@ -121,10 +121,6 @@ def class_of(obj: Obj) -> str | None:
 
 def affinity_of(volume: Obj) -> tuple[NodeTerm, ...] | None:
     return None if dig(volume, "spec", "nodeAffinity", "required") is None else tuple(terms_of(volume))
-
-
-def claim_ref(volume: Obj) -> Key:
-    return text(dig(volume, "spec", "claimRef", "namespace")), text(dig(volume, "spec", "claimRef", "name"))
 
 
 def _unreadable(kind: str, key: Key, why: str) -> BerthError:

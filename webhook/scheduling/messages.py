@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from webhook.model.amounts import describe_amount
-from webhook.model.paths import show
-from webhook.model.selectors import NodeTerm, Requirement, Selector
+from webhook.model.paths import count, listed, show
+from webhook.model.selectors import NodeTerm, Requirement, Selector, is_live
 from webhook.scheduling import disks
 from webhook.scheduling.board import Board
 from webhook.scheduling.claims import Member
 from webhook.scheduling.index import affinity_of
 from webhook.scheduling.load import PODS
-from webhook.scheduling.near_misses import count, listed, near_miss
-from webhook.scheduling.nodes import Host, Mask, is_live
+from webhook.scheduling.near_misses import near_miss
+from webhook.scheduling.nodes import Host, Mask
 from webhook.scheduling.pod import Check
 from webhook.scheduling.residents import Resident
 from webhook.scheduling.terms import PodTerm

@@ -4,7 +4,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from webhook.model import labels
-from webhook.model.paths import show
+from webhook.model.paths import listed, show
 from webhook.model.selectors import Requirement
 from webhook.scheduling.nodes import Nodes
 from webhook.volumes.topology import REGION_KEYS, ZONE_KEYS
@@ -15,14 +15,6 @@ _LISTED = 6
 class NearMiss(NamedTuple):
     hint: str
     instead: Requirement | None = None
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: list[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def near_miss(nodes: Nodes, wanted: Requirement) -> NearMiss | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from webhook.model.paths import Obj, dig, mapping, sequence, show, text
-from webhook.model.selectors import Labels, NodeTerm, Requirement, Selector, parse_node_term
+from webhook.model.selectors import Labels, NodeTerm, Requirement, Selector, is_live, parse_node_term
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.load import PODS, Amounts, amounts, rounded
@@ -162,11 +162,6 @@ def union(masks: Iterable[Mask]) -> Mask:
 
 def node_term(*requirements: Requirement) -> NodeTerm:
     return parse_node_term({"matchExpressions": [{**r._asdict(), "values": list(r.values)} for r in requirements]})
-
-
-def is_live(term: NodeTerm) -> bool:
-    """An empty or unparsable term matches no node."""
-    return term.parsable and not term.empty
 
 
 def labels_of(metadata: Any) -> dict[str, str]:

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 from webhook.model.paths import Obj, Path, dig, sequence, show, text
-from webhook.model.selectors import Labels, NodeTerm, Requirement, parse_label_map, parse_node_term
+from webhook.model.selectors import Labels, NodeTerm, Requirement, is_live, parse_label_map, parse_node_term
 from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.faults import Refused
 from webhook.scheduling.load import Amounts, amounts, load_of
 from webhook.scheduling.mounts import mounts_of
-from webhook.scheduling.nodes import FILTERING, Mask, is_live, union
+from webhook.scheduling.nodes import FILTERING, Mask, union
 from webhook.scheduling.residents import Group
 from webhook.scheduling.scene import Scene
 from webhook.scheduling.terms import spreads_of, terms_of

@@ -6,12 +6,12 @@ from itertools import islice, product
 from webhook.model import labels
 from webhook.model.paths import dig, mapping, sequence, text
 from webhook.model.satisfiability import allowed_values, contradiction
-from webhook.model.selectors import Requirement, Selector, parse_node_term
+from webhook.model.selectors import Requirement, Selector, is_live, parse_node_term
 from webhook.policy.scheduling import NodePool
 from webhook.scheduling.board import Board
 from webhook.scheduling.claims import Member
 from webhook.scheduling.load import PODS
-from webhook.scheduling.nodes import UNLIMITED, is_live, taints_of
+from webhook.scheduling.nodes import UNLIMITED, taints_of
 from webhook.scheduling.pod import Pod
 from webhook.scheduling.scene import Scene
 

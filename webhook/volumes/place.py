@@ -3,7 +3,7 @@
 from webhook.model import labels
 from webhook.model.paths import Obj, dig, mapping, text
 from webhook.model.satisfiability import allowed_values
-from webhook.model.selectors import Selector
+from webhook.model.selectors import Selector, is_live
 from webhook.model.trim import BETA_CLASS
 from webhook.volumes.topology import ZONE_KEYS, locate, terms_of
 
@@ -38,5 +38,5 @@ def volume_zones(volume: Obj) -> tuple[str, ...]:
     """By its labels, else by its affinity. Empty where it is not confined to any."""
     if zones := locate(volume).topology.zones:
         return zones
-    by_term = [selected_zones(term.expressions) for term in terms_of(volume) if term.parsable and not term.empty]
+    by_term = [selected_zones(term.expressions) for term in terms_of(volume) if is_live(term)]
     return tuple(sorted(set().union(*by_term))) if all(by_term) else ()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from webhook.model.amounts import parse_amount
-from webhook.model.cluster import key_of
+from webhook.model.cluster import claim_ref, key_of
 from webhook.model.paths import Obj, dig, sequence, text
 from webhook.model.selectors import Selector, matches, parse_label_selector
 from webhook.volumes.place import class_of, labels_of
@@ -47,17 +47,12 @@ class _Wish(NamedTuple):
         return alike and enough and matches(self.selector, labels_of(volume))
 
 
-def reserved_for(volume: Obj) -> tuple[str, str]:
-    reference = dig(volume, "spec", "claimRef")
-    return text(dig(reference, "namespace")), text(dig(reference, "name"))
-
-
 def free_volumes(claim: Obj, volumes: Sequence[Obj], claims: Collection[Obj]) -> list[Obj]:
     """Those of its class's `volumes` that fit the claim, less those that earlier claims are about to take."""
     name, key = class_of(claim), key_of(claim)
     # A volume and its claim are bound in two writes, and either may be seen first.
     taken = {text(dig(other, "spec", "volumeName")) for other in claims}
-    served = {key, *(reserved_for(volume) for volume in volumes if dig(volume, "status", "phase") != "Released")}
+    served = {key, *(claim_ref(volume) for volume in volumes if dig(volume, "status", "phase") != "Released")}
     offers = [(_Terms.of(v, "capacity"), v) for v in volumes if _available(v) and key_of(v)[1] not in taken]
     offers.sort(key=lambda offer: (len(offer[0].access), offer[0].size))  # the binder's order
     waiting = [_Wish.of(other) for other in claims if _waiting(other, name) and key_of(other) not in served]
@@ -74,7 +69,7 @@ def free_volumes(claim: Obj, volumes: Sequence[Obj], claims: Collection[Obj]) ->
 
 
 def _available(volume: Obj) -> bool:
-    unclaimed = not reserved_for(volume)[1] and not dig(volume, "metadata", "deletionTimestamp")
+    unclaimed = not claim_ref(volume)[1] and not dig(volume, "metadata", "deletionTimestamp")
     return unclaimed and dig(volume, "status", "phase") == "Available"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.model import labels
-from webhook.model.cluster import Cluster, key_of
+from webhook.model.cluster import Cluster, claim_ref, key_of
 from webhook.model.disks import csi_driver
 from webhook.model.paths import Obj, dig, mapping, sequence, show, text
 from webhook.model.selectors import parse_label_selector
@@ -54,7 +54,7 @@ def choose(claim: Obj, view: View, *, seed: str = "", beta_keys: bool = False) -
     """For an open claim of a class that binds at once. `seed` stands in for a name that is yet to be generated."""
     key, class_name = key_of(claim), class_of(claim)
     volumes = [volume for volume in view.volumes if class_of(volume) == class_name]
-    if any(not dig(v, "spec", "claimRef", "uid") and pool.reserved_for(v) == key for v in volumes):
+    if any(not dig(v, "spec", "claimRef", "uid") and claim_ref(v) == key for v in volumes):
         return Choice(claim)  # a volume names this claim, and will get it whatever it selects
     name = ClaimName.of(key[1] or seed)
     related = siblings.siblings_of(claim, view.claims)

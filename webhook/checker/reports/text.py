@@ -3,7 +3,7 @@
 from webhook.checker.reports import Options
 from webhook.checker.results import BASELINED, IGNORED, Finding, Report, Result
 from webhook.model.findings import AUDIT, ERROR, EXEMPT, WARNING
-from webhook.model.paths import printable
+from webhook.model.paths import count, printable
 
 _STYLES = {ERROR: "1;31", WARNING: "1;33", "clean": "32", "place": "1", "quiet": "2"}
 _SUPPRESSED = {BASELINED: "in the baseline", IGNORED: "ignored", EXEMPT: "exempt", AUDIT: "in audit mode"}
@@ -16,13 +16,13 @@ def render(report: Report, options: Options) -> str:
 
 
 def summary(report: Report) -> str:
-    counts = [_count(n, severity) for severity in (ERROR, WARNING) if (n := report.count(severity))]
-    line = f"{' and '.join(counts) or 'No findings'} in {_count(report.objects, 'object')}"
-    line += f" ({_count(report.files, 'file')})." if report.files else "."
+    counts = [count(n, severity) for severity in (ERROR, WARNING) if (n := report.count(severity))]
+    line = f"{' and '.join(counts) or 'No findings'} in {count(report.objects, 'object')}"
+    line += f" ({count(report.files, 'file')})." if report.files else "."
     if report.unreadable:
-        line += f" The check is incomplete: {_count(len(report.unreadable), 'input error')}."
+        line += f" The check is incomplete: {count(len(report.unreadable), 'input error')}."
     if report.skipped:
-        line += f" Skipped {_count(report.skipped, 'document')} without apiVersion and kind."
+        line += f" Skipped {count(report.skipped, 'document')} without apiVersion and kind."
     if hidden := [
         f"{report.suppressed[why]:,} {words}" for why, words in _SUPPRESSED.items() if report.suppressed[why]
     ]:
@@ -54,7 +54,3 @@ def _block(result: Result, colour: bool) -> str:
 
 def _styled(words: str, style: str, colour: bool) -> str:
     return f"\x1b[{_STYLES[style]}m{printable(words)}\x1b[0m" if colour else printable(words)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
