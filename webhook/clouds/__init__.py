@@ -1,1 +1,1 @@
-"""Ask a cloud where a disk is. A file per cloud holds its SDK; `lookup` holds the one deadline and the one cache."""
+"""Asks a cloud where a disk is. Each cloud has a file for its SDK, and all share the deadline and cache in `lookup`."""

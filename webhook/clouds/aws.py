@@ -1,4 +1,4 @@
-"""AWS EBS, through boto3."""
+"""Finds the zone of an AWS EBS volume, through boto3."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _OPTIONS = Config(
     max_pool_connections=32,
     defaults_mode="standard",  # "auto" would ask the metadata service at start-up
 )
-# The codes whose HTTP status does not tell their kind. The passing ones are those that botocore's own modes retry.
+# The error codes whose HTTP status does not tell what failed. berth retries the same codes as botocore would.
 _CODES = {
     base.NOT_FOUND: "InvalidVolume.NotFound",
     base.MALFORMED: "InvalidVolumeID.Malformed InvalidParameterValue",
@@ -65,7 +65,7 @@ class Ebs:
         self._client: Any = None
         try:
             self._session = boto3.Session()
-            self._session.events.register("before-parse", _raise_for_foreign_error)
+            self._session.events.register("before-parse", _raise_for_proxy_error)
             self._region = _configured_region(settings) or os.environ.get("AWS_REGION") or self._session.region_name
             # Reads EC2's large model now, not during a request. Unsigned, it looks for no credentials.
             self._session.client(
@@ -83,29 +83,29 @@ class Ebs:
 
     def fetch(self, query: Query) -> Answer:
         try:
-            # One id a call: a bad id would fail a whole batch.
+            # Each call asks for one id, since a bad id would fail a whole batch.
             for page in self._ec2().get_paginator("describe_volumes").paginate(VolumeIds=[query.id]):
                 for volume in page.get("Volumes", ()):
                     if volume["VolumeId"] == query.id:
-                        return self._place(volume)
+                        return self._answer_for(volume)
         except exceptions.ClientError as error:
             raise _refusal(error.response) from None
         except _NO_CREDENTIALS as error:
             raise Failure(base.FORBIDDEN, error) from None
         except (exceptions.ConnectTimeoutError, exceptions.ReadTimeoutError) as error:
-            raise Failure(base.SILENT, error) from None
+            raise Failure(base.TIMED_OUT, error) from None
         except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
             raise Failure(base.UNAVAILABLE, error) from None
         raise Failure(base.NOT_FOUND, f"in {self._region}")
 
-    def _place(self, volume: dict[str, Any]) -> Answer:
+    def _answer_for(self, volume: dict[str, Any]) -> Answer:
         zone, outpost = volume["AvailabilityZone"], volume.get("OutpostArn", "").rpartition("/")[2]
         # An outpost has the name of the zone that it is anchored to, whose other nodes cannot attach its volumes.
         required = (Requirement(_OUTPOST_KEY, "In", (outpost,)),) if outpost else ()
         return Answer(Topology((zone,), (_region_of(zone) or self._region,)), driver_requires=required)
 
     def _ec2(self) -> Any:
-        """Made on first use, since the region and the credentials may come from the metadata service."""
+        """Makes the client on first use, since the region and the credentials may come from the metadata service."""
         with self._lock:
             if self._client is None or (self._role and time.monotonic() > self._expires):
                 self._region = self._region or InstanceMetadataRegionFetcher().retrieve_region()
@@ -142,7 +142,7 @@ def _region_of(zone: str) -> str:
     return found[0] if found else ""
 
 
-def _raise_for_foreign_error(response_dict: dict[str, Any], **_: object) -> None:
+def _raise_for_proxy_error(response_dict: dict[str, Any], **_: object) -> None:
     """botocore fails on an error that is not in AWS's form, such as a proxy's, and loses its status."""
     status = response_dict["status_code"]
     if (status == 429 or status >= 500) and b"<Code>" not in response_dict["body"]:

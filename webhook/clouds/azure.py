@@ -1,4 +1,4 @@
-"""Azure's managed disks, through the Azure SDK."""
+"""Finds the zone of an Azure managed disk, through the Azure SDK."""
 
 import json
 import os
@@ -64,13 +64,13 @@ class ManagedDisks:
         try:
             disk = self._disks(subscription).get(group, name)
         except exceptions.ClientAuthenticationError as error:
-            raise Failure(base.UNAVAILABLE if _outage(error) else base.FORBIDDEN, error.message) from None
+            raise Failure(base.UNAVAILABLE if _is_outage(error) else base.FORBIDDEN, error.message) from None
         except exceptions.HttpResponseError as error:
             # With no status, the body broke off.
             status, detail = error.status_code or 503, error.message.split("\nCode:")[0]
             raise Failure.of_status(status, detail, about_disk=error.error is not None) from None
         except (exceptions.ServiceRequestTimeoutError, exceptions.ServiceResponseTimeoutError) as error:
-            raise Failure(base.SILENT, error.message) from None
+            raise Failure(base.TIMED_OUT, error.message) from None
         except (exceptions.ServiceRequestError, exceptions.ServiceResponseError) as error:
             raise Failure(base.UNAVAILABLE, error.message) from None
         region = disk.location.lower().replace(" ", "")
@@ -89,12 +89,12 @@ class ManagedDisks:
 
 
 def _raise_if_throttled(response: Any) -> None:
-    """For the token service. The SDK would drop the status, and report bad credentials."""
+    """Raises for a 429 from the token service. The SDK would drop the status, and report bad credentials."""
     if response.http_response.status_code == 429:
         raise exceptions.HttpResponseError(response=response.http_response)
 
 
-def _outage(error: BaseException | None) -> bool:
+def _is_outage(error: BaseException | None) -> bool:
     """The SDK reports a token service that is down or throttles as a failure to authenticate."""
     while error is not None:
         unreachable = isinstance(error, exceptions.ServiceRequestError | exceptions.ServiceResponseError)
@@ -106,7 +106,7 @@ def _outage(error: BaseException | None) -> bool:
 
 
 def _settings(data: bytes | None) -> config.Section:
-    """azure.json, which Kubernetes also reads as YAML, and with keys in any case."""
+    """Reads azure.json. As in Kubernetes, the file may also be YAML, and its keys may be in any case."""
     text = config.decode(data)
     try:
         document = json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text)
@@ -120,7 +120,7 @@ def _settings(data: bytes | None) -> config.Section:
 
 
 def _credential(settings: config.Section, authority: str) -> Any:
-    """What the config names, else the SDK's own chain."""
+    """Returns the credential that the config names, or else the SDK's default chain of credentials."""
     tenant, client = settings.get("tenantid", ""), settings.get("aadclientid", "")
     # The authority is the admin's own choice: asking the public cloud about it fails in a private one.
     options = {"authority": authority, "disable_instance_discovery": True, **_TRANSPORT}

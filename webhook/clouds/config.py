@@ -1,4 +1,4 @@
-"""Read the INI dialect of Kubernetes' cloud config files. No error quotes a value: it may be a password."""
+"""Reads the INI dialect of Kubernetes' cloud config files. No error quotes a value: it may be a password."""
 
 import re
 
@@ -16,7 +16,7 @@ _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false
 
 
 class Ini:
-    """Go's gcfg, which `configparser` misreads: quoted values, `[Section "name"]`, bare and repeated keys."""
+    """A file in Go's gcfg format. `configparser` misreads its quoted values, named sections, and bare keys."""
 
     def __init__(self, data: bytes | None) -> None:
         self._sections: dict[tuple[str, str], Section] = {}
@@ -32,7 +32,7 @@ class Ini:
                 raise BerthError(f"line {number}: expected [Section], or key = value below one")
 
     def section(self, name: str) -> Section:
-        """Names of sections and keys are in lower case."""
+        """Returns a section by its name in lower case. Its keys are in lower case too."""
         return self._sections.get((name, ""), {})
 
     def named(self, name: str) -> dict[str, Section]:

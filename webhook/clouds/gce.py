@@ -1,4 +1,4 @@
-"""Google Compute Engine's zonal and regional disks, through Google's API client."""
+"""Finds the zones of a zonal or regional Compute Engine disk, through Google's API client."""
 
 import json
 import re
@@ -70,7 +70,7 @@ class PersistentDisks:
         return Answer(Topology(tuple(sorted(zones)), tuple(sorted(set(map(_region_of, zones))))))
 
     def _by_name(self, project: str, name: str, claimed: tuple[str, ...], *, regional: bool) -> set[str]:
-        """Names are unique only per zone."""
+        """Finds a disk by its name, which is unique only within a zone. The `claimed` zones are tried first."""
         missed = None
         if claimed and all(re.fullmatch(_NAME, zone) and _region_of(zone) for zone in claimed):
             try:
@@ -87,9 +87,9 @@ class PersistentDisks:
             found = [zones for zones in self._search(project, name) if len(zones) > 1 or not regional]
         except Failure as failure:
             raise (missed if missed and len(claimed) == 1 and failure.kind == base.FORBIDDEN else failure) from None
-        return self._only(found, claimed, project)
+        return self._choose_namesake(found, claimed, project)
 
-    def _only(self, found: list[set[str]], claimed: tuple[str, ...], project: str) -> set[str]:
+    def _choose_namesake(self, found: list[set[str]], claimed: tuple[str, ...], project: str) -> set[str]:
         if not found:
             raise Failure(base.NOT_FOUND, f"in any zone of project {project}")
         matching = [zones for zones in found if zones.intersection(claimed)]
@@ -119,7 +119,7 @@ class PersistentDisks:
             request = self._zonal.aggregatedList_next(request, page)
 
     def _sign_in(self) -> None:
-        """On first use, since the credentials and the project may come from the metadata service."""
+        """Loads the credentials on first use, since they and the project may come from the metadata service."""
         if self._credentials is None:
             try:
                 self._credentials, project = google.auth.default(_SCOPES)
@@ -137,12 +137,12 @@ class PersistentDisks:
             raise _refusal(error) from None
         except exceptions.RefreshError as error:
             # A metadata server that cannot be reached is not marked as retryable.
-            passing = error.retryable or isinstance(error.__cause__, exceptions.TransportError)
-            raise Failure(base.UNAVAILABLE if passing else base.FORBIDDEN, error.args[0]) from None
+            transient = error.retryable or isinstance(error.__cause__, exceptions.TransportError)
+            raise Failure(base.UNAVAILABLE if transient else base.FORBIDDEN, error.args[0]) from None
         except exceptions.OAuthError as error:  # from the exchange of a federated token
             raise Failure(base.FORBIDDEN, error.args[0]) from None
         except TimeoutError as error:
-            raise Failure(base.SILENT, error) from None
+            raise Failure(base.TIMED_OUT, error) from None
         except (OSError, HTTPException, httplib2.HttpLib2Error, exceptions.TransportError) as error:
             raise Failure(base.UNAVAILABLE, error) from None
 
@@ -158,10 +158,10 @@ def _region_of(zone: str) -> str:
 def _refusal(error: Any) -> Failure:
     detail = f"{error.status_code}: {error.reason}"
     try:
-        said = dig(json.loads(error.content), "error")
+        body = dig(json.loads(error.content), "error")
     except ValueError:
-        said = None
+        body = None
     # Google says 403 for too many requests, as it does for too few permissions.
-    if any(dig(one, "reason") in _THROTTLED for one in sequence(dig(said, "errors"))):
+    if any(dig(item, "reason") in _THROTTLED for item in sequence(dig(body, "errors"))):
         return Failure(base.THROTTLED, detail)
-    return Failure.of_status(error.status_code, detail, about_disk=said is not None)
+    return Failure.of_status(error.status_code, detail, about_disk=body is not None)

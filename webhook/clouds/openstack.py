@@ -1,4 +1,4 @@
-"""OpenStack Cinder, through openstacksdk."""
+"""Finds the zone of an OpenStack Cinder volume, through openstacksdk."""
 
 import os
 import re
@@ -63,14 +63,14 @@ class Cinder:
         except exceptions.HttpException as error:
             # Cinder's own rate limiter says 413.
             status = 429 if error.status_code == 413 else error.status_code or 0
-            own_form = error.response is not None and "json" in error.response.headers.get("Content-Type", "")
-            raise Failure.of_status(status, f"{error.status_code}: {error.details}", about_disk=own_form) from None
+            from_cinder = error.response is not None and "json" in error.response.headers.get("Content-Type", "")
+            raise Failure.of_status(status, f"{error.status_code}: {error.details}", about_disk=from_cinder) from None
         except keystone.NotFound as error:  # Keystone's 404 says nothing of the volume
             raise Failure(base.ERROR, f"cannot sign in: {error}") from None
         except keystone.HttpError as error:
             raise Failure.of_status(error.http_status, error) from None
         except keystone.ConnectTimeout as error:
-            raise Failure(base.SILENT, error) from None
+            raise Failure(base.TIMED_OUT, error) from None
         except (keystone.ConnectionError, keystone.DiscoveryFailure, exceptions.ServiceDiscoveryException) as error:
             raise Failure(base.UNAVAILABLE, error) from None
         if volume.status is None and volume.availability_zone is None:  # the SDK makes a volume out of any body
@@ -83,12 +83,12 @@ class Cinder:
 
 
 def _as_label(zone: str) -> str:
-    """The name as Cinder's node plugin and OpenStack's cloud controller write it on a node."""
+    """Returns a zone's name as Cinder's node plugin and OpenStack's cloud controller write it on a node."""
     return re.sub(r"[^\w.-]+", "-", zone, flags=re.ASCII).strip("-_.")[:63]
 
 
 def _connect(settings: config.Section) -> Any:
-    """The file's settings come first, then clouds.yaml or the OS_* variables."""
+    """Connects with the cloud config's settings, and takes what it lacks from clouds.yaml or the OS_* variables."""
     options = _options(settings)
     if path := settings.get("clouds-file"):
         os.environ["OS_CLIENT_CONFIG_FILE"] = path  # the only way to name it to `connect`

@@ -1,4 +1,4 @@
-"""Load the one cloud that was asked for, and its SDK."""
+"""Loads the one cloud that was asked for, and its SDK."""
 
 from importlib import import_module
 
@@ -16,7 +16,7 @@ _MAX_BYTES = 1 << 20  # what a Secret holds
 
 
 def load(provider: str, config_path: str | None) -> Cloud:
-    """Raises BerthError for a missing extra or a bad config. Touches no network."""
+    """Returns the cloud's client without touching the network. Raises BerthError for a missing SDK or a bad config."""
     try:
         module = import_module(f"webhook.clouds.{provider}")
     except ImportError as error:

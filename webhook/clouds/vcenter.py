@@ -1,4 +1,4 @@
-"""Talk to one vCenter: inventory and disks through pyVmomi, and tags, which pyVmomi lacks, through the REST API."""
+"""Talks to one vCenter: inventory and disks through pyVmomi, and tags, which pyVmomi lacks, through the REST API."""
 
 import hashlib
 import ssl
@@ -39,7 +39,7 @@ class Datastore(NamedTuple):
 
 
 class Inventory(NamedTuple):
-    """Entities go by their managed object ids."""
+    """A vCenter's hosts and datastores, and the parent of each entity. Entities go by their managed object ids."""
 
     parents: dict[str, str]
     hosts: list[str]
@@ -170,7 +170,7 @@ class Session:
 
 @contextmanager
 def session(server: Server) -> Iterator[Session]:
-    """One for each look-up: they are rare, and an idle session would have expired."""
+    """Opens a new session for each look-up, since look-ups are rare and an idle session would have expired."""
     opened = Session(server)
     try:
         opened.open()
@@ -180,9 +180,9 @@ def session(server: Server) -> Iterator[Session]:
 
 
 def tags(server: Server, categories: tuple[str, ...]) -> list[dict[str, str]]:
-    """For each category, the name of the tag that each entity carries."""
+    """Returns, for each category, the name of the tag that each entity carries."""
     with _Tagging(server) as api:
-        ids = {api.call("GET", "category", one)["name"]: one for one in api.call("GET", "category")}
+        ids = {api.call("GET", "category", key)["name"]: key for key in api.call("GET", "category")}
         found: list[dict[str, str]] = []
         for category in categories:
             if category not in ids:

@@ -1,4 +1,4 @@
-"""vSphere: a disk is in the zones all of whose hosts mount its datastore."""
+"""Finds the zones of a vSphere disk. It is in each zone where every host mounts its datastore."""
 
 import os
 import re
@@ -35,7 +35,7 @@ class Vsphere:
         if data is None:
             raise BerthError("needs --cloud-config, with the vCenter and the tag categories of its zones")
         ini = config.Ini(data)
-        self._categories, self._drivers_own = _categories(ini.section("labels"))
+        self._categories, self._uses_csi_keys = _categories(ini.section("labels"))
         self._servers = _servers(ini) if self._categories else []
 
     def query(self, disk_id: str, zones: tuple[str, ...]) -> Query | None:
@@ -69,14 +69,14 @@ class Vsphere:
         except vmodl.MethodFault as fault:
             raise Failure(base.ERROR, fault.msg or type(fault).__name__) from None
         except (TimeoutError, urllib3.exceptions.ReadTimeoutError) as error:
-            raise Failure(base.SILENT, error) from None
+            raise Failure(base.TIMED_OUT, error) from None
         except (OSError, HTTPException, urllib3.exceptions.HTTPError) as error:
             status = re.match(r"\d{3}\b", str(error))  # how pyVmomi reports one
             raise Failure.of_status(int(status[0]) if status else 503, error) from None
-        return self._place(inventory, mounting, tags)
+        return self._answer_for(inventory, mounting, tags)
 
-    def _place(self, inventory: Inventory, mounting: set[str], tags: Tags) -> Answer:
-        domain_of: Callable[[list[str], Tags], Domain] = _as_the_driver_reads if self._drivers_own else _nearest
+    def _answer_for(self, inventory: Inventory, mounting: set[str], tags: Tags) -> Answer:
+        domain_of: Callable[[list[str], Tags], Domain] = _csi_driver_tags if self._uses_csi_keys else _nearest_tags
         members: dict[Domain, set[str]] = defaultdict(set)
         for host in inventory.hosts:
             if all(domain := domain_of(list(inventory.lineage(host)), tags)):
@@ -84,10 +84,10 @@ class Vsphere:
         reached = sorted(domain for domain, hosts in members.items() if hosts <= mounting)
         if not reached:
             return Answer(note="is on a datastore that no zone's hosts all mount, so it has no zone")
-        if not self._drivers_own:
+        if not self._uses_csi_keys:
             first = reached[0][0]
             return Answer(Topology(tuple(zone for region, zone in reached if region == first), (first,)))
-        names = _widest(reached, [domain for domain in members if domain not in reached])
+        names = _covering_tags(reached, [domain for domain in members if domain not in reached])
         required = [Requirement(VSPHERE_PREFIX + c, "In", n) for c, n in zip(self._categories, names, strict=True)]
         # So that a volume's zone and region labels can be held against the answer.
         levels = (next((r.values for r in required if r.key in known), ()) for known in (ZONE_KEYS, REGION_KEYS))
@@ -95,7 +95,7 @@ class Vsphere:
 
 
 def _hosts_with(disk_id: str, session: Session, inventory: Inventory) -> set[str]:
-    """The hosts that mount the disk's datastore. One datastore appears once in each datacenter that uses it."""
+    """Returns the hosts that mount the disk's datastore. One datastore appears once in each datacenter that uses it."""
     if path := _PATH(disk_id):
         name = path[1].rpartition("/")[2]  # it may be prefixed with its datastore cluster
         file = path[2] if path[2].endswith(".vmdk") else path[2] + ".vmdk"
@@ -110,12 +110,12 @@ def _hosts_with(disk_id: str, session: Session, inventory: Inventory) -> set[str
     return hosts
 
 
-def _nearest(lineage: list[str], tags: Tags) -> Domain:
+def _nearest_tags(lineage: list[str], tags: Tags) -> Domain:
     """The host's own tag wins, then its cluster's, then its datacenter's."""
     return tuple(next((tagged[entity] for entity in lineage if entity in tagged), "") for tagged in tags)
 
 
-def _as_the_driver_reads(lineage: list[str], tags: Tags) -> Domain:
+def _csi_driver_tags(lineage: list[str], tags: Tags) -> Domain:
     """The CSI driver walks up from the host until it has every category. On the way, a higher tag replaces a lower."""
     domain: Domain = ("",) * len(tags)
     for entity in lineage:
@@ -125,8 +125,8 @@ def _as_the_driver_reads(lineage: list[str], tags: Tags) -> Domain:
     return domain
 
 
-def _widest(reached: list[Domain], others: list[Domain]) -> list[tuple[str, ...]]:
-    """Tags for each category that together take in as many reached domains as they can, and none of the others."""
+def _covering_tags(reached: list[Domain], others: list[Domain]) -> list[tuple[str, ...]]:
+    """Chooses tags in each category that together select as many `reached` domains as they can, and no other."""
     chosen = [{tag} for tag in reached[0]]
     for domain in reached[1:]:
         wider = [names | {tag} for names, tag in zip(chosen, domain, strict=True)]
@@ -136,7 +136,10 @@ def _widest(reached: list[Domain], others: list[Domain]) -> list[tuple[str, ...]
 
 
 def _categories(settings: config.Section) -> tuple[tuple[str, ...], bool]:
-    """The tag categories, and whether nodes carry them under the CSI driver's own keys. Else: the region, the zone."""
+    """Returns the tag categories, and whether nodes carry them under the CSI driver's own label keys.
+
+    If they do not, the categories are the region's and the zone's, in that order.
+    """
     pair = (settings.get("region", "").strip(), settings.get("zone", "").strip())
     listed = settings.get("topology-categories", "").strip()
     if not listed:
@@ -154,7 +157,7 @@ def _servers(ini: config.Ini) -> list[Server]:
     named = ini.named("virtualcenter") or ({shared["server"]: {}} if shared.get("server") else {})
     if not named:
         raise BerthError('names no vCenter: add [VirtualCenter "HOST"]')
-    # The admin chose the certificate's check; urllib3 would warn of it at every call.
+    # Where the admin has switched off the certificate's check, urllib3 would warn at every call.
     warnings.filterwarnings(
         "ignore",
         category=urllib3.exceptions.InsecureRequestWarning,
