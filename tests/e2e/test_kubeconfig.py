@@ -3,6 +3,8 @@
 import base64
 import json
 import re
+import socket
+import struct
 import subprocess
 import time
 from argparse import Namespace
@@ -24,7 +26,7 @@ from tests.support.process import berth, tool
 from tests.support.server import Server
 from webhook.cli.cluster import connect, namespace_of
 from webhook.kube import client
-from webhook.kube.connection import credentials
+from webhook.kube.connection import context
 from webhook.kube.paths import path_of
 
 BETA = "client.authentication.k8s.io/v1beta1"
@@ -202,7 +204,7 @@ def test_credentials_are_renewed_when_they_expire_or_are_refused(world, home, mo
     api = client.Api()
     with pytest.raises(client.ApiError, match="does not accept its credentials"):
         who_is(api)
-    monkeypatch.setattr(credentials, "_REREAD_SECONDS", 0)
+    monkeypatch.setattr(context, "_REREAD_SECONDS", 0)
     for name in ("ann", "bob"):
         home.write("token", getattr(world, name)["token"])
         assert name_of(who_is(api)) == name
@@ -234,7 +236,8 @@ def test_an_oidc_token_is_renewed_only_once_it_is_refused(world, home):
         configure(world.ann["token"], "good")
         assert (name_of(who_is(client.Api())), front.seen) == ("ann", [])
         configure("expired", "good")
-        assert name_of(who_is(client.Api())) == "bob"
+        written = Path("config").read_bytes()
+        assert (name_of(who_is(client.Api())), Path("config").read_bytes()) == ("bob", written)
         configure("expired", "hunter2")
         status, _, err = home.run("snapshot")
         assert (status, "log in again" in err, "hunter2" in err) == (2, True, False)
@@ -323,6 +326,32 @@ def test_a_throttled_request_waits(world, home, monkeypatch, status, after, time
         except client.ApiError as error:
             seen = error.status
     assert (slept, seen) == (pauses, failure)
+
+
+def hang_up(request, how):
+    if how == "reset":
+        request.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        socket.close(request.connection.detach())
+    elif how != "closed":
+        framing = b"Content-Length: 99\r\n\r\n" if how == "half a body" else b"Transfer-Encoding: chunked\r\n\r\n1\r\n"
+        request.wfile.write(b"HTTP/1.1 200 OK\r\n" + framing + b"{\r\n")
+    raise ConnectionAbortedError
+
+
+@pytest.mark.parametrize("how", ["reset", "closed", "half a body", "half the chunks"])
+def test_a_read_whose_connection_is_lost_is_repeated_and_a_write_is_not(world, home, monkeypatch, how):
+    monkeypatch.setattr(client, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: None))
+    with gateway(world.plane, lambda request: hang_up(request, how) if len(front.seen) <= losses else None) as front:
+        home.write("config", kubeconfig(endpoint(world.plane, front.url), world.admin))
+        api, losses = client.Api(), 2
+        assert (api.get("/version")["major"], len(front.seen)) == ("1", 3)
+
+        losses = 99
+        for request, attempts in ((lambda: who_is(api), 1), (lambda: api.get("/version"), 11)):
+            front.seen.clear()
+            with pytest.raises(client.ApiError, match="cannot reach the API server"):
+                request()
+            assert len(front.seen) == attempts
 
 
 @pytest.mark.parametrize("expiries", [1, 2], ids=["once", "every time"])

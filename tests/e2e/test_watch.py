@@ -8,7 +8,7 @@ import pytest
 from tests.support.objects import node
 from tests.support.process import until
 from webhook.kube import client, watch
-from webhook.kube.connection import kubeconfig
+from webhook.kube.connection import context
 from webhook.kube.paths import path_of
 from webhook.model.cluster import Cluster
 
@@ -93,7 +93,7 @@ def test_a_pods_service_account_is_used_in_the_cluster(plane, tmp_path, monkeypa
     plane.kubectl("create", "serviceaccount", "probe")
     (tmp_path / "token").write_text(plane.kubectl("create", "token", "probe").stdout.strip())
     (tmp_path / "ca.crt").write_text((plane.dir / "ca.crt").read_text())
-    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", str(tmp_path))
+    monkeypatch.setattr(context, "SERVICE_ACCOUNT", str(tmp_path))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
     with pytest.raises(client.ApiError, match=r"403 .*system:serviceaccount:default:probe"):

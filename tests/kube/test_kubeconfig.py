@@ -1,17 +1,21 @@
 """A configuration that cannot be used is one line and status 2, with no credential in it."""
 
 import base64
-import json
+import os
+import pty
+import socket
 import subprocess
 import sys
+import tempfile
+from datetime import UTC, datetime
 
 import pytest
-from urllib3.util import parse_url
 
 from tests.support.kubeconfigs import kubeconfig, plugin, prints
-from tests.support.process import free_port
+from tests.support.process import BERTH, free_port
+from webhook.errors import BerthError
 from webhook.kube.client import Api
-from webhook.kube.connection.transport import proxy_for
+from webhook.tls import folder as tls_folder
 
 SECRET = "hunter2hunter2"
 PORT = free_port()
@@ -42,7 +46,7 @@ UNUSABLE = {
     "a token that reads as a tag": (f"users:\n- user:\n    token: !{SECRET} a", "not valid YAML at line 3"),
     "a token that reads as an alias": (f"users:\n- user:\n    token: *{SECRET}", "not valid YAML at line 3"),
     "a tag that cannot be met": (f"users:\n- user:\n    token: !!int {SECRET}", "not valid YAML"),
-    "a token in a list": (user({"token": [SECRET]}), "$.users[0].user.token"),
+    "a token in a list": (user({"token": [SECRET]}), "its token is not a string"),
     "a token of two lines": (user({"token": f"{SECRET}\n{SECRET}"}), "line break"),
     "a token that is not ASCII": (user({"token": f"“{SECRET}”"}), "not ASCII"),
     "a token given as its file": (user({"tokenFile": SECRET}), "tokenFile names: No such file"),
@@ -52,6 +56,9 @@ UNUSABLE = {
     "groups with no user to act as": (user(TOKEN | {"as-groups": ["a"]}), "need `as`"),
     "a user with a line break": (user(TOKEN | {"as": "a\nb"}), "control character"),
     "a provider that kubectl has dropped": (user({"auth-provider": {"name": "gcp"}}), "use an exec plugin"),
+    "a plugin with no command": (user(plugin("", command=None)), "missing required field `command`"),
+    "a plugin whose args are one string": (user(plugin("", args=SECRET)), "$.args"),
+    "a provider with no settings": (user({"auth-provider": {"name": "oidc"}}), "log in again"),
     "a missing plugin": (user(plugin("", command="./absent", installHint="Run\n  this.")), "directory. Run this."),
     "a plugin that fails": (user(plugin("echo a >&2; echo Log in. >&2; exit 3")), "failed with status 3: Log in."),
     "a plugin that quotes its secret": (
@@ -108,26 +115,6 @@ def test_a_context_does_not_go_with_a_snapshot(folder):
     assert "does not go with" in folder.run("audit", "--cluster", "a", "--context", "b")[2]
 
 
-ROUTES = {
-    "by the environment": ("https://api.example:6443", "", "", "http://gate.example:3128"),
-    "by the kubeconfig first": ("https://api.example", "socks5://own.example:1", "*", "socks5://own.example:1"),
-    "past it by domain": ("https://api.example", "", "other,.example", None),
-    "past it by range": ("https://10.96.0.1:443", "", "10.96.0.0/12", None),
-    "outside the range": ("https://10.1.0.1:443", "", "10.96.0.0/12", "http://gate.example:3128"),
-    "never to loopback": ("https://127.0.0.1:6443", "", "", None),
-    "nor to its name": ("https://localhost:6443", "", "", None),
-}
-
-
-@pytest.mark.parametrize(("server", "proxy_url", "no_proxy", "chosen"), ROUTES.values(), ids=ROUTES)
-def test_the_choice_of_proxy(monkeypatch, server, proxy_url, no_proxy, chosen):
-    """Nothing is sent."""
-    monkeypatch.setenv("HTTPS_PROXY", "gate.example:3128")
-    monkeypatch.setenv("NO_PROXY", no_proxy)
-    monkeypatch.delenv("no_proxy", raising=False)
-    assert proxy_for(parse_url(server), proxy_url) == (chosen and parse_url(chosen))
-
-
 def test_no_credential_is_loaded_for_plain_http_across_a_network(folder):
     """Making a connection sends nothing, and would run the plugin."""
     folder.write("config", kubeconfig({"server": "http://api.example"}, plugin("touch ran; exit 1")))
@@ -135,8 +122,64 @@ def test_no_credential_is_loaded_for_plain_http_across_a_network(folder):
     assert not (folder.path / "ran").exists()
 
 
-def test_a_connection_loads_no_heavy_package(tmp_path):
-    (tmp_path / "config").write_text(json.dumps(user(plugin(prints(token=SECRET)))))
-    program = "import sys; from webhook.kube import client, watch; client.Api(sys.argv[1]); print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", program, tmp_path / "config"], text=True).split())
-    assert loaded & {"urllib3", "kubernetes", "requests", "pydantic"} == {"urllib3"}
+def test_a_replica_in_a_cluster_loads_no_heavy_package(tmp_path):
+    tls_folder.renew(tmp_path, ["127.0.0.1"], datetime.now(UTC))
+    (tmp_path / "token").write_text(SECRET)
+    program = """import sys
+from webhook.kube import client, watch
+from webhook.kube.connection import context
+context.SERVICE_ACCOUNT = sys.argv[1]
+client.Api(in_cluster=True)
+print(*sys.modules)"""
+    service = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(PORT)}
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True, env=os.environ | service)
+    assert set(printed.split()) & {"urllib3", "kubernetes", "requests", "pydantic"} == {"urllib3"}
+
+
+@pytest.mark.parametrize("source", ["kubeconfig", "plugin"])
+def test_no_key_stays_in_a_temporary_file(folder, monkeypatch, source):
+    tls_folder.renew(folder.path, ["127.0.0.1"], datetime.now(UTC))
+    certificate, key = ((folder.path / name).read_bytes() for name in ("tls.crt", "tls.key"))
+    data = {"client-certificate-data": base64.b64encode(certificate), "client-key-data": base64.b64encode(key)}
+    users = {
+        "kubeconfig": {name: value.decode() for name, value in data.items()},
+        "plugin": plugin(prints(clientCertificateData=certificate.decode(), clientKeyData=key.decode())),
+    }
+    folder.write("config", user(users[source]))
+    (folder.path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder.path / "tmp"))
+    assert Api("config").context.log_in(5, False).certificate == certificate + b"\n" + key
+    assert os.listdir("tmp") == []
+
+
+LOGINS = {
+    "a password is sent as UTF-8": ({"username": "zoë", "password": "pä€"}, "zoë:pä€"),
+    "a username alone is not nobody": ({"username": "ann"}, "ann:"),
+    "a password comes before a plugin": ({"username": "ann", "password": "a"} | plugin("exit 1"), "ann:a"),
+}
+
+
+@pytest.mark.parametrize(("fields", "sent"), LOGINS.values(), ids=LOGINS)
+def test_a_username_and_password(folder, fields, sent):
+    folder.write("config", user(fields))
+    assert Api("config").context.log_in(5, False).authorization == f"Basic {base64.b64encode(sent.encode()).decode()}"
+
+
+def test_an_issuer_that_never_answers_does_not_hang_the_login(folder):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        config = {"idp-issuer-url": f"https://127.0.0.1:{silent.getsockname()[1]}", "id-token": "old"}
+        folder.write("config", user({"auth-provider": {"name": "oidc", "config": config}}))
+        with pytest.raises(BerthError, match="log in again"):
+            Api("config").context.log_in(0.1, True)
+
+
+def test_a_plugin_prompts_on_the_terminal_and_leaves_standard_input_alone(folder):
+    """As in `helm template . | berth snapshot > file`, where only standard error is the terminal."""
+    folder.write("config", user(plugin(f"echo Open this link >&2; cat > taken; {prints(token=SECRET)}")))
+    screen, terminal = pty.openpty()
+    command = [*BERTH, "snapshot", "--kubeconfig", "config"]
+    subprocess.run(command, input=b"kind: Pod", stdout=subprocess.PIPE, stderr=terminal)
+    assert b"Open this link" in os.read(screen, 4096)
+    assert (folder.path / "taken").read_text() == ""
+    os.close(screen)
+    os.close(terminal)

@@ -6,12 +6,19 @@ import itertools
 import re
 import socket
 import ssl
+import sys
 import threading
 from contextlib import suppress
 
 import yaml
 
-from tests.support.process import BERTH, Process, berth, free_port
+from tests.support.process import Process, berth, free_port
+
+# Runs berth with its service account mounted in the folder that is the first argument.
+_IN_A_POD = """import runpy, sys
+from webhook.kube.connection import context
+context.SERVICE_ACCOUNT = sys.argv.pop(1)
+runpy.run_module("webhook", run_name="__main__")"""
 
 
 class Replica:
@@ -29,13 +36,15 @@ class Replica:
         for name, contents in install.object("ConfigMap")["data"].items():
             (directory / "policy" / name).write_text(contents)
         token = plane.kubectl("create", "token", spec["serviceAccountName"], "-n", install.namespace).stdout.strip()
-        arguments = arguments.replace("--in-cluster", f"--kubeconfig={plane.kubeconfig_for(token, directory.name)}")
+        (directory / "token").write_text(token)
+        (directory / "ca.crt").write_text((plane.dir / "ca.crt").read_text())
         arguments = re.sub(r"--bind=:\d+", f"--bind=127.0.0.1:{self.port}", arguments)
-        self.command = [*BERTH, *arguments.split(), *flags]
+        self.command = [sys.executable, "-c", _IN_A_POD, directory, *arguments.split(), *flags]
         self.dir = directory
 
     def start(self):
-        self.process = Process(self.command, self.dir / "log", {"TMPDIR": str(self.dir / "tmp")})
+        service = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.install.plane.port)}
+        self.process = Process(self.command, self.dir / "log", {"TMPDIR": str(self.dir / "tmp"), **service})
 
     def wait_ready(self):
         self.process.wait_until(lambda: self.get("/readyz").startswith(b"HTTP/1.1 200"), "a replica to be ready")

@@ -45,10 +45,9 @@ def namespace_of(args: Namespace) -> str:
 def connect(args: Namespace) -> "Api":
     """The command's one connection: a kubeconfig may be a pipe, and a credential plugin may ask for a login."""
     from webhook.kube.client import Api
-    from webhook.kube.connection.kubeconfig import find_context
 
     if "connection" not in args:
-        args.connection = Api(find_context(getattr(args, "kubeconfig", None), getattr(args, "context", None)))
+        args.connection = Api(getattr(args, "kubeconfig", None), getattr(args, "context", None))
     api: Api = args.connection
     return api
 
@@ -104,8 +103,8 @@ def _live(
     api, namespaces = connect(args), [namespace_of(args), *namespaces]
     cluster = take_snapshot(api, kinds, progress, progress.warn, namespaces=namespaces, names=names)
     # Said afterwards, so that a failure, which names the context too, is one line.
-    acting = f", as {show(api.context.user.as_user)}" if api.context.user.as_user else ""
-    progress.warn(f"read {api.context} ({api.server}){acting}")
+    acting_as = api.context.impersonation.as_user
+    progress.warn(f"read {api.context} ({api.server})" + (acting_as and f", as {show(acting_as)}"))
     return cluster
 
 

@@ -1,1 +1,1 @@
-"""All that talks to an API server: requests, list and watch, and the upkeep of certificates."""
+"""Talks to an API server: makes requests, lists and watches objects, and keeps the certificate Secret current."""

@@ -1,4 +1,4 @@
-"""Requests to the API server, as plain JSON. Typed models are slow, and drop fields that they do not know."""
+"""Makes requests to the API server in plain JSON. Typed models are slow, and drop fields that they do not know."""
 
 import math
 import time
@@ -11,16 +11,16 @@ import msgspec
 import urllib3
 
 from webhook.errors import BerthError
-from webhook.kube.connection.kubeconfig import Context, find_context, service_account
-from webhook.kube.connection.transport import Transport
+from webhook.kube.connection.context import Context, service_account
+from webhook.kube.connection.transport import ConnectionLost, Transport
 from webhook.model.paths import Obj, dig, printable, sequence, text
 
 _PAGE = 250  # small enough that decoding one page does not hold up admission requests
-_RETRIES = 10  # of a request that the server asks to have repeated; as many as kubectl makes
+_RETRIES = 10  # as many as kubectl makes, after a reset connection or a Retry-After
 
 
 class ApiError(BerthError):
-    """`status` is the HTTP status, or 0 where the API server gave no answer."""
+    """A request failed. `status` is the HTTP status, or 0 where the API server gave no answer."""
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(printable(message))
@@ -28,15 +28,16 @@ class ApiError(BerthError):
 
 
 class Api:
-    """`timeout` bounds each wait, in seconds. `deadline`, a `time.monotonic()`, bounds retries and pages too."""
+    """A client of one API server.
 
-    def __init__(self, kubeconfig: str | Context | None = None, *, in_cluster: bool = False) -> None:
-        """With neither argument, use $KUBECONFIG or ~/.kube/config, as kubectl does."""
+    In its methods, `timeout` bounds each wait in seconds. `deadline` is a `time.monotonic()` that bounds the whole
+    call, with its retries and pages.
+    """
+
+    def __init__(self, kubeconfig: str | None = None, context: str | None = None, *, in_cluster: bool = False) -> None:
+        """With no argument, it uses the current context of $KUBECONFIG or ~/.kube/config, as kubectl does."""
         try:
-            if isinstance(kubeconfig, Context):
-                self.context = kubeconfig
-            else:
-                self.context = service_account() if in_cluster else find_context(kubeconfig)
+            self.context = service_account() if in_cluster else _find_context(kubeconfig, context)
         except BerthError as error:
             raise ApiError(str(error)) from None
         try:
@@ -54,7 +55,7 @@ class Api:
         return _decode(path, self._open(method, path, None, msgspec.json.encode(body), timeout))
 
     def pages(self, path: str, query: Mapping[str, str] | None = None, *, deadline: float = math.inf) -> Iterator[Obj]:
-        """One consistent list, a page at a time. Raises ApiError 410 if it expires on the way."""
+        """Yields the pages of one consistent list. Raises ApiError 410 if it expires on the way."""
         query = {"limit": str(_PAGE), **(query or {})}
         while True:
             page = self.get(path, query, deadline=deadline)
@@ -71,7 +72,7 @@ class Api:
         deadline: float = math.inf,
         progress: Callable[[int], None] = lambda _: None,
     ) -> list[Obj]:
-        """What `keep` makes of each item of one consistent list. Built-in items carry no apiVersion or kind."""
+        """Lists a path, and returns what `keep` makes of each item. Built-in items carry no apiVersion or kind."""
 
         def listed(limit: int) -> list[Obj]:
             found: list[Obj] = []
@@ -89,9 +90,9 @@ class Api:
         return listed(0)  # in one piece, which takes more memory but cannot expire
 
     def events(self, path: str, query: Mapping[str, str], version: str, seconds: int) -> Iterator[Obj]:
-        """Watch from `version` until the server ends the watch, after about `seconds`."""
+        """Yields the events after `version`, until the server ends the watch, after about `seconds`."""
         watch = {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": version, "timeoutSeconds": str(seconds)}
-        response = self._open("GET", path, {**query, **watch}, None, seconds + 15)
+        response = self._open("GET", path, {**query, **watch}, None, seconds + 15, stream=True)
         try:
             rest = b""
             for chunk in response.stream(None):
@@ -115,18 +116,24 @@ class Api:
         body: bytes | None,
         timeout: float,
         deadline: float = math.inf,
+        *,
+        stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
         target, retries = f"{path}?{urlencode(query)}" if query else path, 0
         while (left := deadline - time.monotonic()) > 0:
             try:
-                response = self._transport.request(method, target, body, min(timeout, left))
+                response = self._transport.request(method, target, body, min(timeout, left), stream=stream)
             except BerthError as error:
-                raise ApiError(f"{self.context}: {error}") from None
-            if response.status < 300:
-                return response
-            refusal, pause = self._refusal(method, path, response), _retry_after(response)
+                # A write may have been carried out, so only a read is repeated. The first repeat is at once, since
+                # the usual cause is an idle connection that a load balancer has dropped.
+                repeatable = isinstance(error, ConnectionLost) and method == "GET"
+                failure, pause = ApiError(f"{self.context}: {error}"), min(retries / 10, 1) if repeatable else math.inf
+            else:
+                if response.status < 300:
+                    return response
+                failure, pause = self._refusal(method, path, response), _retry_after(response)
             if retries == _RETRIES or pause >= min(timeout, deadline - time.monotonic()):
-                raise refusal
+                raise failure
             retries += 1
             time.sleep(pause)
         raise ApiError(f"{method} {path}: the time ran out")
@@ -135,14 +142,22 @@ class Api:
         reason = response.reason or ""
         with suppress(ApiError):
             reason = text(_decode(path, response).get("message")) or reason
-        said = f"{response.status} {self._transport.redacted(reason)}"
+        message = f"{response.status} {self._transport.redacted(reason)}"
         if response.status == HTTPStatus.UNAUTHORIZED:
-            return ApiError(f"{self.context}: {self.server} does not accept its credentials: {said}", response.status)
-        return ApiError(f"{self.context}: {method} {path}: {said}", response.status)
+            return ApiError(
+                f"{self.context}: {self.server} does not accept its credentials: {message}", response.status
+            )
+        return ApiError(f"{self.context}: {method} {path}: {message}", response.status)
+
+
+def _find_context(kubeconfig: str | None, name: str | None) -> Context:
+    from webhook.kube.connection.kubeconfig import find_context  # a replica in a cluster never pays for this import
+
+    return find_context(kubeconfig, name)
 
 
 def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
-    """Seconds until the request may be repeated, which for most refusals is never."""
+    """Returns the seconds until the request may be repeated. For most refusals that is infinity."""
     throttled = response.status == HTTPStatus.TOO_MANY_REQUESTS
     if throttled or response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         with suppress(urllib3.exceptions.InvalidHeader):

@@ -1,4 +1,4 @@
-"""Read the custom resources that a live cluster serves, of the kinds that hold placement."""
+"""Reads the custom resources that hold placement from a live cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
@@ -13,7 +13,10 @@ from webhook.model.paths import Obj, mapping
 def custom_objects(
     api: Api, kinds: Iterable[Kind], failed: Callable[[Kind, ApiError], None], *, namespace: str = ""
 ) -> Iterator[Obj]:
-    """Of one namespace, or of the whole cluster. A kind that cannot be listed does not stop the others."""
+    """Yields the objects of these kinds in one namespace, or in the whole cluster.
+
+    A kind that cannot be listed is reported to `failed`, and does not stop the others.
+    """
     discovery = Discovery(api)
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
     for kind in kinds:
@@ -23,12 +26,12 @@ def custom_objects(
                 for item in api.items(f"/apis/{version}{scope}/{kind.plural}", _without_managed_fields):
                     yield {"apiVersion": version, "kind": kind.kind, **item}
         except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:  # uninstalled a moment ago
+            if error.status != HTTPStatus.NOT_FOUND:  # a 404 means that the kind was uninstalled a moment ago
                 failed(kind, error)
 
 
 def custom_object(api: Api, kind: Kind, name: str, namespace: str) -> Obj | None:
-    """None if the cluster has no such object, or does not serve its kind."""
+    """Returns one object, or None if the cluster has no such object or does not serve its kind."""
     version, namespaced = Discovery(api).find(kind.group, kind.plural)
     if not version:
         return None
@@ -42,6 +45,6 @@ def custom_object(api: Api, kind: Kind, name: str, namespace: str) -> Obj | None
 
 
 def _without_managed_fields(item: Obj) -> Obj:
-    """A whole list is held at once, and they are much of its size."""
+    """Drops `managedFields`, which would take much of the memory of a list that is held whole."""
     mapping(item.get("metadata")).pop("managedFields", None)
     return item

@@ -1,4 +1,4 @@
-"""Which kinds an API server serves. Everyone may ask, so this tells an absent kind from a forbidden one."""
+"""Asks an API server which kinds it serves. Every user may ask, so this tells an absent kind from a forbidden one."""
 
 from functools import cached_property
 
@@ -12,7 +12,7 @@ class Discovery:
         self._resources: dict[str, list[Obj]] = {}
 
     def find(self, group: str, plural: str) -> tuple[str, bool]:
-        """The apiVersion, which is empty if the kind is not served, and whether it is namespaced."""
+        """Returns the kind's apiVersion, which is empty if it is not served, and whether it is namespaced."""
         # Not every kind of a group is served in its preferred version.
         for version in self._versions.get(group, ()):
             if version not in self._resources:

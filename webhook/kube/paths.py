@@ -1,4 +1,4 @@
-"""Where the API server keeps each kind."""
+"""Builds the path at which the API server serves a kind, or one object of it."""
 
 from urllib.parse import quote
 

@@ -1,4 +1,4 @@
-"""List a live cluster once, as far as the user's rights go."""
+"""Lists a live cluster once, as far as the user's rights go."""
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -26,10 +26,11 @@ def take_snapshot(
     namespaces: Iterable[str] = (),
     names: Iterable[Name] = (),
 ) -> Cluster:
-    """A kind that may not be listed across the cluster is withheld, with a warning.
+    """Reads `kinds` from the cluster, or every kind that a snapshot holds.
 
-    It is then listed in each of `namespaces`, and failing that, its `names` are asked for one by one. If nothing at
-    all may be read, that is an error.
+    A kind that the user may not list across the cluster goes into `Cluster.withheld`, with a warning. It is then
+    listed in each of `namespaces`, and failing that, its `names` are asked for one by one. It is an error if nothing
+    at all may be read.
     """
     reader, namespaces = _Reader(api, progress), sorted(set(namespaces))
     wanted = list(SNAPSHOT_KINDS if kinds is None else kinds)
@@ -39,17 +40,17 @@ def take_snapshot(
     for kind, namespace, name in (*names, *(("Namespace", "", namespace) for namespace in namespaces)):
         if kind in cluster.withheld and not cluster.knows(kind, namespace, name):
             reader.read_name(kind, namespace, name)
-    if reader.refusal and not reader.allowed:
+    if reader.first_refusal and not reader.read_anything:
         tried = f"; nor may it read anything in {_namespaces(namespaces)}" if namespaces else ""
-        raise ApiError(f"{reader.refusal}{tried}", _FORBIDDEN)
-    if not reader.allowed and not cluster.version:
+        raise ApiError(f"{reader.first_refusal}{tried}", _FORBIDDEN)
+    if not reader.read_anything and not cluster.version:
         raise ApiError(f"{api.context}: {api.server} does not answer as a Kubernetes API server")
     _say_what_was_forbidden(cluster, wanted, warn)
     return cluster
 
 
 def server_version(api: Api) -> str:
-    """Empty where the server will not say."""
+    """Returns the API server's version, or an empty string if the server will not say."""
     try:
         return text(api.get("/version").get("gitVersion"))
     except ApiError as error:
@@ -61,8 +62,8 @@ def server_version(api: Api) -> str:
 class _Reader:
     def __init__(self, api: Api, progress: Callable[[str], None]) -> None:
         self._api, self._progress, self._discovery = api, progress, Discovery(api)
-        self.allowed = False  # whether anything could be read
-        self.refusal: ApiError | None = None  # the first
+        self.read_anything = False
+        self.first_refusal: ApiError | None = None
         self.cluster = Cluster()
         self.cluster.format = SNAPSHOT_FORMAT
         self.cluster.name = api.context.cluster_name
@@ -71,7 +72,7 @@ class _Reader:
         self.cluster.version = server_version(api)
 
     def read_kind(self, kind: str, namespaces: list[str]) -> None:
-        read = self._limits() if kind == "ConfigMap" else self._list(kind)
+        read = self._read_limits() if kind == "ConfigMap" else self._list(kind)
         if read or not self._is_served(kind):  # the API server checks rights before it looks for the kind
             self.cluster.declare(kind)
             return
@@ -84,35 +85,35 @@ class _Reader:
     def read_name(self, kind: str, namespace: str, name: str) -> None:
         status, found = self._get(path_of(kind, name, namespace))
         if status != _FORBIDDEN:
-            self.allowed = True
+            self.read_anything = True
             self.cluster.known_names.setdefault(kind, set()).add((namespace, name))
         if found:
-            self.cluster.put(kind, _kept(kind, found))
+            self.cluster.put(kind, _trimmed(kind, found))
 
     def _list(self, kind: str, namespace: str = "") -> bool:
-        """False where it is forbidden. A kind that is not served has no objects."""
+        """Lists a kind into the cluster, and returns False if that is forbidden. An unserved kind has no objects."""
         try:
             items = self._api.items(
                 path_of(kind, "", namespace),
-                partial(_kept, kind),
+                partial(_trimmed, kind),
                 progress=lambda count: self._progress(f"listing {kind} in {self._api.context}: {count:,}"),
             )
         except ApiError as error:
             if error.status not in (_FORBIDDEN, _NOT_FOUND):
                 raise
             if error.status == _FORBIDDEN:
-                self.refusal = self.refusal or error
+                self.first_refusal = self.first_refusal or error
             return error.status == _NOT_FOUND
-        self.allowed = True
+        self.read_anything = True
         self.cluster.fill(kind, {key_of(item): item for item in items})
         return True
 
-    def _limits(self) -> bool:
-        """Of all ConfigMaps, only one key of one is kept."""
+    def _read_limits(self) -> bool:
+        """Reads the attach limits, and returns False if that is forbidden. Other ConfigMaps may hold secrets."""
         namespace, name = LIMITS_CONFIG_MAP
         status, found = self._get(path_of("ConfigMap", name, namespace))
         if found:
-            self.allowed = True
+            self.read_anything = True
             data = {key: value for key, value in mapping(found.get("data")).items() if key == "limits.yaml"}
             metadata = {"name": name, "namespace": namespace}
             self.cluster.put("ConfigMap", {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
@@ -122,11 +123,11 @@ class _Reader:
         resource = RESOURCES[kind]
         try:
             return not resource.group or bool(self._discovery.find(resource.group, resource.plural)[0])
-        except ApiError:  # then it may be
+        except ApiError:  # discovery failed, so the kind cannot be ruled out
             return True
 
     def _get(self, path: str) -> tuple[int, Obj]:
-        """The status, and the object unless it is forbidden or not there."""
+        """Returns the HTTP status and the object, which is empty if it is forbidden or absent."""
         try:
             return HTTPStatus.OK, self._api.get(path)
         except ApiError as error:
@@ -135,7 +136,7 @@ class _Reader:
             return error.status, {}
 
 
-def _kept(kind: str, obj: Obj) -> Obj:
+def _trimmed(kind: str, obj: Obj) -> Obj:
     return {"apiVersion": RESOURCES[kind].api_version, "kind": kind, **trim(kind, obj)}
 
 

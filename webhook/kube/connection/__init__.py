@@ -1,5 +1,6 @@
-"""Which cluster, as whom, and by what route. kubectl is the judge of what a configuration means.
+"""Decides which API server berth talks to, as which user, and by which route.
 
-The `kubernetes` package's loader differs from kubectl in all three, and importing it takes a third of a worker's
-memory. No message here quotes a kubeconfig's text or a plugin's output, since either may hold a credential.
+The `kubernetes` package loads kubeconfig files and credentials. `kubeconfig`, `login` and `exec_plugin` each subclass
+a part of it, to correct where it departs from kubectl. It is large and slow to import, so no other module imports it,
+and a pod's service account does without it. Its errors quote whole entries, tokens included, so none is ever shown.
 """

@@ -1,107 +1,113 @@
-"""Run a credential plugin, by the protocol client.authentication.k8s.io."""
+"""Runs a credential plugin, by the protocol client.authentication.k8s.io."""
 
-import base64
 import json
 import math
 import os
 import re
 import subprocess
+from collections.abc import Callable
 from datetime import datetime
+from typing import Literal
 
 import msgspec
+from kubernetes.config.exec_provider import ExecProvider
+from kubernetes.config.kube_config import ConfigNode
 
 from webhook.errors import BerthError
-from webhook.kube.connection.kubeconfig import Endpoint, Exec, contents
+from webhook.kube.connection.context import Credential
 from webhook.model.paths import Obj, show
 
-_GROUP = "client.authentication.k8s.io"
-_VERSIONS = (f"{_GROUP}/v1", f"{_GROUP}/v1beta1")
+_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 
 
-class Status(msgspec.Struct, rename="camel"):
+class _Variable(msgspec.Struct):
+    name: str
+    value: str = ""
+
+
+class _Exec(msgspec.Struct, rename="camel"):
+    command: str
+    api_version: str
+    args: list[str] = msgspec.field(default_factory=list)
+    env: list[_Variable] = msgspec.field(default_factory=list)
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
+
+
+class _Status(msgspec.Struct, rename="camel"):
     token: str = ""
     client_certificate_data: str | None = None
     client_key_data: str | None = None
     expiration_timestamp: datetime | None = None
 
-    @property
-    def certificate(self) -> bytes:
-        """PEM, with its key."""
-        return "\n".join(filter(None, (self.client_certificate_data, self.client_key_data))).encode()
-
-    @property
-    def expires(self) -> float:
-        return self.expiration_timestamp.timestamp() if self.expiration_timestamp else math.inf
-
 
 class _ExecCredential(msgspec.Struct, rename="camel"):
-    status: Status
+    status: _Status
     api_version: str = ""
 
 
-def run(plugin: Exec, endpoint: Endpoint, timeout: float) -> Status:
-    name = f"its credential plugin {show(os.path.basename(plugin.command))}"
-    if plugin.api_version not in _VERSIONS:
-        raise BerthError(f"{name} has apiVersion {show(plugin.api_version)}, not {' or '.join(_VERSIONS)}")
-    interactive = plugin.interactive_mode != "Never" and os.isatty(0)
-    if plugin.interactive_mode == "Always" and not interactive:
-        raise BerthError(f"{name} needs a terminal on standard input")
-    spec = {"interactive": interactive, **({"cluster": _cluster_info(endpoint)} if plugin.provide_cluster_info else {})}
-    request = json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
-    variables = {variable.name: variable.value for variable in plugin.env}
-    attended = interactive or os.isatty(2)  # someone is there to see a prompt, and may take a while to log in
-    try:
-        done = subprocess.run(
-            [plugin.command, *plugin.args],
-            env={**os.environ, **variables, "KUBERNETES_EXEC_INFO": request},
-            stdin=None if interactive else subprocess.DEVNULL,  # it may hold the manifests
-            stdout=subprocess.PIPE,
-            stderr=None if attended else subprocess.PIPE,
-            timeout=None if attended else timeout,
-            encoding="utf-8",
-            errors="replace",
-        )
-    except OSError as error:
-        hint = " ".join(plugin.install_hint.split())
-        raise BerthError(f"cannot run {name}: {error.strerror}" + (f". {hint}" if hint else "")) from None
-    except ValueError:
-        raise BerthError(f"cannot run {name}: its args or env hold a character that is not allowed") from None
-    except subprocess.TimeoutExpired:
-        raise BerthError(f"{name} gave no answer in {timeout:.0f} s") from None
-    if done.returncode:
-        said = _last_line(done.stderr or "", secrets=[done.stdout, *plugin.args, *variables.values()])
-        raise BerthError(f"{name} failed with status {done.returncode}" + (f": {said}" if said else ""))
-    return _status(done.stdout, plugin.api_version, name)
+class ExecPlugin(ExecProvider):  # type: ignore[misc]
+    """The package builds the plugin's command line and environment, and berth starts it.
 
+    The package's own `run` sets no timeout, lets the plugin consume manifests from standard input, and hides a login
+    prompt whenever standard output is redirected, as it is in `berth snapshot > cluster.json`.
+    """
 
-def _cluster_info(endpoint: Endpoint) -> Obj:
-    authority = contents("certificate-authority", endpoint.certificate_authority, endpoint.certificate_authority_data)
-    info = {
-        "server": endpoint.server,
-        "tls-server-name": endpoint.tls_server_name,
-        "insecure-skip-tls-verify": endpoint.insecure_skip_tls_verify,
-        "certificate-authority-data": base64.b64encode(authority).decode(),
-        "proxy-url": endpoint.proxy_url,
-    }
-    config = next((one.extension for one in endpoint.extensions if one.name == f"{_GROUP}/exec"), None)
-    return {key: value for key, value in info.items() if value} | {"config": config}
+    def __init__(self, config: Obj, folder: str, cluster_info: Callable[[], Obj]) -> None:
+        self._config = checked = msgspec.convert(config, _Exec)
+        if os.sep in checked.command:  # a bare name is looked up in PATH
+            checked.command = os.path.join(folder, checked.command)
+        super().__init__(ConfigNode("", msgspec.to_builtins(checked)), None, cluster_info)
+        self._name = f"its credential plugin {show(os.path.basename(checked.command))}"
 
+    def log_in(self, timeout: float) -> Credential:
+        if self.api_version not in _VERSIONS:
+            raise BerthError(f"{self._name} has apiVersion {show(self.api_version)}, not {' or '.join(_VERSIONS)}")
+        try:
+            answer = msgspec.json.decode(self._output(timeout), type=_ExecCredential)
+        except msgspec.DecodeError as error:  # gives a place and a type, never the text
+            raise BerthError(f"{self._name} did not print an ExecCredential: {error}") from None
+        if answer.api_version not in ("", self.api_version):
+            raise BerthError(f"{self._name} did not answer in {self.api_version}, which the kubeconfig gives")
+        status = answer.status
+        pair = "\n".join(filter(None, (status.client_certificate_data, status.client_key_data))).encode()
+        if not status.token and not pair:
+            raise BerthError(f"{self._name} gave neither a token nor a client certificate")
+        expires = status.expiration_timestamp.timestamp() if status.expiration_timestamp else math.inf
+        return Credential(status.token and f"Bearer {status.token}", pair, expires)
 
-def _last_line(stderr: str, secrets: list[str]) -> str:
-    """Usually the cause. It loses any long word that the plugin was given, or that it printed as its answer."""
-    line = stderr.strip().rpartition("\n")[2]
-    for word in re.findall(r"[\w.+/~-]{8,}", " ".join(secrets)):
-        line = line.replace(word, "***")
-    return line[:300]
-
-
-def _status(stdout: str, api_version: str, name: str) -> Status:
-    try:
-        answer = msgspec.json.decode(stdout, type=_ExecCredential)
-    except msgspec.DecodeError as error:  # gives a place and a type, never the text
-        raise BerthError(f"{name} did not print an ExecCredential: {error}") from None
-    if answer.api_version not in ("", api_version):
-        raise BerthError(f"{name} did not answer in {api_version}, the apiVersion that the kubeconfig gives")
-    if not answer.status.token and not answer.status.certificate:
-        raise BerthError(f"{name} gave neither a token nor a client certificate")
-    return answer.status
+    def _output(self, timeout: float) -> str:
+        mode = self._config.interactive_mode
+        interactive = mode != "Never" and os.isatty(0)
+        if mode == "Always" and not interactive:
+            raise BerthError(f"{self._name} needs a terminal on standard input")
+        spec = {"interactive": interactive, **({"cluster": self.cluster()} if self.cluster else {})}
+        request = json.dumps({"apiVersion": self.api_version, "kind": "ExecCredential", "spec": spec})
+        attended = interactive or os.isatty(2)  # someone is there to see a prompt, and may take a while to log in
+        try:
+            done = subprocess.run(
+                self.args,
+                env={**self.env, "KUBERNETES_EXEC_INFO": request},
+                stdin=None if interactive else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=None if attended else subprocess.PIPE,
+                timeout=None if attended else timeout,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            hint = " ".join(self._config.install_hint.split())
+            raise BerthError(f"cannot run {self._name}: {error.strerror}" + (f". {hint}" if hint else "")) from None
+        except ValueError:
+            raise BerthError(f"cannot run {self._name}: its args or env hold a character that is not allowed") from None
+        except subprocess.TimeoutExpired:
+            raise BerthError(f"{self._name} gave no answer in {timeout:.0f} s") from None
+        if done.returncode:
+            # The last line is usually the cause. It loses each long word that the plugin was given, or printed.
+            cause = (done.stderr or "").strip().rpartition("\n")[2]
+            secrets = [done.stdout, *self._config.args, *(variable.value for variable in self._config.env)]
+            for word in re.findall(r"[\w.+/~-]{8,}", " ".join(secrets)):
+                cause = cause.replace(word, "***")
+            raise BerthError(f"{self._name} failed with status {done.returncode}" + (cause and f": {cause[:300]}"))
+        return done.stdout

@@ -1,144 +1,42 @@
-"""Find and merge kubeconfig files as kubectl does, and pick one context."""
+"""Finds and merges kubeconfig files, and picks one context."""
 
-import base64
 import os
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 import yaml
+from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
 from webhook.errors import BerthError
-from webhook.model.paths import listed, show
-
-SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
-
-
-class _Section(msgspec.Struct, rename="kebab"):
-    """Keys that berth has no use for are ignored."""
-
-
-class Extension(_Section):
-    name: str = ""
-    extension: Any = None
-
-
-class Endpoint(_Section):
-    """What a kubeconfig calls a cluster."""
-
-    server: str = ""
-    tls_server_name: str = ""
-    insecure_skip_tls_verify: bool = False
-    certificate_authority: str = ""
-    certificate_authority_data: str = ""
-    proxy_url: str = ""
-    extensions: tuple[Extension, ...] = ()
-
-
-class Variable(_Section):
-    name: str
-    value: str = ""
-
-
-class Exec(_Section, rename="camel"):
-    command: str = ""
-    api_version: str = ""
-    args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
-    install_hint: str = ""
-    provide_cluster_info: bool = False
-    interactive_mode: Literal["", "Never", "IfAvailable", "Always"] = ""
-
-
-class AuthProvider(_Section):
-    name: str = ""
-    config: dict[str, str] = msgspec.field(default_factory=dict)
-
-
-class User(_Section):
-    token: str = ""
-    token_file: str = msgspec.field(default="", name="tokenFile")
-    username: str = ""
-    password: str = ""
-    client_certificate: str = ""
-    client_certificate_data: str = ""
-    client_key: str = ""
-    client_key_data: str = ""
-    exec: Exec | None = None
-    auth_provider: AuthProvider | None = None
-    as_user: str = msgspec.field(default="", name="as")
-    as_uid: str = ""
-    as_groups: tuple[str, ...] = ()
-    as_user_extra: dict[str, list[str]] = msgspec.field(default_factory=dict)
-
-
-class _Names(_Section):
-    cluster: str = ""
-    user: str = ""
-    namespace: str = ""
-
-
-class _Entry(_Section):
-    """An item of `clusters`, `users` or `contexts`."""
-
-    name: str = ""
-    cluster: Endpoint = msgspec.field(default_factory=Endpoint)
-    user: User = msgspec.field(default_factory=User)
-    context: _Names = msgspec.field(default_factory=_Names)
-
-
-class _File(_Section):
-    kind: Literal["", "Config"] = ""
-    current_context: str = ""
-    clusters: tuple[_Entry, ...] = ()
-    users: tuple[_Entry, ...] = ()
-    contexts: tuple[_Entry, ...] = ()
-
-
-class Context(NamedTuple):
-    """A context with its cluster and user looked up. For a pod's service account the names are empty."""
-
-    name: str
-    cluster_name: str
-    namespace: str
-    endpoint: Endpoint
-    user: User
-
-    def __repr__(self) -> str:
-        return f"context {show(self.name)}" if self.name else "the pod's service account"
+from webhook.kube.connection.context import Context
+from webhook.kube.connection.login import Login
+from webhook.model.paths import Obj, listed, show
 
 
 def find_context(kubeconfig: str | None = None, name: str | None = None) -> Context:
-    """From `kubeconfig`, else $KUBECONFIG, else ~/.kube/config. There is no default address."""
+    """Reads `kubeconfig`, else $KUBECONFIG, else ~/.kube/config. It never falls back to an address on localhost."""
     paths = _paths(kubeconfig)
-    files = [_read(path) for path in paths]
-    where = f"kubeconfig {os.pathsep.join(paths)}"
-    contexts = _first_of_each(file.contexts for file in files)
+    merged, where = _Merger(paths).config, f"kubeconfig {os.pathsep.join(paths)}"
+    contexts, clusters, users = (
+        {entry["name"]: entry.value[kind] for entry in merged.value[f"{kind}s"]}
+        for kind in ("context", "cluster", "user")
+    )
     if not contexts:
         raise BerthError(f"no cluster to read: {where} has no contexts")
-    name = name or next((file.current_context for file in files if file.current_context), "")
-    if name not in contexts:
+    if (name := name or merged["current-context"]) not in contexts:
         lacks = f"no context {show(name)}" if name else "no current-context"
         raise BerthError(f"{where} has {lacks}; it has {listed([show(known) for known in contexts], 5)}")
-    names = contexts[name].context
-    cluster = _first_of_each(file.clusters for file in files).get(names.cluster)
-    if cluster is None or not cluster.cluster.server:
-        raise BerthError(f"{where} has no server for cluster {show(names.cluster)} of context {show(name)}")
-    user = _first_of_each(file.users for file in files).get(names.user)
+    cluster, user = contexts[name]["cluster"], contexts[name]["user"]
+    if not (server := clusters.get(cluster, {}).get("server")):
+        raise BerthError(f"{where} has no server for cluster {show(cluster)} of context {show(name)}")
     # kubectl would carry on as nobody. That is only meant over plain HTTP, as through `kubectl proxy`.
-    if names.user and user is None and not cluster.cluster.server.startswith("http://"):
-        raise BerthError(f"{where} has no user {show(names.user)}, which context {show(name)} names")
-    return Context(name, names.cluster, names.namespace or "default", cluster.cluster, user.user if user else User())
-
-
-def service_account() -> Context:
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
-    if not host or not port:
-        raise BerthError("cannot load the pod's service account: KUBERNETES_SERVICE_HOST and _PORT are not set")
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    endpoint = Endpoint(server, certificate_authority=f"{SERVICE_ACCOUNT}/ca.crt")
-    return Context("", "", "default", endpoint, User(token_file=f"{SERVICE_ACCOUNT}/token"))
+    if user and user not in users and not str(server).startswith("http://"):
+        raise BerthError(f"{where} has no user {show(user)}, which context {show(name)} names")
+    try:
+        return Login(merged, name, config_base_path=None).context()
+    except (BerthError, msgspec.ValidationError) as error:  # msgspec names the field and the types, never the value
+        raise BerthError(f"context {show(name)}: {error}") from None
 
 
 def _paths(kubeconfig: str | None) -> list[str]:
@@ -153,68 +51,67 @@ def _paths(kubeconfig: str | None) -> list[str]:
     raise BerthError(f"no cluster to read: there is no kubeconfig at {wanted}; set KUBECONFIG, or give --kubeconfig")
 
 
-def _first_of_each(lists: Iterable[Iterable[_Entry]]) -> dict[str, _Entry]:
-    """The first file to define a name defines all of it."""
-    found: dict[str, _Entry] = {}
-    for entries in lists:
-        for entry in entries:
-            found.setdefault(entry.name, entry)
-    return found
+class _Merger(KubeConfigMerger):  # type: ignore[misc]
+    """Merges as the package does, except that the first `current-context` wins, and not the last."""
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__("")  # it would split a path that holds a colon
+        self.config_merged = ConfigNode("", {"current-context": "", "clusters": [], "users": [], "contexts": []})
+        for path in paths:
+            self.load_config(path)
+
+    def load_config(self, path: str) -> None:
+        config, merged = _read(path), self.config_merged.value
+        merged["current-context"] = merged["current-context"] or config["current-context"]
+        for key in ("clusters", "users", "contexts"):
+            if twice := [name for name, times in Counter(entry["name"] for entry in config[key]).items() if times > 1]:
+                raise BerthError(f"cannot load kubeconfig {path}: it defines {show(twice[0])} twice")
+            self._merge(key, config[key], os.path.abspath(path))
+
+
+class _Names(msgspec.Struct):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = "default"
+
+
+class _Entry(msgspec.Struct):
+    name: str = ""
+    cluster: Obj = msgspec.field(default_factory=dict)
+    user: Obj = msgspec.field(default_factory=dict)
+    context: _Names = msgspec.field(default_factory=_Names)
+
+
+class _File(msgspec.Struct, rename="kebab"):
+    """The outline of a kubeconfig. The package checks none of it, and fails with whatever a wrong type causes."""
+
+    kind: Literal["Config"] = "Config"
+    current_context: str = ""
+    clusters: tuple[_Entry, ...] = ()
+    users: tuple[_Entry, ...] = ()
+    contexts: tuple[_Entry, ...] = ()
 
 
 class _Loader(yaml.CSafeLoader):
-    """To kubectl a null is as good as absent, and a date is text."""
+    """To kubectl a null or an empty string is as good as absent, and a date is text."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}
+        return {key: value for key, value in super().construct_mapping(node, deep).items() if value not in (None, "")}
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
-def _read(path: str) -> _File:
+def _read(path: str) -> Obj:
+    """Unlike the package's parser, this takes what kubectl takes: an empty file, a closing `---`, JSON with tabs."""
     try:
         with open(path, "rb") as stream:
-            file = msgspec.convert(next(yaml.load_all(stream, _Loader), None) or {}, _File)
+            return dict(msgspec.to_builtins(msgspec.convert(next(yaml.load_all(stream, _Loader), None) or {}, _File)))
     except OSError as error:
         raise BerthError(f"cannot load kubeconfig {path}: {error.strerror}") from None
-    except msgspec.ValidationError as error:  # names the field and the types
+    except msgspec.ValidationError as error:
         raise BerthError(f"cannot load kubeconfig {path}: {error}") from None
     except Exception as error:  # a bad tag raises whatever it happens to, and the parser's words quote the file
         mark = getattr(error, "problem_mark", None)
         line = f" at line {mark.line + 1}" if mark else ""
         raise BerthError(f"cannot load kubeconfig {path}: it is not valid YAML{line}") from None
-    for entries in (file.clusters, file.users, file.contexts):
-        if twice := [name for name, times in Counter(entry.name for entry in entries).items() if times > 1]:
-            raise BerthError(f"cannot load kubeconfig {path}: it defines {show(twice[0])} twice")
-    _resolve_paths(file, os.path.dirname(os.path.abspath(path)))
-    return file
-
-
-def _resolve_paths(file: _File, folder: str) -> None:
-    """A relative path starts from the file that holds it."""
-
-    def resolved(path: str) -> str:
-        return path and os.path.join(folder, path)
-
-    for endpoint in (entry.cluster for entry in file.clusters):
-        endpoint.certificate_authority = resolved(endpoint.certificate_authority)
-    for user in (entry.user for entry in file.users):
-        user.token_file = resolved(user.token_file)
-        user.client_certificate = resolved(user.client_certificate)
-        user.client_key = resolved(user.client_key)
-        if user.exec and os.sep in user.exec.command:  # a bare name is looked up in PATH
-            user.exec.command = resolved(user.exec.command)
-
-
-def contents(key: str, path: str, data: str = "") -> bytes:
-    """What a kubeconfig gives under `key` as a file, or in base64 under `key`-data. Empty if it gives neither."""
-    try:
-        if data or not path:
-            return base64.b64decode(data)
-        with open(path, "rb") as stream:
-            return stream.read()
-    except ValueError:
-        raise BerthError(f"its {key}-data is not base64") from None
-    except OSError as error:  # the path is not shown: it may be a credential that was put under the wrong key
-        raise BerthError(f"cannot read the file that its {key} names: {error.strerror}") from None

@@ -1,60 +1,65 @@
-"""Connections to a context's API server: its address, TLS and proxy, with the user's credentials on each request."""
+"""Holds the connections to a context's API server, and puts the user's credentials on each request."""
 
-import ipaddress
-import os
 import re
 import ssl
 import tempfile
-from contextlib import suppress
+from http.client import IncompleteRead
 from typing import Any
 from urllib.parse import unquote
 
 import urllib3
-from urllib3.util import Url, parse_url
 
 from webhook import __version__
 from webhook.errors import BerthError
-from webhook.kube.connection.credentials import Credential, Credentials, impersonation
-from webhook.kube.connection.kubeconfig import Context, Endpoint, User, contents
+from webhook.kube.connection.context import Context, Credential
+from webhook.kube.connection.credentials import Credentials, impersonation_headers
+from webhook.kube.connection.proxy import checked_url, is_loopback, proxy_for
 
 _CONNECT_SECONDS = 5
 _LOGIN_SECONDS = 60
 _CONNECTIONS = 64  # each watch holds one
 _HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": f"berth/{__version__}"}
+_RESETS = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError, IncompleteRead)
+
+
+class ConnectionLost(BerthError):
+    """The connection was reset or closed before the whole answer came. The server may have acted on the request."""
 
 
 class Transport:
     def __init__(self, context: Context) -> None:
         """Raises BerthError for a context that cannot be used. Runs its credential plugin, and sends nothing."""
-        self._endpoint = context.endpoint
-        server = _url(context.endpoint.server, "its server", ("https", "http"))
+        self._context = context
+        server = checked_url(context.endpoint.server, "its server", ("https", "http"))
         self.server = server._replace(auth=None, query=None, fragment=None).url.rstrip("/")
         self._proxy = proxy_for(server, context.endpoint.proxy_url)
-        self._headers = [*_HEADERS.items(), *impersonation(context.user)]
+        self._headers = [*_HEADERS.items(), *impersonation_headers(context.impersonation)]
         # Credentials never cross a network in the clear.
-        private = server.scheme == "https" or (_is_loopback(server) and not self._proxy)
-        self._credentials = Credentials(context.user if private else User(), context.endpoint)
+        private = server.scheme == "https" or (is_loopback(server) and not self._proxy)
+        self._credentials = Credentials(context.log_in if private else lambda *_: Credential())
         self._credential = self._credentials.current(_LOGIN_SECONDS)
         self._pool = self._new_pool(self._credential.certificate)
 
-    def request(self, method: str, target: str, body: bytes | None, timeout: float) -> urllib3.BaseHTTPResponse:
-        """The response, with its body yet to be read. Raises BerthError where there is none."""
+    def request(
+        self, method: str, target: str, body: bytes | None, timeout: float, *, stream: bool = False
+    ) -> urllib3.BaseHTTPResponse:
+        """Returns the response, or raises BerthError if there is none. With `stream`, its body is left unread."""
         credential = self._credentials.current(timeout)
-        response = self._send(method, target, body, timeout, credential)
+        response = self._send(method, target, body, timeout, credential, stream)
         if response.status == 401:  # it may have expired early, or been replaced on disk
             renewed = self._credentials.current(timeout, refused=credential)
-            if renewed != credential:
+            if (renewed.authorization, renewed.certificate) != (credential.authorization, credential.certificate):
                 response.drain_conn()
-                return self._send(method, target, body, timeout, renewed)
+                return self._send(method, target, body, timeout, renewed, stream)
         return response
 
-    def redacted(self, said: str) -> str:
-        """A gateway's refusal may quote the request."""
+    def redacted(self, message: str) -> str:
+        """Removes the token from a server's message, since a gateway's refusal may quote the request."""
         token = self._credential.authorization.partition(" ")[2]
-        return re.sub(rf"(?<!\w){re.escape(token)}(?!\w)", "***", said) if token else said
+        return re.sub(rf"(?<!\w){re.escape(token)}(?!\w)", "***", message) if token else message
 
     def _send(
-        self, method: str, target: str, body: bytes | None, timeout: float, credential: Credential
+        self, method: str, target: str, body: bytes | None, timeout: float, credential: Credential, stream: bool
     ) -> urllib3.BaseHTTPResponse:
         if credential.certificate != self._credential.certificate:  # open connections were made with the old one
             self._pool = self._new_pool(credential.certificate)
@@ -71,20 +76,22 @@ class Transport:
                 timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout),
                 retries=False,  # callers own their deadlines
                 redirect=False,
-                preload_content=False,
+                preload_content=not stream,
             )
         except (urllib3.exceptions.HTTPError, OSError) as error:
             route = f" through the proxy {self._proxy.netloc}" if self._proxy else ""
-            raise BerthError(f"cannot reach the API server at {self.server}{route}: {_cause(error)}") from None
+            cause = _cause(error)
+            failure = ConnectionLost if isinstance(cause, _RESETS) else BerthError
+            raise failure(f"cannot reach the API server at {self.server}{route}: {_describe(cause)}") from None
 
     def _new_pool(self, certificate: bytes) -> urllib3.PoolManager:
-        endpoint, proxy = self._endpoint, self._proxy
-        tls = _tls(endpoint, certificate)
+        endpoint, proxy = self._context.endpoint, self._proxy
+        tls = _tls(self._context, certificate)
         options: dict[str, Any] = {"maxsize": _CONNECTIONS, "ssl_context": tls, "cert_reqs": tls.verify_mode}
         options["server_hostname"] = endpoint.tls_server_name or None
         if endpoint.insecure_skip_tls_verify:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # or it warns at every request
-        elif not endpoint.certificate_authority_data:
+        else:
             options["ca_certs"] = endpoint.certificate_authority or None  # read for each connection, as it may rotate
         if proxy is None:
             return urllib3.PoolManager(**options)
@@ -99,53 +106,21 @@ class Transport:
         return SOCKSProxyManager(f"socks5h://{proxy.netloc}", username or None, password or None, **options)
 
 
-def proxy_for(server: Url, proxy_url: str) -> Url | None:
-    """The kubeconfig's proxy, else the environment's, which is never used for loopback."""
-    source, variable = "its proxy-url", f"{server.scheme}_proxy"
-    from_environment = os.environ.get(variable.upper()) or os.environ.get(variable)
-    if not proxy_url and from_environment and not _is_loopback(server):
-        from requests.utils import should_bypass_proxies  # knows address ranges; imported late, for its memory
-
-        if not should_bypass_proxies(server.url, None):
-            source, proxy_url = variable.upper(), from_environment
-    if not proxy_url:
-        return None
-    return _url(proxy_url, source, ("http", "https", "socks5", "socks5h"))
-
-
-def _url(text: str, source: str, schemes: tuple[str, ...]) -> Url:
-    """The text is not quoted, since it may hold a password."""
-    with suppress(urllib3.exceptions.LocationParseError):
-        url = parse_url(text if "://" in text else f"http://{text}")  # as kubectl takes it
-        # An unescaped / ? or # in a password would make its start pass for the port.
-        if url.scheme in schemes and url.host and ("@" not in text or url.auth):
-            return url
-    raise BerthError(f"{source} is not a URL with a host and one of the schemes {', '.join(schemes)}")
-
-
-def _is_loopback(url: Url) -> bool:
-    try:
-        return ipaddress.ip_address((url.host or "").strip("[]")).is_loopback
-    except ValueError:
-        return url.host == "localhost"
-
-
-def _tls(endpoint: Endpoint, certificate: bytes) -> ssl.SSLContext:
+def _tls(context: Context, certificate: bytes) -> ssl.SSLContext:
     # Not the default context, which from Python 3.13 refuses CAs that many clusters have and that kubectl accepts.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if endpoint.insecure_skip_tls_verify:
+    if context.endpoint.insecure_skip_tls_verify:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    elif endpoint.certificate_authority or endpoint.certificate_authority_data:
-        pem = contents("certificate-authority", endpoint.certificate_authority, endpoint.certificate_authority_data)
+    elif context.authority is not None:
         try:
-            tls.load_verify_locations(cadata=pem.decode("ascii", "ignore"))
+            tls.load_verify_locations(cadata=context.authority.decode("ascii", "ignore"))
         except (ssl.SSLError, ValueError):
             raise BerthError("its certificate-authority holds no PEM certificate") from None
     else:
         tls.load_default_certs()
     if certificate:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:  # ssl reads a key only from a file
+        with tempfile.NamedTemporaryFile(buffering=0) as file:  # ssl reads a key only from a file; it goes at once
             file.write(certificate)
             try:
                 tls.load_cert_chain(file.name, password=b"")  # without one, OpenSSL would prompt for it
@@ -154,10 +129,16 @@ def _tls(endpoint: Endpoint, certificate: bytes) -> ssl.SSLContext:
     return tls
 
 
-def _cause(error: BaseException) -> str:
-    """The operating system's or OpenSSL's words, without urllib3's wrapping."""
-    while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):
+def _cause(error: BaseException) -> BaseException:
+    """Returns the error of the operating system, OpenSSL or http.client, without urllib3's wrapping."""
+    while not isinstance(error, OSError | IncompleteRead) and (inner := error.__cause__ or error.__context__):
         error = inner
+    return error
+
+
+def _describe(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, IncompleteRead):
+        return "its answer broke off"
     return getattr(error, "strerror", None) or str(error)
