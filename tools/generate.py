@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from tools.values_schema import values_schema
-from webhook.install import all_namespaces, backstop, conditions, rbac, registration, render
+from webhook.install import all_namespaces, backstop, conditions, rbac, registration, render, volume_conditions
 from webhook.install.options import Options
 from webhook.manifests.writer import to_yaml
 from webhook.model.findings import SEVERITIES
@@ -20,6 +20,8 @@ def files() -> dict[Path, str]:
     # The chart writes the conditions that depend on the policy.
     hooks["workloads"]["matchConditions"].pop()
     hooks[all_namespaces.RULE]["matchConditions"][0]["expression"] = ""
+    for name in ("confined-volumes", "volume-affinity"):
+        hooks[name]["matchConditions"][-1]["expression"] = ""
     for_helm = {
         "webhooks": hooks,
         "allNamespaces": {
@@ -29,10 +31,11 @@ def files() -> dict[Path, str]:
             "strictness": {severity: rank for rank, severity in enumerate(SEVERITIES)},
         },
         "workloadsWithForecast": conditions.WORKLOAD_WITH_FORECAST,
+        "volumes": {"mustConfine": volume_conditions.MUST_CONFINE, "lookedUp": volume_conditions.LOOKED_UP},
         "rbac": rbac.RULES,
         "backstop": {
             "actions": backstop.ACTIONS,
-            "resourceRules": registration.rules(conditions.WORKLOADS),
+            "resourceRules": registration.workload_rules(),
             "validations": [backstop.VALIDATION],
         },
     }

@@ -33,7 +33,17 @@ rules:
   - berth
   verbs:
   - get
+  - list
+  - watch
   - update
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -255,6 +265,7 @@ metadata:
     app.kubernetes.io/name: berth
   annotations:
     admissions.enforcer/disabled: 'true'
+    berth.internal/ca-from: berth-system/berth-tls
 webhooks:
 - name: workloads.berth.internal
   admissionReviewVersions:
@@ -303,6 +314,15 @@ webhooks:
     - jobs
     - cronjobs
     scope: '*'
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - controllerrevisions
+    scope: '*'
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -312,31 +332,55 @@ webhooks:
       - kube-system
   matchConditions:
   - name: has-something-to-check
-    expression: '[request.kind.kind == ''Pod'' ? object : request.kind.kind == ''PodTemplate'' ? object.template : request.kind.kind
-      == ''CronJob'' ? object.spec.jobTemplate.spec.template : object.spec.template].exists(pod, has(pod.spec.affinity)
-      || has(pod.spec.topologySpreadConstraints) || has(pod.spec.nodeSelector) && pod.spec.nodeSelector.exists(key, key.contains(''/'')
-      && !(key in ["kubernetes.io/hostname", "topology.kubernetes.io/zone", "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"])
-      && !(key + ''='' + pod.spec.nodeSelector[key] in ["kubernetes.io/os=linux", "kubernetes.io/os=windows", "kubernetes.io/arch=amd64",
+    expression: 'request.kind.kind == ''ControllerRevision'' ? !(request.userInfo.username in ["system:serviceaccount:kube-system:statefulset-controller",
+      "system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"]) : [request.kind.kind
+      == ''Pod'' ? object : request.kind.kind == ''PodTemplate'' ? object.template : request.kind.kind == ''CronJob'' ?
+      object.spec.jobTemplate.spec.template : object.spec.template].exists(pod, has(pod.spec.affinity) || has(pod.spec.topologySpreadConstraints)
+      || has(pod.spec.nodeSelector) && pod.spec.nodeSelector.exists(key, key.contains(''/'') && !(key in ["kubernetes.io/hostname",
+      "topology.kubernetes.io/zone", "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"]) && !(key + ''=''
+      + pod.spec.nodeSelector[key] in ["kubernetes.io/os=linux", "kubernetes.io/os=windows", "kubernetes.io/arch=amd64",
       "kubernetes.io/arch=arm64"])) || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector))
       || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key, key
       in pod.metadata.annotations))'
   - name: adds-no-all-namespaces-term
-    expression: 'size([(request.kind.kind == ''Pod'' ? dyn(object) : request.kind.kind == ''PodTemplate'' ? dyn(object).template
+    expression: 'size([request.kind.kind == ''ControllerRevision'' ? (has(dyn(object).data) && type(dyn(object).data) ==
+      map && has(dyn(object).data.spec) && type(dyn(object).data.spec) == map && has(dyn(object).data.spec.template) &&
+      type(dyn(object).data.spec.template) == map && has(dyn(object).data.spec.template.spec) && type(dyn(object).data.spec.template.spec)
+      == map && has(dyn(object).data.spec.template.spec.affinity) && type(dyn(object).data.spec.template.spec.affinity)
+      == map && has(dyn(object).data.spec.template.spec.affinity.podAntiAffinity) && type(dyn(object).data.spec.template.spec.affinity.podAntiAffinity)
+      == map && has(dyn(object).data.spec.template.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution)
+      && type(dyn(object).data.spec.template.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution)
+      == list ? dyn(object).data.spec.template.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution
+      : []) : (request.kind.kind == ''Pod'' ? dyn(object) : request.kind.kind == ''PodTemplate'' ? dyn(object).template
       : request.kind.kind == ''CronJob'' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).?spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.orValue([])].map(terms,
       [request.operation == ''UPDATE'' ? (request.kind.kind == ''Pod'' ? dyn(oldObject) : request.kind.kind == ''PodTemplate''
       ? dyn(oldObject).template : request.kind.kind == ''CronJob'' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template).?spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.orValue([])
-      : []].map(oldTerms, terms == oldTerms || true && request.operation == ''CREATE'' && request.kind.kind in {"system:serviceaccount:kube-system:replicaset-controller":
-      ["Pod"], "system:serviceaccount:kube-system:replication-controller": ["Pod"], "system:serviceaccount:kube-system:statefulset-controller":
-      ["Pod"], "system:serviceaccount:kube-system:daemon-set-controller": ["Pod"], "system:serviceaccount:kube-system:job-controller":
-      ["Pod"], "system:serviceaccount:kube-system:deployment-controller": ["ReplicaSet"], "system:serviceaccount:kube-system:cronjob-controller":
-      ["Job"], "system:kube-controller-manager": ["Pod", "ReplicaSet", "Job"]}[?request.userInfo.username].orValue([]) ||
-      [].exists(e, (e.namespaces == '''' || request.namespace.matches(e.namespaces)) && (e.users + e.groups == '''' || e.users
-      != '''' && request.userInfo.username.matches(e.users) || e.groups != '''' && request.userInfo.?groups.orValue([]).exists(g,
-      g.matches(e.groups)))) ? [] : [terms.filter(t, has(t.namespaceSelector) && has(t.labelSelector) && !(t.topologyKey
-      in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
+      : []].map(oldTerms, terms == oldTerms && !(request.kind.kind == ''ControllerRevision'') || true && request.operation
+      == ''CREATE'' && request.kind.kind in {"system:serviceaccount:kube-system:replicaset-controller": ["Pod"], "system:serviceaccount:kube-system:replication-controller":
+      ["Pod"], "system:serviceaccount:kube-system:statefulset-controller": ["Pod"], "system:serviceaccount:kube-system:daemon-set-controller":
+      ["Pod"], "system:serviceaccount:kube-system:job-controller": ["Pod"], "system:serviceaccount:kube-system:deployment-controller":
+      ["ReplicaSet"], "system:serviceaccount:kube-system:cronjob-controller": ["Job"], "system:kube-controller-manager":
+      ["Pod", "ReplicaSet", "Job"]}[?request.userInfo.username].orValue([]) || request.kind.kind == ''ControllerRevision''
+      && request.userInfo.username in ["system:serviceaccount:kube-system:statefulset-controller", "system:serviceaccount:kube-system:daemon-set-controller",
+      "system:kube-controller-manager"] || [].exists(e, (e.namespaces == '''' || request.namespace.matches(e.namespaces))
+      && (e.users + e.groups == '''' || e.users != '''' && request.userInfo.username.matches(e.users) || e.groups != ''''
+      && request.userInfo.?groups.orValue([]).exists(g, g.matches(e.groups)))) ? [] : request.kind.kind == ''ControllerRevision''
+      && has(dyn(object).data) && type(dyn(object).data) == map && dyn(object).data.exists(k0, k0.matches(''(?i)^spec$'')
+      && type(dyn(object).data[k0]) == map && dyn(object).data[k0].exists(k1, k1.matches(''(?i)^template$'') && type(dyn(object).data[k0][k1])
+      == map && dyn(object).data[k0][k1].exists(k2, k2.matches(''(?i)^spec$'') && type(dyn(object).data[k0][k1][k2]) ==
+      map && dyn(object).data[k0][k1][k2].exists(k3, k3.matches(''(?i)^affinity$'') && type(dyn(object).data[k0][k1][k2][k3])
+      == map && dyn(object).data[k0][k1][k2][k3].exists(k4, k4.matches(''(?i)^podAntiAffinity$'') && type(dyn(object).data[k0][k1][k2][k3][k4])
+      == map && dyn(object).data[k0][k1][k2][k3][k4].exists(k5, k5.matches(''(?i)^requiredDuringSchedulingIgnoredDuringExecution$'')
+      && type(dyn(object).data[k0][k1][k2][k3][k4][k5]) == list && dyn(object).data[k0][k1][k2][k3][k4][k5].exists(t, [k0,
+      k1, k2, k3, k4, k5] != ["spec", "template", "spec", "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]
+      || (has(t.namespaceSelector) && t.namespaceSelector != null ? [t, t.namespaceSelector] + t.namespaceSelector.?matchExpressions.orValue([])
+      : [t]).exists(part, part.exists(k, k.matches(''(?i)^(topologyKey|labelSelector|namespaceSelector|matchLabels|matchExpressions|key|operator)$'')
+      && !(k in ["topologyKey", "labelSelector", "namespaceSelector", "matchLabels", "matchExpressions", "key", "operator"]))))))))))
+      ? [dyn(''a misspelt key'')] : [terms.filter(t, has(t.namespaceSelector) && t.namespaceSelector != null && has(t.labelSelector)
+      && !(t.topologyKey in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
       e.operator == ''NotIn'' || e.operator == (e.key == ''kubernetes.io/metadata.name'' ? ''Exists'' : ''DoesNotExist''))).map(t,
-      t.topologyKey)].map(keys, [oldTerms.filter(t, has(t.namespaceSelector) && has(t.labelSelector) && !(t.topologyKey
-      in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
+      t.topologyKey)].map(keys, [oldTerms.filter(t, has(t.namespaceSelector) && t.namespaceSelector != null && has(t.labelSelector)
+      && !(t.topologyKey in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
       e.operator == ''NotIn'' || e.operator == (e.key == ''kubernetes.io/metadata.name'' ? ''Exists'' : ''DoesNotExist''))).map(t,
       t.topologyKey)].map(oldKeys, keys == oldKeys ? [] : keys.filter(k, !(k in oldKeys) || size(keys.filter(o, o == k))
       > size(oldKeys.filter(o, o == k))))[0])[0])[0])[0]) == 0'
@@ -851,6 +895,15 @@ webhooks:
     - jobs
     - cronjobs
     scope: '*'
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - controllerrevisions
+    scope: '*'
   namespaceSelector:
     matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -860,22 +913,44 @@ webhooks:
       - kube-system
   matchConditions:
   - name: has-something-to-check
-    expression: 'size([(request.kind.kind == ''Pod'' ? dyn(object) : request.kind.kind == ''PodTemplate'' ? dyn(object).template
+    expression: 'size([request.kind.kind == ''ControllerRevision'' ? (has(dyn(object).data) && type(dyn(object).data) ==
+      map && has(dyn(object).data.spec) && type(dyn(object).data.spec) == map && has(dyn(object).data.spec.template) &&
+      type(dyn(object).data.spec.template) == map && has(dyn(object).data.spec.template.spec) && type(dyn(object).data.spec.template.spec)
+      == map && has(dyn(object).data.spec.template.spec.affinity) && type(dyn(object).data.spec.template.spec.affinity)
+      == map && has(dyn(object).data.spec.template.spec.affinity.podAntiAffinity) && type(dyn(object).data.spec.template.spec.affinity.podAntiAffinity)
+      == map && has(dyn(object).data.spec.template.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution)
+      && type(dyn(object).data.spec.template.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution)
+      == list ? dyn(object).data.spec.template.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution
+      : []) : (request.kind.kind == ''Pod'' ? dyn(object) : request.kind.kind == ''PodTemplate'' ? dyn(object).template
       : request.kind.kind == ''CronJob'' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).?spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.orValue([])].map(terms,
       [request.operation == ''UPDATE'' ? (request.kind.kind == ''Pod'' ? dyn(oldObject) : request.kind.kind == ''PodTemplate''
       ? dyn(oldObject).template : request.kind.kind == ''CronJob'' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template).?spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.orValue([])
-      : []].map(oldTerms, terms == oldTerms || true && request.operation == ''CREATE'' && request.kind.kind in {"system:serviceaccount:kube-system:replicaset-controller":
-      ["Pod"], "system:serviceaccount:kube-system:replication-controller": ["Pod"], "system:serviceaccount:kube-system:statefulset-controller":
-      ["Pod"], "system:serviceaccount:kube-system:daemon-set-controller": ["Pod"], "system:serviceaccount:kube-system:job-controller":
-      ["Pod"], "system:serviceaccount:kube-system:deployment-controller": ["ReplicaSet"], "system:serviceaccount:kube-system:cronjob-controller":
-      ["Job"], "system:kube-controller-manager": ["Pod", "ReplicaSet", "Job"]}[?request.userInfo.username].orValue([]) ||
-      [].exists(e, (e.namespaces == '''' || request.namespace.matches(e.namespaces)) && (e.users + e.groups == '''' || e.users
-      != '''' && request.userInfo.username.matches(e.users) || e.groups != '''' && request.userInfo.?groups.orValue([]).exists(g,
-      g.matches(e.groups)))) ? [] : [terms.filter(t, has(t.namespaceSelector) && has(t.labelSelector) && !(t.topologyKey
-      in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
+      : []].map(oldTerms, terms == oldTerms && !(request.kind.kind == ''ControllerRevision'') || true && request.operation
+      == ''CREATE'' && request.kind.kind in {"system:serviceaccount:kube-system:replicaset-controller": ["Pod"], "system:serviceaccount:kube-system:replication-controller":
+      ["Pod"], "system:serviceaccount:kube-system:statefulset-controller": ["Pod"], "system:serviceaccount:kube-system:daemon-set-controller":
+      ["Pod"], "system:serviceaccount:kube-system:job-controller": ["Pod"], "system:serviceaccount:kube-system:deployment-controller":
+      ["ReplicaSet"], "system:serviceaccount:kube-system:cronjob-controller": ["Job"], "system:kube-controller-manager":
+      ["Pod", "ReplicaSet", "Job"]}[?request.userInfo.username].orValue([]) || request.kind.kind == ''ControllerRevision''
+      && request.userInfo.username in ["system:serviceaccount:kube-system:statefulset-controller", "system:serviceaccount:kube-system:daemon-set-controller",
+      "system:kube-controller-manager"] || [].exists(e, (e.namespaces == '''' || request.namespace.matches(e.namespaces))
+      && (e.users + e.groups == '''' || e.users != '''' && request.userInfo.username.matches(e.users) || e.groups != ''''
+      && request.userInfo.?groups.orValue([]).exists(g, g.matches(e.groups)))) ? [] : request.kind.kind == ''ControllerRevision''
+      && has(dyn(object).data) && type(dyn(object).data) == map && dyn(object).data.exists(k0, k0.matches(''(?i)^spec$'')
+      && type(dyn(object).data[k0]) == map && dyn(object).data[k0].exists(k1, k1.matches(''(?i)^template$'') && type(dyn(object).data[k0][k1])
+      == map && dyn(object).data[k0][k1].exists(k2, k2.matches(''(?i)^spec$'') && type(dyn(object).data[k0][k1][k2]) ==
+      map && dyn(object).data[k0][k1][k2].exists(k3, k3.matches(''(?i)^affinity$'') && type(dyn(object).data[k0][k1][k2][k3])
+      == map && dyn(object).data[k0][k1][k2][k3].exists(k4, k4.matches(''(?i)^podAntiAffinity$'') && type(dyn(object).data[k0][k1][k2][k3][k4])
+      == map && dyn(object).data[k0][k1][k2][k3][k4].exists(k5, k5.matches(''(?i)^requiredDuringSchedulingIgnoredDuringExecution$'')
+      && type(dyn(object).data[k0][k1][k2][k3][k4][k5]) == list && dyn(object).data[k0][k1][k2][k3][k4][k5].exists(t, [k0,
+      k1, k2, k3, k4, k5] != ["spec", "template", "spec", "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]
+      || (has(t.namespaceSelector) && t.namespaceSelector != null ? [t, t.namespaceSelector] + t.namespaceSelector.?matchExpressions.orValue([])
+      : [t]).exists(part, part.exists(k, k.matches(''(?i)^(topologyKey|labelSelector|namespaceSelector|matchLabels|matchExpressions|key|operator)$'')
+      && !(k in ["topologyKey", "labelSelector", "namespaceSelector", "matchLabels", "matchExpressions", "key", "operator"]))))))))))
+      ? [dyn(''a misspelt key'')] : [terms.filter(t, has(t.namespaceSelector) && t.namespaceSelector != null && has(t.labelSelector)
+      && !(t.topologyKey in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
       e.operator == ''NotIn'' || e.operator == (e.key == ''kubernetes.io/metadata.name'' ? ''Exists'' : ''DoesNotExist''))).map(t,
-      t.topologyKey)].map(keys, [oldTerms.filter(t, has(t.namespaceSelector) && has(t.labelSelector) && !(t.topologyKey
-      in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
+      t.topologyKey)].map(keys, [oldTerms.filter(t, has(t.namespaceSelector) && t.namespaceSelector != null && has(t.labelSelector)
+      && !(t.topologyKey in ["kubernetes.io/hostname"]) && size(t.namespaceSelector.?matchLabels.orValue({})) == 0 && t.namespaceSelector.?matchExpressions.orValue([]).all(e,
       e.operator == ''NotIn'' || e.operator == (e.key == ''kubernetes.io/metadata.name'' ? ''Exists'' : ''DoesNotExist''))).map(t,
       t.topologyKey)].map(oldKeys, keys == oldKeys ? [] : keys.filter(k, !(k in oldKeys) || size(keys.filter(o, o == k))
       > size(oldKeys.filter(o, o == k))))[0])[0])[0])[0]) > 0'
@@ -891,7 +966,65 @@ metadata:
     app.kubernetes.io/name: berth
   annotations:
     admissions.enforcer/disabled: 'true'
+    berth.internal/ca-from: berth-system/berth-tls
 webhooks:
+- name: confined-volumes.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /mutate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - persistentvolumes
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: (has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
+      "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels) || has(object.spec.awsElasticBlockStore)
+      || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume)
+      || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
+      in ["ebs.csi.aws.com", "pd.csi.storage.gke.io", "disk.csi.azure.com", "cinder.csi.openstack.org", "csi.vsphere.vmware.com",
+      "ebs.csi.eks.amazonaws.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes) && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key,
+      key in object.spec.csi.volumeAttributes))) && !(has(object.spec.nodeAffinity) && (has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
+      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes) || !has(object.spec.csi)
+      && has(object.metadata.annotations) && ["pv.kubernetes.io/provisioned-by"].exists(key, key in object.metadata.annotations)
+      && has(object.spec.claimRef) && has(object.spec.claimRef.uid)) || has(object.spec.csi) && has(object.spec.csi.driver)
+      && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == 'ebs.csi.aws.com' && object.spec.csi.volumeHandle.startsWith('local-ebs://')
+      || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
+      == 'csi.vsphere.vmware.com' && object.spec.csi.volumeHandle.startsWith('file:'))
+  - name: needs-no-confining
+    expression: '!(!has(object.spec.local) && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
+      name != '''').filter(name, !(name.matches(''^[0-9]+$'') && (has(object.spec.azureDisk) || has(object.spec.azureFile)
+      || object.spec.?csi.?driver.orValue('''').endsWith(''.csi.azure.com''))))].exists(zones, [size(zones) == 0 && size(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+      name != '''')) > 0 ? {''word'': dyn(''region''), ''names'': dyn(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+      name != ''''))} : {''word'': dyn(''zone''), ''names'': dyn(zones)}].exists(place, (size(place.names) > 0 || false)
+      && (size(object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([])) == 0 || object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
+      size(term.?matchExpressions.orValue([])) + size(term.?matchFields.orValue([])) > 0 && !term.?matchExpressions.orValue([]).exists(e,
+      e.?operator.orValue('''') == ''In'' && has(e.key) && has(e.values) && (e.key == ''kubernetes.io/hostname'' ? size(e.values)
+      == 1 : (e.key.matches(''[/-]'' + place.word + ''$'') || e.key.startsWith(''topology.csi.vmware.com/'')) && (size(place.names)
+      == 0 || e.values.all(value, value in place.names)))))))))'
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 10
+  reinvocationPolicy: IfNeeded
 - name: volume-affinity.berth.internal
   admissionReviewVersions:
   - v1
@@ -934,6 +1067,17 @@ webhooks:
       && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == 'ebs.csi.aws.com' && object.spec.csi.volumeHandle.startsWith('local-ebs://')
       || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
       == 'csi.vsphere.vmware.com' && object.spec.csi.volumeHandle.startsWith('file:'))
+  - name: must-be-confined
+    expression: '!has(object.spec.local) && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
+      name != '''').filter(name, !(name.matches(''^[0-9]+$'') && (has(object.spec.azureDisk) || has(object.spec.azureFile)
+      || object.spec.?csi.?driver.orValue('''').endsWith(''.csi.azure.com''))))].exists(zones, [size(zones) == 0 && size(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+      name != '''')) > 0 ? {''word'': dyn(''region''), ''names'': dyn(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+      name != ''''))} : {''word'': dyn(''zone''), ''names'': dyn(zones)}].exists(place, (size(place.names) > 0 || false)
+      && (size(object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([])) == 0 || object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
+      size(term.?matchExpressions.orValue([])) + size(term.?matchFields.orValue([])) > 0 && !term.?matchExpressions.orValue([]).exists(e,
+      e.?operator.orValue('''') == ''In'' && has(e.key) && has(e.values) && (e.key == ''kubernetes.io/hostname'' ? size(e.values)
+      == 1 : (e.key.matches(''[/-]'' + place.word + ''$'') || e.key.startsWith(''topology.csi.vmware.com/'')) && (size(place.names)
+      == 0 || e.values.all(value, value in place.names))))))))'
   failurePolicy: Fail
   sideEffects: None
   timeoutSeconds: 10

@@ -2,8 +2,9 @@ import subprocess
 
 import yaml
 
-from tests.support.objects import expr, node, pod, term, volume
+from tests.support.objects import expr, node, pod, term
 from tests.support.process import berth, tool
+from tests.support.storage import ebs_volume as volume
 from webhook.model.labels import BETA_ZONE, HOSTNAME, ZONE
 
 

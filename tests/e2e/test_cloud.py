@@ -168,7 +168,10 @@ def test_gce_and_vsphere_in_tree_and_csi(tmp_path, kind, where, zone):
             for made in (volume(source=csi(disk, driver.csi)), volume(source=in_tree)):
                 response = running.admit("/admit", made, timeout="30s")
                 assert response["allowed"], response
-                assert patched(made, response)["metadata"]["labels"][ZONE] == zone
+                if kind is Vcenter:  # its nodes may carry any key, and this berth sees none
+                    assert ("patch" in response, 'zone "a" or "b"' in response["warnings"][0]) == (False, True)
+                else:
+                    assert patched(made, response)["metadata"]["labels"][ZONE] == zone
 
 
 def test_a_bad_cloud_config_is_one_line_at_start_up(server, tmp_path):

@@ -34,7 +34,7 @@ def test_an_upgrade_keeps_the_ca_and_the_injected_bundle(plane, tmp_path):
     assert None not in before.values()
 
     helm("upgrade", "berth", chart, "--set=attachLimits=true,backstop=true,image=berth:next")
-    assert bundles() == before | {"attach-limits.berth.internal": None}
+    assert bundles() == before | {"attach-limits.berth.internal": before["volumes.berth.internal"]}
     assert reconcile(api, "guard/berth-tls", "berth", WANTED, datetime.now(UTC)) == issued
     assert set(bundles().values()) == set(before.values())
 

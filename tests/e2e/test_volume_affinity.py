@@ -8,11 +8,12 @@ import yaml
 from tests.support.clouds import OpenStack, ResourceManager
 from tests.support.installed import Install
 from tests.support.objects import expr, node, patched, term, volume
-from tests.support.process import berth, free_port, until
+from tests.support.process import berth, until
 from tests.support.server import Server
-from tests.support.storage import AZURE_DISK, EKS_AUTO, VSPHERE, account, bound_pod, csi, provisioned
+from tests.support.storage import AZURE_DISK, VSPHERE, account, bound_pod, csi, ebs_volume, provisioned
 from tests.support.vcenter import Vcenter
 from webhook.model.labels import BETA_ZONE, HOSTNAME, REGION, ZONE
+from webhook.volumes.topology import terms_of
 
 K8S_ZONE, K8S_REGION = "topology.csi.vmware.com/k8s-zone", "topology.csi.vmware.com/k8s-region"
 DISK = csi("0c75d40e-7576-4fe7-8aaa-a92946e2805d", VSPHERE)
@@ -161,58 +162,35 @@ def test_vspheres_topology_categories(plane, nodes, serving, tmp_path):
         assert from_a_template(plane, "categories", DISK) == "right"
 
 
-def test_while_berth_is_down_only_a_hand_written_disk_waits(plane):
-    printed = berth("manifests", "--url", f"https://127.0.0.1:{free_port()}", "--ca-file", plane.dir / "ca.crt")
-    plane.kubectl("apply", "-f", "-", stdin=printed.stdout)
-    until(lambda: "connection refused" in plane.post(volume(labels={ZONE: "a"}), dry_run=True).text, "the hook")
-    here, pinned = {ZONE: "us-east-1a", REGION: "us-east-1"}, [term(expr(ZONE, "In", "us-east-1a"))]
-    in_tree = {"labels": here, "terms": pinned, "source": {"awsElasticBlockStore": {"volumeID": "vol-1"}}}
-    reference = {"namespace": "default", "name": "data", "uid": "1"}
-    created = {
-        "a provisioner's": provisioned(volume(source=csi("vol-1"), terms=pinned)),
-        "a provisioner's, with no topology": provisioned(volume(source=DISK)),
-        "a provisioner's, with labels": provisioned(volume(source=csi("vol-1"), terms=pinned, labels=here)),
-        "a provisioner's, for an in-tree class": provisioned(volume(**in_tree, claimRef=reference), identity=False),
-        "on every node": volume(source=csi("local-ebs://dev/xvdbz")),
-        "a file share": volume(source=csi("file:" + DISK["csi"]["volumeHandle"], VSPHERE)),
-    }
-    refused = {
-        "a vendor's template": provisioned(volume(source=csi("/subscriptions/s", AZURE_DISK)), identity=False),
-        "an in-tree template": provisioned(volume(**in_tree), identity=False),
-        "EKS Auto Mode": volume(source=csi("vol-1", EKS_AUTO)),
-    }
-
-    def passing(volumes):
-        answers = {name: plane.post(made, dry_run=True) for name, made in volumes.items()}
-        assert all(answer.ok or "connection refused" in answer.text for answer in answers.values())
-        return [name for name, answer in answers.items() if answer.ok]
-
-    assert passing(refused) == []
-    assert passing(created) == list(created)
-
-
-def test_the_install_reads_nodes_and_works_on_under_an_older_role(plane, nodes, tmp_path, monkeypatch):
-    monkeypatch.setenv("AWS_REGION", "us-east-1")
+def test_the_install_reads_nodes_and_works_on_under_an_older_role(plane, nodes, tmp_path):
     nodes({BETA_ZONE: "a"}, {})
-    made = volume(labels={BETA_ZONE: "a"})
+    other, disk = volume(labels={BETA_ZONE: "a"}), ebs_volume(labels={BETA_ZONE: "a"})
 
-    def key_written():
+    def written(made):
         answer = plane.post(made, dry_run=True)
-        return answer.ok and answer.json()["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0]
+        return answer.ok and terms_of(answer.json()) and answer.json()["spec"]["nodeAffinity"]["required"]
 
-    with Install(plane, tmp_path, "--cloud-provider=aws") as install:
+    with Install(plane, tmp_path) as install:
         role = install.object("ClusterRole")
-        plane.patch(role, {"rules": [rule for rule in role["rules"] if rule["resources"] != ["nodes"]]})
+        plane.patch(role, {"rules": [rule for rule in role["rules"] if "nodes" not in rule["resources"]]})
         (replica,) = install.scale_up(1)
-        assert "cannot read nodes" in replica.process.log.read_text()
-        assert until(key_written, "the first patch") == term(expr(ZONE, "In", "a"))
+        until(lambda: "cannot read nodes" in replica.process.log.read_text(), "the log to say so")
+        assert until(lambda: written(disk), "the first patch") == {"nodeSelectorTerms": [term(expr(ZONE, "In", "a"))]}
+        assert "no nodes could be seen" in plane.post(other, dry_run=True).headers["Warning"]
+        assert not written(other)
         install.apply()
-        until(lambda: key_written() == term(expr(BETA_ZONE, "In", "a")), "the new right to be used")
+        by_beta_key = {"nodeSelectorTerms": [term(expr(BETA_ZONE, "In", "a"))]}
+        until(lambda: written(other) == by_beta_key, "the new right to be used")
 
 
-def test_with_no_cloud_provider_the_right_to_read_nodes_is_not_asked_for(plane, tmp_path):
-    with Server(tmp_path, "--kubeconfig", account(plane, "nobody"), "--no-attach-limits") as server:
-        made = volume(labels={ZONE: "a"})
-        assert "nodeAffinity" in patched(made, server.admit("/mutate", made))["spec"]
-        assert [event["level"] for event in server.logged("cannot read nodes")] == ["info"]
-        assert server.logged("watch") == []
+def test_nodes_that_a_failed_watch_left_behind_decide_nothing(plane, nodes, tmp_path):
+    nodes({ZONE: "a"}, {})
+    made = volume(labels={ZONE: "a"})
+    with Server(tmp_path, "--kubeconfig", plane.kubeconfig, "--no-attach-limits") as server:
+        assert "patch" in server.admit("/mutate", made)
+        plane.api_server.kill()
+        until(lambda: server.logged("cannot read nodes"), "the watch to fail")
+        assert "patch" not in server.admit("/mutate", made)
+        assert "patch" in server.admit("/mutate", ebs_volume(labels={ZONE: "a"}))
+        plane.start_api_server()
+        until(lambda: "patch" in server.admit("/mutate", made), "the watch to recover")

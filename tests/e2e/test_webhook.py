@@ -17,6 +17,7 @@ from tests.support.objects import (
 )
 from tests.support.process import berth, until
 from tests.support.server import Server
+from tests.support.storage import ebs_volume
 from webhook.model.labels import BETA_REGION, BETA_ZONE, HOSTNAME, NAMESPACE_NAME, REGION, ZONE
 
 RULE = "anti-affinity-all-namespaces"
@@ -40,7 +41,7 @@ ROLLOUT = {
 }
 OLD_DEPLOYMENT = deployment("old", affinity=repels("nobody", ZONE, namespaceSelector={}))
 OLD_VOLUME = volume("old", labels={BETA_ZONE: "c"})
-BACKFILLED = volume("backfilled", labels={BETA_ZONE: "a"})
+BACKFILLED = ebs_volume("backfilled", labels={BETA_ZONE: "a"})
 IMPOSSIBLE = {
     "disjoint": required(term(expr(ZONE, "In", "a"), expr(ZONE, "In", "b"))),
     "bound": required(term(expr("cores", "Gt", "abc"))),
@@ -167,7 +168,7 @@ def test_an_owner_reference_is_no_excuse(plane):
 @pytest.mark.parametrize("zone", "abc")
 def test_a_volume_is_patched_and_its_pod_follows_it(plane, zone):
     name = f"disk-{zone}"
-    apply(plane, volume(name, labels={BETA_ZONE: zone, BETA_REGION: "r"}))
+    apply(plane, ebs_volume(name, labels={BETA_ZONE: zone, BETA_REGION: "r"}))
     stored = plane.get(volume(name))
     assert stored["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"] == [
         term(expr(ZONE, "In", zone), expr(REGION, "In", "r"))
@@ -180,7 +181,7 @@ def test_a_volume_is_patched_and_its_pod_follows_it(plane, zone):
 @pytest.mark.parametrize("verb", [["apply"], ["apply", "--server-side"], ["replace"]], ids=" ".join)
 @pytest.mark.parametrize("terms", [None, [term(expr("disk", "Exists")), {}]], ids=["bare", "terms"])
 def test_the_original_manifest_applies_again(plane, verb, terms):
-    obj = volume("again", labels={BETA_ZONE: "a"}, terms=terms)
+    obj = ebs_volume("again", labels={BETA_ZONE: "a"}, terms=terms)
     apply(plane, obj, *verb[1:])
     before = plane.get(obj)
     plane.kubectl(*verb, "-f", "-", stdin=obj)

@@ -90,6 +90,8 @@ def test_kustomize_base_is_the_default_install():
         ({"policy": {**POLICY, "mode": "audit"}, "backstop": True}, "--backstop"),
         ({"policy": {"mode": "warning", "rules": {RULE: "off"}}, "backstop": True}, "--backstop"),
         ({"policy": {"mode": "warning"}, "backstop": True}, "--backstop"),
+        ({"policy": {"mode": "audit"}, "failurePolicy": "Fail"}, "--failure-policy Fail"),
+        ({"policy": {"volumes": {"patch": False}}}, ""),
         ({"policy": None, "antiAffinityFailurePolicy": "Ignore"}, "--anti-affinity-failure-policy Ignore"),
         ({"cloudProvider": "aws", "certManager": True}, "--cloud-provider aws --cert-manager"),
         ({"hostNetwork": True, "port": 10260}, "--host-network --port 10260"),
@@ -169,10 +171,13 @@ def test_rights_grow_only_with_features():
         roles = [obj for (kind, _, _), obj in manifests(*flags).items() if kind.endswith("Role")]
         return {(r, v) for role in roles for rule in role["rules"] for r in rule["resources"] for v in rule["verbs"]}
 
-    assert granted("--cert-manager") == set()
-    reads = {(resource, verb) for resource in ("nodes", "configmaps") for verb in ("get", "list", "watch")}
-    assert granted("--cert-manager", "--attach-limits") == reads
+    def reads(*resources):
+        return {(resource, verb) for resource in resources for verb in ("get", "list", "watch")}
+
+    assert granted("--cert-manager") == reads("nodes")
+    assert granted("--cert-manager", "--attach-limits") == reads("nodes", "configmaps")
     assert {resource for resource, _ in granted()} == {
+        "nodes",
         "secrets",
         "validatingwebhookconfigurations",
         "mutatingwebhookconfigurations",
@@ -183,7 +188,10 @@ FAILS_CLOSED = {
     "by default": ("", "", {RULE, "volume-affinity"}),
     "switched off": ("", "--anti-affinity-failure-policy Ignore", {"volume-affinity"}),
     "the rule only warns": (f"rules: {{{RULE}: warning}}", "", {"volume-affinity"}),
-    "during a roll-out": ("mode: audit", "--volume-failure-policy Ignore", set()),
+    "auditing": ("mode: audit", "", set()),
+    "auditing, and patching": ("{mode: audit, volumes: {patch: true}}", "--failure-policy Fail", set()),
+    "warning": ("mode: warning", "--failure-policy Fail", set()),
+    "no patch to miss": ("volumes: {patch: false}", "", {RULE}),
 }
 
 
@@ -197,13 +205,6 @@ def test_what_fails_closed(tmp_path, policy, flags, closed):
     hooks = {hook["name"].split(".")[0]: hook for obj in objects.values() for hook in obj["webhooks"]}
     assert {name for name, hook in hooks.items() if hook["failurePolicy"] == "Fail"} == closed
     assert [rule["operations"] for rule in hooks["volume-affinity"]["rules"]] == [["CREATE"]]
-
-
-def test_a_cloud_provider_brings_the_token_with_which_to_read_nodes():
-    objects = manifests("--cert-manager", "--cloud-provider", "aws")
-    (container,) = objects["Deployment", "berth-system", "berth"]["spec"]["template"]["spec"]["containers"]
-    assert objects["ServiceAccount", "berth-system", "berth"]["automountServiceAccountToken"]
-    assert "--in-cluster" in container["args"]
 
 
 def test_aks_is_told_to_leave_both_configurations_alone():

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.objects import claim, deployment, expr, patched, pod, repels, required, review, term, volume
 from tests.support.placement_fuzz import Fuzzer
+from tests.support.storage import ebs_volume
 from webhook import engine
 from webhook.model.labels import BETA_ZONE, LEGACY_AFFINITY, REGION, ZONE
 from webhook.server import review as decoding
@@ -71,8 +72,8 @@ def test_what_writes_no_spec_is_allowed_unpatched(client, request_fields):
 
 
 def test_admit_patches_volumes_only(client):
-    disk = volume(labels={BETA_ZONE: "a"})
-    stored = volume(labels={BETA_ZONE: "a", ZONE: "a"}, terms=[term(expr(ZONE, "In", "a"))])
+    disk = ebs_volume(labels={BETA_ZONE: "a"})
+    stored = ebs_volume(labels={BETA_ZONE: "a", ZONE: "a"}, terms=[term(expr(ZONE, "In", "a"))])
     assert patched(disk, answer(client, "/admit", disk, dryRun=True)) == stored
     assert "patch" not in answer(client, "/admit", stored)
     assert answer(client, "/admit", claim()) == {"uid": "uid-1", "allowed": True}

@@ -4,15 +4,18 @@ import asyncio
 import base64
 import itertools
 import re
+import signal
 import socket
 import ssl
+import subprocess
 import sys
 import threading
 from contextlib import suppress
 
 import yaml
 
-from tests.support.process import Process, berth, free_port
+from tests.support.process import ROOT, Process, berth, free_port, tool
+from webhook.kube.certificates import CONFIGURATIONS
 
 # Runs berth with its service account mounted in the folder that is the first argument.
 _IN_A_POD = """import runpy, sys
@@ -35,6 +38,12 @@ class Replica:
         arguments = re.sub("|".join(folders), lambda found: str(folders[found[0]]), arguments)
         for name, contents in install.object("ConfigMap")["data"].items():
             (directory / "policy" / name).write_text(contents)
+        for volume in spec["volumes"]:
+            if "secret" in volume:
+                metadata = {"name": volume["secret"]["secretName"], "namespace": install.namespace}
+                secret = plane.get({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})
+                for name, value in secret["data"].items():
+                    (directory / volume["name"] / name).write_bytes(base64.b64decode(value))
         token = plane.kubectl("create", "token", spec["serviceAccountName"], "-n", install.namespace).stdout.strip()
         (directory / "token").write_text(token)
         (directory / "ca.crt").write_text((plane.dir / "ca.crt").read_text())
@@ -68,9 +77,7 @@ class Install:
     namespace = "berth-system"
 
     def __init__(self, plane, directory, *flags):
-        printed = berth("manifests", *flags)
-        assert printed.returncode == 0, printed.stderr
-        self.plane, self.dir, self.yaml = plane, directory, printed.stdout
+        self.plane, self.dir, self.flags = plane, directory, flags
         self.replicas, self.endpoints = [], []
         self._loop, self._turn = asyncio.new_event_loop(), itertools.count()
 
@@ -87,16 +94,33 @@ class Install:
             replica.process.stop()
         self._loop.call_soon_threadsafe(self._service.close)
 
+    def change(self, *flags):
+        """Install again with other flags. The replicas that run stay as they are."""
+        self.flags = flags
+        self.apply()
+
     def apply(self):
+        printed = berth("manifests", *self.flags)
+        assert printed.returncode == 0, printed.stderr
+        self.yaml = printed.stdout
         return self.plane.kubectl("apply", "-f", "-", stdin=self.yaml)
 
     def object(self, kind):
-        return next(obj for obj in yaml.safe_load_all(self.yaml) if obj["kind"] == kind)
+        return next(obj for obj in yaml.load_all(self.yaml, yaml.CSafeLoader) if obj and obj["kind"] == kind)
+
+    def bundles(self):
+        """Each webhook's bundle as PEM, by the webhook's name."""
+        listed = [obj for kind in CONFIGURATIONS for obj in self.plane.list("admissionregistration.k8s.io/v1", kind)]
+        clients = {hook["name"]: hook["clientConfig"] for obj in listed for hook in obj["webhooks"]}
+        return {name: base64.b64decode(client.get("caBundle", "")).decode() for name, client in clients.items()}
 
     def bundle(self):
-        path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/berth"
-        client = self.plane.http.get(self.plane.url + path).json()["webhooks"][0]["clientConfig"]
-        return base64.b64decode(client.get("caBundle", "")).decode() or None
+        return self.bundles()["workloads.berth.internal"] or None
+
+    def retire(self, replica):
+        self.endpoints.remove(replica)
+        replica.process.popen.send_signal(signal.SIGQUIT)  # gunicorn's quick end
+        replica.process.popen.wait()
 
     def scale_up(self, count, *flags):
         """Start replicas at the same moment, and add them to the Service when they are ready."""
@@ -125,3 +149,20 @@ class Install:
             writer.close()
             return
         await asyncio.gather(copy(reader, back_writer), copy(back_reader, writer))
+
+
+class HelmInstall(Install):
+    """The same from the chart. `flags` go to `helm upgrade --install`."""
+
+    chart = ROOT / "deploy/helm/berth"
+
+    def helm(self, *args, check=True):
+        command = [tool("helm"), f"--kubeconfig={self.plane.kubeconfig}", f"--namespace={self.namespace}", *args]
+        done = subprocess.run(command, capture_output=True, text=True, env={"HOME": str(self.dir)})
+        assert done.returncode == 0 or not check, done.stderr
+        return done
+
+    def apply(self):
+        done = self.helm("upgrade", "--install", "--create-namespace", "berth", self.chart, *self.flags)
+        self.yaml = self.helm("get", "manifest", "berth").stdout
+        return done

@@ -11,6 +11,11 @@ EKS_AUTO, AZURE_DISK, VSPHERE = "ebs.csi.eks.amazonaws.com", "disk.csi.azure.com
 QUICK_BINDER = ("--pvclaimbinder-sync-period=1s",)  # a claim that misses its volume waits for the next round
 
 
+def ebs_volume(name="disk", **fields):
+    """A disk that berth ties to its zone even where it sees no nodes."""
+    return volume(name, **{"source": csi(name), **fields})
+
+
 def storage_class(name, provisioner="kubernetes.io/no-provisioner", **fields):
     metadata = {"name": name}
     typed = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"}

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.objects import expr, term, volume
+from tests.support.objects import expr, term
 from tests.support.storage import AZURE_DISK, EKS_AUTO, VSPHERE, csi, provisioned
+from tests.support.storage import ebs_volume as volume
 from webhook.model.disks import Topology
 from webhook.model.labels import BETA_REGION, BETA_TO_GA, BETA_ZONE, HOSTNAME, REGION, ZONE
 from webhook.model.paths import dig
@@ -90,7 +91,7 @@ def test_a_conflict_names_both_values_and_changes_nothing(given_volume, cloud, n
 
 def test_only_a_cloud_disk_with_nothing_to_go_by_draws_a_note():
     assert "vol-1" in on_create(volume(source=EBS)).notes[0]
-    assert on_create(volume(source=EBS, terms=[term(HOST)])).notes == on_create(volume()).notes == []
+    assert on_create(volume(source=EBS, terms=[term(HOST)])).notes == on_create(volume(source=NFS)).notes == []
 
 
 @pytest.mark.parametrize(
@@ -275,3 +276,33 @@ def test_whatever_keys_the_nodes_carry_no_node_of_the_zone_is_lost(carried, labe
     plan = on_create(original, cloud=Topology(("a",), ("r",)), nodes=nodes, beta_keys=beta_keys)
     assert schedulable(plan.volume, nodes[0]) == schedulable(original, nodes[0])
     assert on_update(original, plan.volume, looked_up=True)["spec"] == plan.volume["spec"]
+
+
+NFS = {"nfs": {"server": "nfs.invalid", "path": "/"}}
+SOURCES_WITH_NO_NODES = {
+    "EBS": (EBS, True),
+    "EKS Auto Mode": (csi("vol-1", EKS_AUTO), True),
+    "GCE": ({"gcePersistentDisk": {"pdName": "d"}}, True),
+    "Azure": (csi("/d", AZURE_DISK), True),
+    "NFS": (NFS, False),
+    "EFS": (csi("fs-1", "efs.csi.aws.com"), False),
+    "Cinder": ({"cinder": {"volumeID": "1"}}, False),
+    "vSphere": (csi("1", VSPHERE), False),
+}
+
+
+@pytest.mark.parametrize(("source", "patches"), SOURCES_WITH_NO_NODES.values(), ids=SOURCES_WITH_NO_NODES)
+@pytest.mark.parametrize("terms", [None, [term(HOST)]])
+def test_with_no_nodes_only_a_disk_of_a_cloud_that_labels_them_all_is_patched(source, patches, terms):
+    made = volume(labels={ZONE: "a"}, source=source, terms=terms)
+    plan = on_create(made)
+    assert (plan.volume != made, bool(plan.notes)) == (patches, not patches)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "patches"),
+    [([{}], False), ([{}, {ZONE: "b"}], False), ([{}, {ZONE: "a"}], True), ([{ZONE: "b"}], True)],
+)
+def test_a_share_that_runs_on_a_node_with_no_zone_is_not_tied_to_a_zone_with_no_node(nodes, patches):
+    made = volume(labels={ZONE: "a"}, source=NFS)
+    assert (on_create(made, nodes=nodes).volume != made) == patches

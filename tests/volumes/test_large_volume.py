@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.objects import expr, patched, review, term, volume
+from tests.support.objects import expr, patched, review, term
+from tests.support.storage import ebs_volume as volume
 from webhook.model.labels import BETA_ZONE, HOSTNAME, ZONE
 from webhook.server import bulk
 from webhook.server.service import Service

@@ -11,6 +11,7 @@ from webhook.engine import CONTROLLERS
 from webhook.install import conditions
 from webhook.model.findings import SEVERITIES
 from webhook.model.labels import NAMESPACE_NAME
+from webhook.model.revisions import IN_TERMS, TO_TERMS
 from webhook.model.sites import REQUIRED
 from webhook.policy import Policy
 
@@ -22,10 +23,36 @@ def _terms(root: str) -> str:
     return f"({conditions.pod_of(f'dyn({root})')}).?spec.affinity.podAntiAffinity.{REQUIRED}.orValue([])"
 
 
+def _revision_terms() -> str:
+    """A revision's data may have any shape, and an error here would refuse it, so each step's type is tested."""
+    paths = [".".join(("dyn(object).data", *TO_TERMS[:depth])) for depth in range(len(TO_TERMS) + 1)]
+    typed = [f"has({path}) && type({path}) == {'list' if path == paths[-1] else 'map'}" for path in paths]
+    return f"{' && '.join(typed)} ? {paths[-1]} : []"
+
+
+def _has_key_in_another_case() -> str:
+    """The same test as `model.revisions.keys_in_another_case`."""
+    respelt = f"k.matches('(?i)^({'|'.join(IN_TERMS)})$') && !(k in {json.dumps(IN_TERMS)})"
+    parts = (
+        "has(t.namespaceSelector) && t.namespaceSelector != null"
+        " ? [t, t.namespaceSelector] + t.namespaceSelector.?matchExpressions.orValue([]) : [t]"
+    )
+    names = [f"k{depth}" for depth in range(len(TO_TERMS))]
+    values = ["dyn(object).data" + "".join(f"[{name}]" for name in names[:depth]) for depth in range(len(names) + 1)]
+    test = (
+        f"type({values[-1]}) == list && {values[-1]}.exists(t, [{', '.join(names)}] != {json.dumps(TO_TERMS)}"
+        f" || ({parts}).exists(part, part.exists(k, {respelt})))"
+    )
+    for name, key, value in reversed(list(zip(names, TO_TERMS, values, strict=False))):
+        test = f"type({value}) == map && {value}.exists({name}, {name}.matches('(?i)^{key}$') && {test})"
+    return f"has(dyn(object).data) && {test}"
+
+
 def _offending_keys(terms: str) -> str:
     stranger_meets = f"e.operator == 'NotIn' || e.operator == (e.key == '{NAMESPACE_NAME}' ? 'Exists' : 'DoesNotExist')"
     return (
-        f"{terms}.filter(t, has(t.namespaceSelector) && has(t.labelSelector) && !(t.topologyKey in %(nodeKeys)s)"
+        f"{terms}.filter(t, has(t.namespaceSelector) && t.namespaceSelector != null"
+        " && has(t.labelSelector) && !(t.topologyKey in %(nodeKeys)s)"
         " && size(t.namespaceSelector.?matchLabels.orValue({})) == 0"
         f" && t.namespaceSelector.?matchExpressions.orValue([]).all(e, {stranger_meets})).map(t, t.topologyKey)"
     )
@@ -45,7 +72,8 @@ _EXEMPT = (
     " && (e.users + e.groups == '' || e.users != '' && request.userInfo.username.matches(e.users)"
     " || e.groups != '' && request.userInfo.?groups.orValue([]).exists(g, g.matches(e.groups))))"
 )
-_UNCHANGED_OR_EXCUSED = f"terms == oldTerms || %(warnsControllers)s && {_BY_CONTROLLER} || {_EXEMPT}"
+_EXCUSED = f"%(warnsControllers)s && {_BY_CONTROLLER} || {conditions.IS_REVISION} && {conditions.BY_REVISION_WRITER}"
+_DISGUISED = f"{conditions.IS_REVISION} && {_has_key_in_another_case()}"
 _MORE_THAN_BEFORE = (
     "keys == oldKeys ? [] : keys.filter(k, !(k in oldKeys)"
     " || size(keys.filter(o, o == k)) > size(oldKeys.filter(o, o == k)))"
@@ -55,7 +83,14 @@ _OLD_TERMS = f"request.operation == 'UPDATE' ? {_terms('oldObject')} : []"
 
 # The topology key of each term that berth would deny. The chart fills in the same three `%(names)s` from the policy.
 ADDED_KEYS = _let(
-    "terms", _terms("object"), _let("oldTerms", _OLD_TERMS, f"{_UNCHANGED_OR_EXCUSED} ? [] : {_NEW_KEYS}")
+    "terms",
+    f"{conditions.IS_REVISION} ? ({_revision_terms()}) : {_terms('object')}",
+    _let(
+        "oldTerms",
+        _OLD_TERMS,
+        f"terms == oldTerms && !({conditions.IS_REVISION}) || {_EXCUSED} || {_EXEMPT} ? []"
+        f" : {_DISGUISED} ? [dyn('a misspelt key')] : {_NEW_KEYS}",
+    ),
 )
 
 

@@ -1,6 +1,6 @@
 """The all-namespaces rule as a ValidatingAdmissionPolicy, which the API server enforces by itself."""
 
-from webhook.install import conditions, registration
+from webhook.install import registration
 from webhook.install.all_namespaces import RULE, added_keys, literal
 from webhook.install.options import Options, resource
 from webhook.model.catalog import RULES
@@ -25,7 +25,7 @@ def objects(options: Options) -> list[Obj]:
     spec = {
         "failurePolicy": "Fail",  # or enough terms would run the expression past its cost limit, and so pass
         "matchConstraints": {
-            "resourceRules": registration.rules(conditions.WORKLOADS),
+            "resourceRules": registration.workload_rules(),
             "namespaceSelector": options.namespace_selector,
             # The API server's defaults, spelt out so that applying again changes nothing.
             "objectSelector": {},

@@ -9,8 +9,11 @@ import json
 from webhook.model import labels
 from webhook.model.fields import RULE_FIELDS
 from webhook.model.kinds import BUILTIN, VOLUME
+from webhook.model.revisions import REVISION, WRITERS
 
 WORKLOADS = [kind for kind in BUILTIN.values() if kind is not VOLUME]
+IS_REVISION = f"request.kind.kind == '{REVISION.kind}'"
+BY_REVISION_WRITER = f"request.userInfo.username in {json.dumps(WRITERS)}"
 
 
 def pod_of(root: str) -> str:
@@ -40,11 +43,16 @@ _DOUBTFUL_SELECTOR = (
 )
 _UNVALIDATED = "request.kind.kind == 'StatefulSet' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector))"
 
-WORKLOAD = (
+_HAS_PLACEMENT = (
     f"[{pod_of('object')}].exists(pod, {_WORTH_A_CALL}"
     f" || {_DOUBTFUL_SELECTOR}"
     f" || {_UNVALIDATED}"
     f" || has(pod.metadata) && {has_key('pod.metadata.annotations', labels.LEGACY_AFFINITY)})"
 )
+_UNLESS_A_REVISION = f"{IS_REVISION} ? !({BY_REVISION_WRITER}) :"
+
+WORKLOAD = f"{_UNLESS_A_REVISION} {_HAS_PLACEMENT}"
 # Any workload may lack room, but a controller's pods were forecast with their owner.
-WORKLOAD_WITH_FORECAST = f"request.kind.kind != 'Pod' || !has(object.metadata.ownerReferences) || {WORKLOAD}"
+WORKLOAD_WITH_FORECAST = (
+    f"{_UNLESS_A_REVISION} request.kind.kind != 'Pod' || !has(object.metadata.ownerReferences) || {_HAS_PLACEMENT}"
+)

@@ -43,9 +43,9 @@ class Options(NamedTuple):
         return not self.cert_manager and not self.tls_secret
 
     @property
-    def needs_cluster(self) -> bool:
-        watches = self.attach_limits or self.policy.volumes.spread_classes or self.policy.scheduling.warn_at_admission
-        return self.own_certificates or bool(watches or self.cloud_provider)
+    def secret(self) -> str:
+        """The name of the Secret that holds the serving certificate."""
+        return self.tls_secret or (CERT_MANAGER_SECRET if self.cert_manager else OWN_SECRET)
 
     @property
     def namespace_selector(self) -> Obj:

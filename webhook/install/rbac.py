@@ -20,7 +20,7 @@ def _allow(kinds: Iterable[str], *verbs: str, name: str = "") -> list[Obj]:
 
 _READ = ("get", "list", "watch")
 RULES = {
-    "inject": _allow(["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"], "get", "update", name=BERTH),
+    "inject": _allow(["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"], *_READ, "update", name=BERTH),
     # RBAC cannot limit `create` by name.
     "secret": _allow(["Secret"], "create") + _allow(["Secret"], "get", "update", name=OWN_SECRET),
     "nodes": _allow(["Node"], *_READ),
@@ -33,12 +33,12 @@ RULES = {
 def objects(options: Options) -> list[Obj]:
     on = {
         "inject": options.own_certificates,
-        "nodes": options.attach_limits or options.cloud_provider,
+        "nodes": True,  # a volume's affinity is written only by keys that the nodes carry
         "zoneSpread": options.policy.volumes.spread_classes,
         "forecast": options.policy.scheduling.warn_at_admission,
     }
     return [
-        resource("v1", "ServiceAccount", options.namespace, automountServiceAccountToken=options.needs_cluster),
+        resource("v1", "ServiceAccount", options.namespace, automountServiceAccountToken=True),
         *_grant(options, BERTH, "", [rule for feature, wanted in on.items() if wanted for rule in RULES[feature]]),
         *_grant(options, BERTH, options.namespace, RULES["secret"] if options.own_certificates else []),
         *_grant(

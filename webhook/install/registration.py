@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from webhook.install import all_namespaces, conditions, volume_conditions
 from webhook.install.options import PORT, Options, resource
+from webhook.model.annotations import CA_FROM
 from webhook.model.findings import ERROR
 from webhook.model.kinds import VOLUME, Kind
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
+from webhook.model.revisions import REVISION
 
 API_VERSION = "admissionregistration.k8s.io/v1"
 _WRITES = ("CREATE", "UPDATE")
@@ -21,6 +23,8 @@ def configurations(options: Options) -> list[Obj]:
     ]
     # AKS otherwise edits each namespaceSelector, and the next `helm upgrade` conflicts with that edit.
     annotations = {"admissions.enforcer/disabled": "true"}
+    if not options.url:
+        annotations[CA_FROM] = f"{options.namespace}/{options.secret}"
     if options.cert_manager:
         annotations["cert-manager.io/inject-ca-from"] = f"{options.namespace}/{BERTH}"
     for obj in objects:
@@ -35,18 +39,23 @@ def rules(kinds: Iterable[Kind]) -> list[Obj]:
     return [_rule(group, plurals, *_WRITES) for group, plurals in groups.items()]
 
 
+def workload_rules() -> list[Obj]:
+    """Everything from which Kubernetes' own controllers copy a pod. A revision's template cannot be updated."""
+    return [*rules(conditions.WORKLOADS), _rule(REVISION.group, [REVISION.plural], "CREATE")]
+
+
 def _validating(options: Options) -> list[Obj]:
     forecast = options.policy.scheduling.warn_at_admission
     custom = [kind for kind in options.policy.manifests.kinds.values() if not kind.builtin]
     hooks = [
-        ("workloads", conditions.WORKLOADS, conditions.WORKLOAD_WITH_FORECAST if forecast else conditions.WORKLOAD),
-        ("volumes", [VOLUME], volume_conditions.VOLUME_CHECK),
+        ("workloads", workload_rules(), conditions.WORKLOAD_WITH_FORECAST if forecast else conditions.WORKLOAD),
+        ("volumes", rules([VOLUME]), volume_conditions.VOLUME_CHECK),
         # No condition: a CEL error on an untyped field would skip the very object that needs a look.
-        ("custom-resources", custom, ""),
+        ("custom-resources", rules(custom), ""),
     ]
+    failure_policy = options.failure_policy if options.policy.mode == ERROR else "Ignore"
     workloads, *others = [
-        _hook(options, name, "/validate", rules(kinds), condition, options.failure_policy)
-        for name, kinds, condition in hooks
+        _hook(options, name, "/validate", matched, condition, failure_policy) for name, matched, condition in hooks
     ]
     if not _only_all_namespaces_fails_closed(options):
         return [workloads, *others]
@@ -62,14 +71,31 @@ def _only_all_namespaces_fails_closed(options: Options) -> bool:
     return denies and options.anti_affinity_failure_policy == "Fail" and options.failure_policy != "Fail"
 
 
+def _volume_creation(options: Options) -> list[Obj]:
+    """Two webhooks, of which only the second fails closed. In the other order, a patched volume would go to both."""
+    policy = options.policy
+    closed = options.volume_failure_policy if policy.mode == ERROR and policy.volumes.patch else "Ignore"
+    # A server outside the cluster may have been given any provider.
+    providers = volume_conditions.LOOKED_UP if options.url else filter(None, [options.cloud_provider])
+    must_confine = volume_conditions.must_confine(list(providers))
+    hooks = []
+    for name, failure_policy, condition in (
+        ("confined-volumes", "Ignore", {"name": "needs-no-confining", "expression": f"!({must_confine})"}),
+        ("volume-affinity", closed, {"name": "must-be-confined", "expression": must_confine}),
+    ):
+        matched = [_rule("", [VOLUME.plural], "CREATE")]
+        hook = _hook(options, name, "/mutate", matched, volume_conditions.VOLUME_CREATE, failure_policy)
+        hook["matchConditions"].append(condition)
+        hooks.append({**hook, "timeoutSeconds": 10, "reinvocationPolicy": "IfNeeded"})  # a cloud may take seconds
+    return hooks
+
+
 def _mutating(options: Options) -> list[Obj]:
     def hook(name: str, rule: Obj, condition: str = "") -> Obj:
         return _hook(options, name, "/mutate", [rule], condition, "Ignore")
 
-    # A missed patch can be permanent, and a cloud may take seconds to answer.
-    create = hook("volume-affinity", _rule("", [VOLUME.plural], "CREATE"), volume_conditions.VOLUME_CREATE)
-    create.update(failurePolicy=options.volume_failure_policy, timeoutSeconds=10, reinvocationPolicy="IfNeeded")
-    hooks = [create, hook("volume-updates", _rule("", [VOLUME.plural], "UPDATE"), volume_conditions.VOLUME_UPDATE)]
+    hooks = _volume_creation(options)
+    hooks.append(hook("volume-updates", _rule("", [VOLUME.plural], "UPDATE"), volume_conditions.VOLUME_UPDATE))
     if options.url or options.policy.volumes.spread_classes:
         hooks.append(hook("zone-spread", _rule("", ["persistentvolumeclaims"], "CREATE")))
         hooks.append(

@@ -39,7 +39,7 @@ def objects(options: Options) -> list[Obj]:
 
 
 def _pod(options: Options) -> Obj:
-    secret = {"secret": {"secretName": options.tls_secret or CERT_MANAGER_SECRET}}
+    secret = {"secret": {"secretName": options.secret}}
     memory = {"emptyDir": {"medium": "Memory", "sizeLimit": "32Mi"}}
     volumes: list[tuple[str, str, Obj]] = [
         ("policy", _POLICY, {"configMap": {"name": "berth-policy"}}),  # the folder: a subPath never updates
@@ -88,9 +88,7 @@ def _container(options: Options, mounts: list[Obj]) -> Obj:
 def _arguments(options: Options) -> list[str]:
     # One worker: replicas scale out, and each worker would hold its own copy of the watched state.
     arguments = ["serve", f"--bind=:{options.port}", "--workers=1"]
-    arguments += [f"--policy={_POLICY}/policy.yaml", f"--cert-dir={_CERTS}"]
-    if options.needs_cluster:
-        arguments.append("--in-cluster")
+    arguments += [f"--policy={_POLICY}/policy.yaml", f"--cert-dir={_CERTS}", "--in-cluster"]
     if not options.attach_limits:
         arguments.append("--no-attach-limits")
     if options.own_certificates:

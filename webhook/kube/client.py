@@ -92,7 +92,9 @@ class Api:
     def events(self, path: str, query: Mapping[str, str], version: str, seconds: int) -> Iterator[Obj]:
         """Yields the events after `version`, until the server ends the watch, after about `seconds`."""
         watch = {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": version, "timeoutSeconds": str(seconds)}
-        response = self._open("GET", path, {**query, **watch}, None, seconds + 15, stream=True)
+        return self._streamed(path, self._open("GET", path, {**query, **watch}, None, seconds + 15, stream=True))
+
+    def _streamed(self, path: str, response: urllib3.BaseHTTPResponse) -> Iterator[Obj]:
         try:
             rest = b""
             for chunk in response.stream(None):

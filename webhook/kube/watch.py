@@ -12,6 +12,7 @@ from webhook.model.cluster import Cluster, Key, key_of
 from webhook.model.resources import trim
 
 _WATCH_SECONDS = 60  # a connection that died in silence is noticed this soon
+_STALE_SECONDS = 90  # a sound watch is confirmed at least each time that it ends
 _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 8.0
 _SLOW_BACKOFF = 30.0  # for what only an administrator can change: a right, or a kind that is not installed
 
@@ -41,6 +42,14 @@ class ClusterWatch:
         """Whether each kind is synced, or else forbidden and so in `cluster.withheld`. For kinds that are optional."""
         return all(kind in self._watches and self._watches[kind].settled for kind in kinds)
 
+    def tried(self, *kinds: str) -> bool:
+        """Whether the first attempt to list each kind is over, even if it failed."""
+        return all(kind in self._watches and (self.settled(kind) or self._watches[kind].failing) for kind in kinds)
+
+    def current(self, *kinds: str) -> bool:
+        """Whether each kind is synced, and its watch has neither failed nor gone silent since."""
+        return self.synced(*kinds) and not any(self._watches[kind].is_stale() for kind in kinds)
+
     def close(self) -> None:
         """Each watch ends when its present request does."""
         for watch in self._watches.values():
@@ -56,9 +65,13 @@ class _Watch:
         self.api, self.cluster, self.kind, self.path, self.query = api, cluster, kind, path, query
         self.version = ""
         self.settled = self.closed = False
+        self.failing = False  # the last request was refused or broke off
         self.heard = time.monotonic()
         self._ever_listed = False
         self._refusal = ""  # the last that was logged
+
+    def is_stale(self) -> bool:
+        return self.failing or time.monotonic() - self.heard > _STALE_SECONDS
 
     def run(self) -> None:
         backoff = _MIN_BACKOFF
@@ -75,11 +88,12 @@ class _Watch:
                 backoff = _MIN_BACKOFF if advanced else min(backoff * 2, longest)
             except Exception as error:  # a watch that died would leave stale state for good
                 log.event("error", "watch failed", kind=self.kind, error=repr(error))
-                self.version, backoff = "", _MAX_BACKOFF
+                self.version, self.failing, backoff = "", True, _MAX_BACKOFF
             time.sleep(backoff * random.uniform(0.5, 1))
 
     def _interrupted(self, error: ApiError) -> float:
         """Returns the longest pause before the next try."""
+        self.failing = True
         if error.status == HTTPStatus.FORBIDDEN:
             self._forbidden(error)
             return _SLOW_BACKOFF
@@ -123,10 +137,13 @@ class _Watch:
             self._refusal = ""
             log.event("info", "watch no longer forbidden", kind=self.kind)
         self.settled = self._ever_listed = True
+        self.failing = False
         self.version, self.heard = version, time.monotonic()
 
     def _watch(self) -> None:
-        for count, event in enumerate(self.api.events(self.path, self.query, self.version, _WATCH_SECONDS), 1):
+        events = self.api.events(self.path, self.query, self.version, _WATCH_SECONDS)
+        self.failing = False  # the API server has accepted the watch
+        for count, event in enumerate(events, 1):
             obj = event["object"]
             if event["type"] == "DELETED":
                 self.cluster.remove(self.kind, [key_of(obj)])

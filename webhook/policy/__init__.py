@@ -25,6 +25,7 @@ class Policy(NamedTuple):
     volumes: "volumes.VolumePolicy" = volumes.VolumePolicy()
     scheduling: "scheduling.SchedulingPolicy" = scheduling.SchedulingPolicy()
     help_url: str = ""
+    mode: str = ERROR  # below `error` berth refuses nothing, and at `audit` it changes nothing new
 
     def with_help(self, denial: str) -> str:
         return f"{denial} Help: {self.help_url}" if self.help_url else denial
@@ -34,23 +35,24 @@ def parse_policy(document: Any) -> Policy:
     """Raises PolicyError for anything unknown or of the wrong type."""
     raw = schema.section(document, "top level", (*_KEYS, *manifests.KEYS, *volumes.KEYS, *scheduling.KEYS))
     children = schema.choice(raw.get("controllerChildren"), "controllerChildren", ("warn", "deny"))
+    mode = schema.choice(raw.get("mode"), "mode", (ERROR, WARNING, AUDIT))
     return Policy(
-        modes=_modes(raw),
+        mode=mode,
+        modes=_modes(raw, mode),
         node_topology_keys=_topology_keys(raw.get("nodeTopologyKeys")),
         exemptions=tuple(parse_exemption(*entry) for entry in schema.entries(raw.get("exemptions"), "exemptions")),
         strict_controllers=children == "deny",
         manifests=manifests.parse(raw),
-        volumes=volumes.parse(raw),
+        volumes=volumes.parse(raw, mode),
         scheduling=scheduling.parse(raw),
         help_url=_help_url(raw.get("helpUrl")),
     )
 
 
-def _modes(raw: Obj) -> dict[str, str]:
+def _modes(raw: Obj, strictest: str) -> dict[str, str]:
     modes = dict(_DEFAULT_MODES)
     for name, mode in schema.section(raw.get("rules"), "rules", RULES, "rule").items():
         modes[name] = schema.mode(mode, f"rules.{name}", (ERROR, WARNING, AUDIT, OFF))
-    strictest = schema.choice(raw.get("mode"), "mode", (ERROR, WARNING, AUDIT))
     return {name: milder(mode, strictest) for name, mode in modes.items()}
 
 

@@ -5,13 +5,14 @@ from operator import countOf, itemgetter
 
 from webhook.kube.watch import ClusterWatch
 from webhook.model.cluster import Key, key_of
+from webhook.model.findings import AUDIT
 from webhook.model.paths import Obj, show
 from webhook.model.resources import ZONE_SPREAD, kinds_for, trim
 from webhook.model.storage import class_of
 from webhook.policy import Policy
 from webhook.server.fresh import Fresh
 from webhook.server.review import Request
-from webhook.server.verdict import ALLOW, Verdict, diff
+from webhook.server.verdict import ALLOW, Verdict, diff, withhold
 from webhook.volumes import spread
 from webhook.volumes.inventory import Inventory
 
@@ -47,6 +48,12 @@ class ZoneSpread:
             return ALLOW
         if not isinstance(claim.get("metadata"), dict):
             return ALLOW
+        verdict = self._pin(request, name, policy)
+        return withhold(verdict) if policy.mode == AUDIT else verdict
+
+    def _pin(self, request: Request, name: str, policy: Policy) -> Verdict:
+        """`name` is that of the claim's class."""
+        claim = request.object
         fresh = Fresh(self._state.api, request.deadline)
         storage_class = self._state.cluster.get("StorageClass", name) or fresh.get("StorageClass", name)
         if storage_class and spread.binds_late(storage_class):
@@ -56,7 +63,7 @@ class ZoneSpread:
             return Verdict(notes=[note], feature=FEATURE)
         claim = {**claim, "metadata": {**claim["metadata"], "namespace": request.namespace}}
         choice = self._choose(claim, storage_class, fresh, request.uid, policy.volumes.beta_keys)
-        if not request.dry_run:
+        if not request.dry_run and policy.mode != AUDIT:
             self._remember(choice.claim)
         return Verdict(patch=diff(claim, choice.claim), notes=[choice.note] if choice.note else [], feature=FEATURE)
 

@@ -11,8 +11,10 @@ from webhook.kube.paths import path_of
 from webhook.kube.watch import ClusterWatch
 from webhook.model import labels
 from webhook.model.cluster import key_of
+from webhook.model.findings import AUDIT
 from webhook.model.paths import Obj, dig, show, text
 from webhook.model.resources import LIMITS_CONFIG_MAP
+from webhook.policy import Policy
 from webhook.server import metrics
 from webhook.server.fresh import Fresh
 from webhook.server.review import Request
@@ -39,7 +41,7 @@ class AttachLimits:
     def ready(self) -> bool:
         return self._state.synced("Node", "ConfigMap")
 
-    def admit(self, request: Request) -> Verdict:
+    def admit(self, request: Request, policy: Policy) -> Verdict:
         new, fresh = csinode.reported(request.object, request.old), Fresh(self._state.api, request.deadline)
         if new and not self._state.synced("ConfigMap") and (found := fresh.get("ConfigMap", _NAME, _NAMESPACE)):
             self._adopt(found)
@@ -57,7 +59,12 @@ class AttachLimits:
             return informed and self._is_mutable(driver, request.deadline)
 
         capped = csinode.capped(request.object, request.old, node, self._limits, is_mutable)
-        return Verdict(patch=diff(request.object, capped), notes=notes, feature=FEATURE)
+        if policy.mode != AUDIT:
+            return Verdict(patch=diff(request.object, capped), notes=notes, feature=FEATURE)
+        # A cap that is already stored must be put back, or the API server would refuse the kubelet's update.
+        kept = csinode.capped(request.object, request.old, node, None) if request.old else request.object
+        withheld = "patch" if csinode.counts(kept) != csinode.counts(capped) else ""
+        return Verdict(patch=diff(request.object, kept), feature=FEATURE, withheld=withheld)
 
     def _is_mutable(self, driver: str, deadline: float) -> bool:
         """Whether MutableCSINodeAllocatableCount is on, as far as that shows. No API says it outright."""

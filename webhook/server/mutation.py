@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Mutation:
     def __init__(self, settings: Settings, state: "ClusterWatch | None") -> None:
         """Raises BerthError for bad settings. Touches no network."""
-        self._nodes = NodeLabels(state, expected=bool(settings.cloud_provider))
+        self._nodes = NodeLabels(state)
         self._disks: Disks | None = None
         self._spread: ZoneSpread | None = None
         self._limits: AttachLimits | None = None
@@ -46,11 +46,14 @@ class Mutation:
         spreading = self._spread if policy.volumes.spread_classes else None
         return all(feature.ready() for feature in (self._nodes, self._limits, spreading) if feature)
 
+    def tick(self) -> None:
+        self._nodes.log_change()
+
     def mutate(self, request: Request, policy: Policy) -> Verdict:
         if request.group_kind == ("", "PersistentVolume"):
             return admit_volume(request, policy, self._disks, self._nodes)
         if request.group_kind == ("", "PersistentVolumeClaim") and self._spread:
             return self._spread.admit(request, policy)
         if request.group_kind == ("storage.k8s.io", "CSINode") and self._limits:
-            return self._limits.admit(request)
+            return self._limits.admit(request, policy)
         return ALLOW

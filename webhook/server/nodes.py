@@ -1,7 +1,5 @@
-"""The nodes' labels, which decide the keys of a volume's affinity. berth goes on without them where it must."""
+"""The nodes' labels, which decide the keys of a volume's affinity."""
 
-import threading
-from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 from webhook import log
@@ -10,52 +8,31 @@ from webhook.model.selectors import Labels
 if TYPE_CHECKING:
     from webhook.kube.watch import ClusterWatch
 
-_UNREAD = "cannot read nodes, so a volume's affinity may name a key that no node carries"
-_PROBE_SECONDS = 5
+_UNREAD = "cannot read nodes, so only the disks of AWS, GCE and Azure are tied to their zone"
 
 
 class NodeLabels:
-    """`expected` says that the install should have the right to read nodes, as one with a cloud provider has."""
-
-    def __init__(self, state: "ClusterWatch | None", *, expected: bool) -> None:
-        self._state, self._expected = state, expected
-        self._started = False
-        self._awaited = state is not None
+    def __init__(self, state: "ClusterWatch | None") -> None:
+        self._state = state
+        self._logged_as_unread = False
 
     def prepare(self) -> None:
-        if self._started:
-            return
-        self._started = True
         if self._state is not None:
-            threading.Thread(target=self._follow, args=(self._state,), daemon=True).start()
-        elif self._expected:
-            log.event("warning", _UNREAD, remedy="start berth with --in-cluster or --kubeconfig")
+            self._state.follow("Node")
 
     def ready(self) -> bool:
-        return not self._awaited or self._listed()
+        """Waits for the first attempt to list nodes, whatever came of it: berth is safe without them."""
+        return self._state is None or self._state.tried("Node")
 
     def current(self) -> list[Labels]:
-        """Empty where they are not known. Half of a first list would mislead."""
-        if self._state is None or not self._listed():
+        """Returns no nodes unless the watch is current. A partial or stale list would mislead."""
+        if self._state is None or not self._state.current("Node"):
             return []
         return [node["metadata"].get("labels") or {} for node in self._state.cluster.objects("Node").values()]
 
-    def _listed(self) -> bool:
-        return self._state is not None and self._state.settled("Node")
-
-    def _follow(self, state: "ClusterWatch") -> None:
-        """Ask once first, so that an install that was never given the right is not refused for ever after."""
-        from webhook.kube.client import ApiError
-        from webhook.kube.paths import path_of
-
-        try:
-            state.api.get(path_of("Node"), {"limit": "1"}, timeout=_PROBE_SECONDS)
-        except ApiError as error:
-            forbidden = error.status == HTTPStatus.FORBIDDEN
-            wanted = self._expected or not forbidden
-            remedy = "let berth list and watch nodes" if forbidden else "berth keeps trying"
-            log.event("warning" if wanted else "info", _UNREAD, remedy=remedy, error=str(error))
-            self._awaited = False
-            if not wanted:
-                return
-        state.follow("Node")
+    def log_change(self) -> None:
+        """Says once that nodes cannot be read, and again each time that this starts anew."""
+        unread = self._state is not None and self.ready() and not self._state.current("Node")
+        if unread and not self._logged_as_unread:
+            log.event("warning", _UNREAD, remedy="let berth list and watch nodes")
+        self._logged_as_unread = unread

@@ -46,6 +46,8 @@ def decision(route: str, request: Request, verdict: Verdict) -> str:
     decided = {(f.rule, f.waiver or _OUTCOMES[f.severity]) for f in verdict.findings}
     if verdict.refusal or verdict.patch or verdict.notes:
         decided.add((verdict.feature, "denied" if verdict.refusal else "patched" if verdict.patch else "warned"))
+    if verdict.withheld:
+        decided.add((verdict.feature, "audited"))
     for rule, outcome in decided:
         _decisions(rule, outcome).inc()
     outcome, rules = _summary(frozenset(decided))
@@ -63,5 +65,6 @@ def decision(route: str, request: Request, verdict: Verdict) -> str:
             user=request.actor.username[:253],
             dryRun=request.dry_run,
             rules=rules,
+            **({"would": verdict.withheld} if verdict.withheld else {}),
         )
     return outcome

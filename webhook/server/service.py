@@ -11,9 +11,10 @@ import msgspec
 from webhook import engine, log
 from webhook.errors import BerthError
 from webhook.model.findings import ERROR
+from webhook.model.revisions import REVISION
 from webhook.model.versions import Version, features_of
 from webhook.policy import Policy
-from webhook.server import bulk, metrics, record, review, validation
+from webhook.server import bulk, metrics, record, review, revisions, validation
 from webhook.server.mutation import Mutation
 from webhook.server.policy_watch import PolicyWatch
 from webhook.server.settings import Settings
@@ -63,6 +64,8 @@ class Service:
         if self._mutation is None:
             self._try_to_connect()
             self._adopt(self._written)
+        else:
+            self._mutation.tick()
         if self._server_version() != self._version_adopted:
             self._adopt(self._written)
         if self._policy_watch and (policy := self._policy_watch.changed()):
@@ -106,6 +109,8 @@ class Service:
         kind = policy.manifests.kinds.get(request.group_kind)
         try:
             if route == "validate":
+                if request.group_kind == (REVISION.group, REVISION.kind):
+                    return revisions.validate(request, policy)
                 forecast = self._forecast if policy.scheduling.warn_at_admission else None
                 return validation.validate(request, kind, policy, forecast) if kind else ALLOW
             if self._mutation is None:

@@ -27,6 +27,7 @@ class Verdict(NamedTuple):
     notes: Sequence[str] = ()  # warnings that belong to no rule
     refusal: str = ""  # a denial that belongs to no rule
     feature: str = ""  # who patched, noted or refused: a fixed word, for metrics and the log
+    withheld: str = ""  # what the feature would have done if the policy let it: "patch", "deny" or "warn"
 
     @property
     def allowed(self) -> bool:
@@ -39,6 +40,12 @@ ALLOW = Verdict()
 def unchecked(why: str, *, deny: bool) -> Verdict:
     """For an object that the rules could not be run on. A denial is an answer, which failing open cannot undo."""
     return Verdict(refusal=why, feature="input") if deny else Verdict(notes=[f"not checked: {why}"], feature="input")
+
+
+def withhold(verdict: Verdict) -> Verdict:
+    """Drops a feature's patch, refusal and warnings from the answer, so that they are only logged and counted."""
+    action = "deny" if verdict.refusal else "patch" if verdict.patch else "warn" if verdict.notes else ""
+    return Verdict(verdict.findings, feature=verdict.feature, withheld=action)
 
 
 def diff(before: Obj, after: Obj) -> list[Obj]:

@@ -10,14 +10,14 @@ import msgspec
 
 from webhook import engine
 from webhook.clouds.base import Answer
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, Problem
 from webhook.model.paths import Obj, dig, dotted
 from webhook.policy import Policy
 from webhook.rules.volume import wrong_type
 from webhook.server import bulk
 from webhook.server.nodes import NodeLabels
 from webhook.server.review import Request
-from webhook.server.verdict import Verdict, diff
+from webhook.server.verdict import Verdict, diff, withhold
 from webhook.volumes import affinity, asking
 from webhook.volumes.keys import STANDARD_KEYS
 from webhook.volumes.topology import TERMS_PATH
@@ -48,6 +48,17 @@ class _Term(msgspec.Struct, rename="camel", gc=False):
 def admit_volume(
     request: Request, policy: Policy, disks: "Disks | None" = None, nodes: NodeLabels | None = None
 ) -> Verdict:
+    verdict = _decided(request, policy, disks, nodes)
+    if request.old is not None and not verdict.refusal:
+        return verdict  # it repeats an earlier patch, without which the API server would refuse the update
+    if not policy.volumes.patch:
+        return withhold(verdict)
+    if verdict.refusal and policy.mode != ERROR:
+        return verdict._replace(refusal="", notes=[f"admitted unpatched: {verdict.refusal}"])
+    return verdict
+
+
+def _decided(request: Request, policy: Policy, disks: "Disks | None", nodes: NodeLabels | None) -> Verdict:
     volume = request.object
     if fault := _mistyped(volume):
         return Verdict(refusal=f"{dotted(fault.path)}: {fault.message}", feature=FEATURE)

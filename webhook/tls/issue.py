@@ -18,6 +18,7 @@ from webhook.tls import CA_LIFETIME, LEAF_LIFETIME
 
 BACKDATE = timedelta(minutes=5)  # for clocks that lag ours
 
+_CA_NAME = "berth CA "  # followed by the start of its key's id
 _HOST = re.compile(r"(\*\.)?[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*").fullmatch
 
 
@@ -52,13 +53,22 @@ def load_pair(certificates_pem: bytes, key_pem: bytes) -> Pair:
 def new_ca(now: datetime, lifetime: timedelta = CA_LIFETIME) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
     # Old and new CA stand in one bundle, where equal names would confuse some verifiers.
-    name = _name(f"berth CA {x509.SubjectKeyIdentifier.from_public_key(key.public_key()).digest.hex()[:12]}")
+    name = _name(f"{_CA_NAME}{x509.SubjectKeyIdentifier.from_public_key(key.public_key()).digest.hex()[:12]}")
     builder = (
         _builder(name, name, key, now, now + lifetime)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_usage(signs_certificates=True), critical=True)
     )
     return Pair(builder.sign(key, hashes.SHA256()), key)
+
+
+def holds_own_ca(bundle_pem: bytes) -> bool:
+    """Whether one of the certificates is a CA that `new_ca` made."""
+    try:
+        certificates = x509.load_pem_x509_certificates(bundle_pem)
+    except ValueError:
+        return False
+    return any(certificate.subject.rfc4514_string().startswith(f"CN={_CA_NAME}") for certificate in certificates)
 
 
 def new_leaf(ca: Pair, hosts: Sequence[str], now: datetime, lifetime: timedelta = LEAF_LIFETIME) -> Pair:

@@ -11,7 +11,7 @@ from webhook.model.paths import Obj, dig, mapping, show
 from webhook.model.satisfiability import allowed_values
 from webhook.model.selectors import Labels, NodeTerm, Requirement, Selector
 from webhook.volumes import asking, reapply
-from webhook.volumes.keys import STANDARD_KEYS, Keys, narrowest, unmet_labels, within_reach
+from webhook.volumes.keys import STANDARD_KEYS, Keys, narrowest, unmet_labels, unseen_nodes_warning, within_reach
 from webhook.volumes.place import labels_of
 from webhook.volumes.topology import SEPARATOR, TERMS_PATH, has_no_affinity, locate, terms_of
 
@@ -48,17 +48,18 @@ def on_create(
     if _is_refused(volume, terms):
         return Plan(volume, [], notes)
     place = _Place(topology, driver_requires)
-    if terms:
-        placed = place.placed(terms)
-        open_terms = [t for t, done in zip(terms, placed, strict=True) if not done or _unmet(t, driver_requires)]
-        keys = Keys(within_reach(nodes, open_terms), disk, beta_keys=beta_keys)
-        if open_terms:
-            patched = _narrowed(volume, terms, placed, place, keys)
-        else:
-            patched = _with_labels(volume, _as_labels(_demanded_by(terms, keys.preferred(topology))))
-    else:
-        keys = Keys(nodes, disk, beta_keys=beta_keys)
+    placed = place.placed(terms)
+    open_terms = [t for t, done in zip(terms, placed, strict=True) if not done or _unmet(t, driver_requires)]
+    keys = Keys(within_reach(nodes, open_terms), disk, beta_keys=beta_keys)
+    if keys.unknown:
+        needs_affinity = not terms or open_terms
+        return Plan(volume, [], [*notes, unseen_nodes_warning(place.level, place.names)] if needs_affinity else notes)
+    if not terms:
         patched = _given_affinity(volume, place, keys)
+    elif open_terms:
+        patched = _narrowed(volume, terms, placed, place, keys)
+    else:
+        patched = _with_labels(volume, _as_labels(_demanded_by(terms, keys.preferred(topology))))
     return Plan(patched, [], [*notes, *keys.notes, *unmet_labels(labels_of(volume), nodes)])
 
 

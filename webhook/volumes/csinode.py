@@ -34,17 +34,18 @@ def capped(
     csinode: Obj,
     stored: Obj | None,
     node: Obj | None,
-    limits: Limits,
+    limits: Limits | None,
     is_mutable: Callable[[str], bool] = lambda _: False,
 ) -> Obj:
-    """The CSINode as it should be stored. `stored` is None on CREATE.
+    """The CSINode as it should be stored. `stored` is None on CREATE. With no `limits`, it adds no new cap.
 
     `is_mutable` tells whether the API server is sure to let this driver's count change. It is asked only where the
     limits have changed since the count was stored.
     """
     before, fresh, decided = counts(stored), reported(csinode, stored), {}
     for driver, own in counts(csinode).items():
-        kept, wanted = stored_limit(stored, driver, before.get(driver)), limits.resolve(driver, own, node)
+        kept = stored_limit(stored, driver, before.get(driver))
+        wanted = stored_limit(None, driver, own) if limits is None else limits.resolve(driver, own, node)
         is_ours = kept is not None and kept.source != DRIVER
         if driver not in before:
             decided[driver] = wanted

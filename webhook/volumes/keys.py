@@ -33,6 +33,7 @@ class Level(NamedTuple):
 ZONE = Level("zone", labels.ZONE, labels.BETA_ZONE)
 REGION = Level("region", labels.REGION, labels.BETA_REGION)
 STANDARD_KEYS = ZONE.keys + REGION.keys
+_ALWAYS_LABELLED = ("aws", "gce", "azure")  # the clouds whose every node carries the zone and region keys
 _MOST_KEYS = 8  # each costs a pass over the nodes
 
 
@@ -43,13 +44,21 @@ def narrowest(topology: Topology) -> tuple[Level, tuple[str, ...]]:
 class Keys:
     """Makes requirements for one volume, and gathers what to warn of.
 
-    `nodes` are the labels of the nodes that could use it. With none, the policy's keys are taken on trust.
+    `nodes` are the labels of the nodes that could use it. Where none is known, only a disk of a cloud that labels
+    all its nodes is given requirements.
     """
 
     def __init__(self, nodes: Sequence[Labels], disk: Disk | None, *, beta_keys: bool) -> None:
         self._nodes, self._beta_keys = nodes, beta_keys
         self._driver_prefix = disk.driver.zone_key.removesuffix("zone") if disk else None
+        self._always_labelled = disk is not None and disk.driver.provider in _ALWAYS_LABELLED
+        self._is_disk = disk is not None
         self.notes: list[str] = []
+
+    @property
+    def unknown(self) -> bool:
+        """Whether nothing shows which keys the nodes carry."""
+        return not self._nodes and not self._always_labelled
 
     def preferred(self, topology: Topology) -> list[Requirement]:
         """By the policy's keys, whatever the nodes carry."""
@@ -67,6 +76,10 @@ class Keys:
             key = next(filter(self._is_carried, standard), None)
             if key is None:
                 self._warn_of_missing(standard[0], places)
+                return None
+            if not self._is_disk and not all(map(_has_standard_key, self._nodes)):
+                # The scheduler lets the volume's pod go to a node with no zone, and affinity would end that.
+                self.notes.append(f"no node has {key}={_shown(places)} and some have no zone, so it gets no affinity")
                 return None
             self._warn_of_no_node(key, places)
         elif key != standard[0]:
@@ -147,14 +160,25 @@ def unmet_labels(volume_labels: Obj, nodes: Sequence[Labels]) -> list[str]:
 
     def lacks(node: Labels, key: str) -> bool:
         # A node with none of the four keys passes. A beta label falls back on the GA key, but not the reverse.
-        constrained = any(other in node for other in STANDARD_KEYS)
-        return constrained and key not in node and labels.BETA_TO_GA.get(key) not in node
+        return _has_standard_key(node) and key not in node and labels.BETA_TO_GA.get(key) not in node
 
     return [
         f"the scheduler demands the volume's label {key} of a node, and no node carries it. Remove the label."
         for key in STANDARD_KEYS
         if nodes and volume_labels.get(key) and all(lacks(node, key) for node in nodes)
     ]
+
+
+def unseen_nodes_warning(level: Level, places: tuple[str, ...]) -> str:
+    where = f"{level.word} {_shown(places)}" if places else "its disk's place"
+    return (
+        f"no nodes could be seen, so the volume is not tied to {where}: affinity on a key that the nodes lack would "
+        "strand it for good. Let berth read the nodes, or write its nodeAffinity by a key that they have."
+    )
+
+
+def _has_standard_key(node: Labels) -> bool:
+    return any(key in node for key in STANDARD_KEYS)
 
 
 def _shown(values: tuple[str, ...]) -> str:

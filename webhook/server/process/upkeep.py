@@ -2,19 +2,22 @@
 
 import fcntl
 import random
+import threading
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 from webhook import log
-from webhook.kube.certificates import reconcile
+from webhook.kube.certificates import CONFIGURATIONS, reconcile
 from webhook.kube.client import Api, ApiError
+from webhook.kube.watch import ClusterWatch
 from webhook.model.labels import BERTH
 from webhook.server import metrics
 from webhook.server.settings import Settings
 from webhook.tls import folder, rotation
 
 _CONFLICT = 409
+_LEAST_PAUSE = 0.1  # seconds, so that a fight with another writer cannot flood the API server
 
 
 def keep_certificates(api: Api, settings: Settings) -> None:
@@ -25,8 +28,10 @@ def keep_certificates(api: Api, settings: Settings) -> None:
     with (files[rotation.KEY].parent / ".lock").open("w") as lock:
         while not _holds(lock.fileno()):
             time.sleep(interval)
+        changed = _registration_changes(api)
         while True:
             pause = interval
+            changed.clear()
             try:
                 data = reconcile(api, settings.cert_secret, BERTH, wanted, datetime.now(UTC))
                 for name, path in files.items():
@@ -34,11 +39,21 @@ def keep_certificates(api: Api, settings: Settings) -> None:
                         folder.write(path, data[name])
             except Exception as error:  # the loop must outlive any fault, or the certificate would expire
                 if isinstance(error, ApiError) and error.status == _CONFLICT:
-                    pause = 0.1  # another replica was first: take what it wrote
+                    pause = 0  # another replica was first: take what it wrote
                 else:
                     metrics.RELOAD_ERRORS.labels("secret").inc()
                     log.event("error", "certificate Secret not kept up", secret=settings.cert_secret, error=str(error))
-            time.sleep(pause * random.uniform(0.7, 1))
+            time.sleep(_LEAST_PAUSE)
+            changed.wait(pause * random.uniform(0.7, 1))
+
+
+def _registration_changes(api: Api) -> threading.Event:
+    """Returns an event that is set at each change, since a webhook that an apply adds has no bundle yet."""
+    changed, watch = threading.Event(), ClusterWatch(api)
+    watch.cluster.listen(lambda *_: changed.set())
+    for kind in CONFIGURATIONS:
+        watch.follow(kind, field_selector=f"metadata.name={BERTH}")
+    return changed
 
 
 def _holds(descriptor: int) -> bool:

@@ -11,7 +11,8 @@ inject: {{ $own }}
 attachLimits: {{ $v.attachLimits }}
 zoneSpread: {{ $spread }}
 forecast: {{ $forecast }}
-cluster: {{ or $own $v.attachLimits $spread $forecast (not (empty $v.cloudProvider)) }}
+nodes: true
+secret: {{ $v.tlsSecret | default (ternary "berth-tls" "berth-cert-manager" $own) | quote }}
 {{- end }}
 
 {{/* Takes (list apiVersion kind namespace name). */}}
@@ -36,11 +37,11 @@ namespaceSelector:
       values: {{ concat (list "kube-system" .Release.Namespace) .Values.excludeNamespaces | uniq | sortAlpha | toJson }}
 {{- end }}
 
-{{/* Takes (list root webhook): one of the generated webhooks, with this release's address. */}}
+{{/* Takes (list root webhook bundle): one of the generated webhooks, with this release's address. */}}
 {{- define "berth.webhook" -}}
 {{- $root := index . 0 }}
 {{- $hook := index . 1 }}
 {{- $_ := set $hook.clientConfig.service "namespace" $root.Release.Namespace }}
-{{- with $root.Values.caBundle }}{{ $_ := set $hook.clientConfig "caBundle" (b64enc .) }}{{ end }}
+{{- with index . 2 }}{{ $_ := set $hook.clientConfig "caBundle" . }}{{ end }}
 {{- list (merge (include "berth.namespaceSelector" $root | fromYaml) $hook) | toYaml }}
 {{- end }}

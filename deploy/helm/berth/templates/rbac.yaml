@@ -4,9 +4,8 @@
   {{- with .Values.serviceAccountAnnotations }}
   annotations: {{ toJson . }}
   {{- end }}
-automountServiceAccountToken: {{ $on.cluster }}
+automountServiceAccountToken: true
 
-{{- $_ := set $on "nodes" (or $on.attachLimits .Values.cloudProvider) }}
 {{- $wide := list }}
 {{- range list "inject" "nodes" "zoneSpread" "forecast" }}
 {{- if get $on . }}{{ $wide = concat $wide (get $rules .) }}{{ end }}

@@ -67,9 +67,7 @@ spec:
             - --workers=1
             - --policy=/etc/berth/policy/policy.yaml
             - --cert-dir=/var/run/berth
-            {{- if $on.cluster }}
             - --in-cluster
-            {{- end }}
             {{- if not $v.attachLimits }}
             - --no-attach-limits
             {{- end }}
@@ -124,7 +122,7 @@ spec:
           {{- if $on.inject }}
           emptyDir: {medium: Memory, sizeLimit: 32Mi}
           {{- else }}
-          secret: {secretName: {{ $v.tlsSecret | default "berth-cert-manager" | quote }}}
+          secret: {secretName: {{ quote $on.secret }}}
           {{- end }}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 32Mi}

@@ -17,7 +17,9 @@
 {{- end }}
 
 {{- $validating := list "workloads" "volumes" "custom-resources" }}
-{{- range $validating }}{{ $_ := set (get $hooks .) "failurePolicy" $.Values.failurePolicy }}{{ end }}
+{{- /* Under the modes `warning` and `audit` nothing is refused, even while berth is down. */}}
+{{- $enforces := eq ((.Values.policy).mode | default "error") "error" }}
+{{- range $validating }}{{ $_ := set (get $hooks .) "failurePolicy" (ternary $.Values.failurePolicy "Ignore" $enforces) }}{{ end }}
 {{- $denies := eq (include "berth.allNamespaces.mode" .) "error" }}
 {{- if and $denies (ne (toString .Values.antiAffinityFailurePolicy) "Ignore") (ne .Values.failurePolicy "Fail") }}
 {{- $added := include "berth.allNamespaces.addedKeys" . }}
@@ -27,20 +29,44 @@
 {{- $_ := set $hooks.workloads "matchConditions" (append $hooks.workloads.matchConditions $otherwise) }}
 {{- $validating = append $validating $generated.allNamespaces.rule }}
 {{- end }}
-{{- $mutating := list "volume-affinity" "volume-updates" }}
-{{- $_ := set (get $hooks "volume-affinity") "failurePolicy" .Values.volumeFailurePolicy }}
+{{- $mutating := list "confined-volumes" "volume-affinity" "volume-updates" }}
+{{- $patches := ne (((.Values.policy).volumes).patch | toString) "false" }}
+{{- $_ := set (get $hooks "volume-affinity") "failurePolicy" (ternary .Values.volumeFailurePolicy "Ignore" (and $enforces $patches)) }}
+{{- $lookedUp := get $generated.volumes.lookedUp .Values.cloudProvider | default "false" }}
+{{- $mustConfine := replace "%(lookedUp)s" $lookedUp $generated.volumes.mustConfine }}
+{{- $_ := set (last (get $hooks "volume-affinity").matchConditions) "expression" $mustConfine }}
+{{- $_ := set (last (get $hooks "confined-volumes").matchConditions) "expression" (printf "!(%s)" $mustConfine) }}
 {{- if $on.zoneSpread }}{{ $mutating = concat $mutating (list "zone-spread" "claim-updates") }}{{ end }}
 {{- if $on.attachLimits }}{{ $mutating = append $mutating "attach-limits" }}{{ end }}
 
 {{- range $kind, $names := dict "ValidatingWebhookConfiguration" $validating "MutatingWebhookConfiguration" $mutating }}
+{{- /*
+A webhook that an upgrade adds is given the bundle of the others, or it could not be called until one is injected.
+Helm would remove a field that it once set, so an annotation lists these webhooks for later upgrades. The bundles of
+the rest stay out of the release, so that a rollback leaves them alone.
+*/}}
+{{- $stored := lookup "admissionregistration.k8s.io/v1" $kind "" "berth" }}
+{{- $copiedBefore := dig "metadata" "annotations" "berth.internal/bundle-copied-to" "" $stored | splitList "," }}
+{{- $injected := "" }}
+{{- $copied := $names }}
+{{- range $stored.webhooks }}
+{{- $injected = $injected | default .clientConfig.caBundle }}
+{{- $name := trimSuffix ".berth.internal" .name }}
+{{- if not (has $name $copiedBefore) }}{{ $copied = without $copied $name }}{{ end }}
+{{- end }}
+{{- if or $.Values.caBundle (not $injected) }}{{ $copied = list }}{{ end }}
 {{ include "berth.head" (list "admissionregistration.k8s.io/v1" $kind "" "berth") }}
   annotations:
     admissions.enforcer/disabled: "true"
+    berth.internal/ca-from: {{ $.Release.Namespace }}/{{ $on.secret }}
+    {{- with $copied }}
+    berth.internal/bundle-copied-to: {{ join "," . }}
+    {{- end }}
     {{- if $.Values.certManager }}
     cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/berth
     {{- end }}
 webhooks:
 {{- range $names }}
-{{ include "berth.webhook" (list $ (get $hooks .)) }}
+{{ include "berth.webhook" (list $ (get $hooks .) (has . $copied | ternary $injected (b64enc $.Values.caBundle))) }}
 {{- end }}
 {{- end }}
