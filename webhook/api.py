@@ -54,7 +54,7 @@ def check(
     if cluster is not None:
         from webhook.manifests.snapshot import load_snapshot
 
-        snapshot = os.fspath(cluster), load_snapshot(os.fspath(cluster))
+        snapshot = [os.fspath(cluster)], load_snapshot(os.fspath(cluster))
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
     report = check_paths(
         [os.fspath(path) for path in paths],

@@ -35,7 +35,7 @@ def check_paths(
     options: Options,
     *,
     baseline: str | None = None,
-    snapshot: "tuple[str, Cluster] | None" = None,
+    snapshot: "tuple[list[str], Cluster] | None" = None,
     allow_empty: bool = False,
     strict: bool = False,
     fork: bool = True,

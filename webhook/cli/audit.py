@@ -1,21 +1,17 @@
 """`berth audit`."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 
 from webhook.checker import reports
 from webhook.checker.audit import audit, live_documents
 from webhook.checker.run import policy_at
-from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, connect, open_cluster
+from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, connect, dump_of, open_cluster
 from webhook.cli.options import add_version_argument, with_cluster_version, with_version
 from webhook.cli.progress import Progress
 from webhook.cli.reporting import add_report_arguments, print_report
 from webhook.errors import BerthError
-from webhook.manifests import files
-from webhook.manifests.reader import STDIN_NAME, Document, Entry, Unreadable, read, read_stream
-from webhook.manifests.snapshot import copy_of_pipe
+from webhook.manifests.reader import Document, Entry, Unreadable
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.kinds import BUILTIN
 from webhook.model.paths import Obj, show, text
@@ -34,31 +30,15 @@ def run(args: Namespace) -> int:
     if args.namespace and args.format == "policyreport":
         raise BerthError("-n does not go with policyreport: its empty ClusterPolicyReport would replace the cluster's")
     policy = with_version(policy_at(args.policy), args)
-    with Progress() as progress, _opened(args, policy) as (cluster, entries):
+    cluster = open_cluster(args, custom_kinds=policy.manifests.kinds)
+    entries = _live(args, cluster, policy) if args.cluster is None else dump_of(args).entries()
+    with Progress() as progress:
         policy = with_cluster_version(policy, cluster)
         report = audit(_in_namespace(entries, args.namespace), cluster, policy, progress)
     if args.namespace and not report.objects and _lacks(cluster, args.namespace):
         raise BerthError(f"the cluster has no namespace {show(args.namespace)}")
     report.unreadable += _forbidden(cluster, args.namespace or "")
     return print_report(report, args, "audit")
-
-
-@contextmanager
-def _opened(args: Namespace, policy: Policy) -> Iterator[tuple[Cluster, Iterable[Entry]]]:
-    """A snapshot is read twice: the second time for lines, and for custom resources, which a Cluster does not hold."""
-    if args.cluster is None:
-        cluster = open_cluster(args)
-        yield cluster, _live(args, cluster, policy)
-    elif args.cluster == files.STDIN or _is_pipe(args.cluster):
-        name = STDIN_NAME if args.cluster == files.STDIN else args.cluster
-        with copy_of_pipe(args.cluster) as copy, open(copy, "rb") as again:
-            try:
-                cluster = open_cluster(Namespace(cluster=copy, context=args.context))
-            except BerthError as error:
-                raise BerthError(str(error).replace(copy, name)) from None
-            yield cluster, read_stream(again, name)
-    else:
-        yield open_cluster(args), read([args.cluster])
 
 
 def _live(args: Namespace, cluster: Cluster, policy: Policy) -> Iterator[Entry]:
@@ -103,7 +83,3 @@ def _forbidden(cluster: Cluster, namespace: str) -> Iterator[Unreadable]:
             yield Unreadable(kind.plural, 0, "not audited: not allowed to list them in all namespaces; try -n")
         elif kind.namespaced and kind.kind != "PodTemplate":  # runs no pods, and even `admin` may not list them
             yield Unreadable(kind.plural, 0, f"not audited: not allowed to list them in {show(namespace)}")
-
-
-def _is_pipe(path: str) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path) and os.access(path, os.R_OK)

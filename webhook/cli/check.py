@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from webhook.checker import reports
 from webhook.checker.results import Report
 from webhook.checker.run import check_paths, policy_at
-from webhook.cli.options import add_version_argument, with_cluster_version, with_version
+from webhook.cli.options import add_snapshot_argument, add_version_argument, with_cluster_version, with_version
 from webhook.cli.progress import Progress
 from webhook.cli.reporting import add_report_arguments, print_report
 from webhook.errors import BerthError
@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--no-render", action="store_true", help="do not run helm or kustomize")
     parser.add_argument("--strict", action="store_true", help="exit with 2 if anything could not be checked")
     parser.add_argument("--allow-empty", action="store_true", help="pass when the input holds no Kubernetes objects")
-    parser.add_argument("--cluster", metavar="SNAPSHOT", help="also find workloads that cannot run on this cluster")
+    add_snapshot_argument(parser, "also find workloads that cannot run on this cluster")
     parser.add_argument(
         "--jobs",
         type=int,
@@ -50,7 +50,7 @@ def run(args: Namespace) -> int:
         raise BerthError("--jobs must not be negative")
     policy, snapshot = with_version(policy_at(args.policy), args), None
     if args.cluster is not None:
-        if args.cluster == files.STDIN and files.STDIN in paths:
+        if files.STDIN in args.cluster and files.STDIN in paths:
             raise BerthError("standard input can hold the manifests or the snapshot, not both")
         from webhook.cli.cluster import open_cluster
 

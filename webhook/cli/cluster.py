@@ -1,10 +1,11 @@
-"""`--cluster`, `--kubeconfig`, `--context` and `-n`, for every command that reads a cluster."""
+"""Defines `--cluster`, `--kubeconfig`, `--context` and `-n`, and opens the cluster that they choose."""
 
 import gc
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
+from webhook.cli.options import add_snapshot_argument
 from webhook.cli.progress import Progress
 from webhook.errors import BerthError
 from webhook.model import labels
@@ -14,22 +15,19 @@ from webhook.model.paths import show
 if TYPE_CHECKING:
     from webhook.kube.client import Api
     from webhook.kube.snapshot import Name
+    from webhook.manifests.dumps.dump import Dump
 
 
 def add_cluster_arguments(parser: ArgumentParser, *, snapshot: bool = True) -> None:
     source = parser.add_mutually_exclusive_group()
     if snapshot:
-        source.add_argument(
-            "--cluster",
-            metavar="SNAPSHOT",
-            help="a file or folder of `berth snapshot` or `kubectl get -o yaml|json` output; default: live",
-        )
+        add_snapshot_argument(source, "read this, and not the live cluster")
     source.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, else ~/.kube/config")
     parser.add_argument("--context", metavar="NAME", help="default: the kubeconfig's current context")
 
 
 def add_namespace_arguments(parser: ArgumentParser, purpose: str, *, all_namespaces: bool = False) -> None:
-    """`-n`, and on request `-A`. Read the first with `namespace_of`."""
+    """Adds `-n`, which `namespace_of` reads, and on request `-A`."""
     scope = parser.add_mutually_exclusive_group()
     scope.add_argument("-n", "--namespace", type=_namespace, help=purpose)
     if all_namespaces:
@@ -37,13 +35,13 @@ def add_namespace_arguments(parser: ArgumentParser, purpose: str, *, all_namespa
 
 
 def namespace_of(args: Namespace) -> str:
-    """The namespace in effect: `-n`, else that of a live cluster's context, else `default`."""
+    """Returns the namespace in effect: `-n`, else that of a live cluster's context, else `default`."""
     named: str | None = getattr(args, "namespace", None)
-    return named or ("default" if _snapshot_path(args) is not None else connect(args).context.namespace)
+    return named or ("default" if _is_saved(args) else connect(args).context.namespace)
 
 
 def connect(args: Namespace) -> "Api":
-    """The command's one connection: a kubeconfig may be a pipe, and a credential plugin may ask for a login."""
+    """Connects only once for a command, since a kubeconfig may be a pipe and a plugin may ask for a login."""
     from webhook.kube.client import Api
 
     if "connection" not in args:
@@ -53,24 +51,28 @@ def connect(args: Namespace) -> "Api":
 
 
 def open_cluster(
-    args: Namespace, kinds: Iterable[str] | None = None, *, namespaces: Iterable[str] = (), names: "Iterable[Name]" = ()
+    args: Namespace,
+    kinds: Iterable[str] | None = None,
+    *,
+    namespaces: Iterable[str] = (),
+    names: "Iterable[Name]" = (),
+    custom_kinds: Collection[tuple[str, str]] = (),
 ) -> Cluster:
-    """Every object keeps its apiVersion and kind. The other arguments matter only for a live cluster.
+    """Reads the saved or the live cluster. Every object keeps its apiVersion and kind.
 
-    `kinds` limits what is listed. A kind that may not be listed across the cluster is listed in the namespace in
-    effect and in `namespaces`; failing that, its `names` (kind, namespace, name) are asked for one by one.
+    Of a live cluster, only `kinds` are listed. A kind that may not be listed across the cluster is listed in the
+    namespace in effect and in `namespaces`; failing that, its `names` (kind, namespace, name) are asked for one by one.
+
+    Of a dump, a damaged file is not skipped if it holds one of `custom_kinds` (group, kind).
     """
     # Millions of small objects arrive, none of them garbage, and the collector would walk them again and again.
     gc.disable()
     try:
         with Progress() as progress:
-            if (path := _snapshot_path(args)) is not None:
-                cluster = _stored(path, progress)
+            if _is_saved(args):
+                cluster = _saved(args, custom_kinds, progress)
             else:
                 cluster = _live(args, kinds, namespaces, names, progress)
-            # Manifests are to be held against it. That nodes were forbidden has been said.
-            if getattr(args, "paths", None) and path is not None and not cluster.knows("Node"):
-                progress.warn("the snapshot holds no nodes, so nothing can be said of scheduling")
         # A frozen cycle is never freed, which saves taking it all apart when the command ends.
         kept: list[object] = [cluster]
         kept.append(kept)
@@ -81,18 +83,30 @@ def open_cluster(
         gc.enable()
 
 
-def _snapshot_path(args: Namespace) -> str | None:
-    path: str | None = getattr(args, "cluster", None)
-    if path is not None and getattr(args, "context", None):
+def dump_of(args: Namespace) -> "Dump":
+    """Returns what `open_cluster` read from `--cluster`, which can also give whole objects and their lines."""
+    dump: Dump = args.dump
+    return dump
+
+
+def _is_saved(args: Namespace) -> bool:
+    is_saved = getattr(args, "cluster", None) is not None
+    if is_saved and getattr(args, "context", None):
         raise BerthError("--context chooses a live cluster, so it does not go with the snapshot in --cluster")
-    return path
+    return is_saved
 
 
-def _stored(path: str, progress: Progress) -> Cluster:
-    from webhook.manifests.snapshot import load_snapshot
+def _saved(args: Namespace, custom_kinds: Collection[tuple[str, str]], progress: Progress) -> Cluster:
+    from webhook.manifests.dumps.dump import Dump
 
-    progress(f"reading {path}")
-    return load_snapshot(path)
+    dump = args.dump = Dump(args.cluster, custom_kinds, progress)
+    for skipped in dump.skipped:
+        progress.warn(f"skipped {skipped}")
+    for gap in dump.cluster.gaps:
+        progress.warn(gap)
+    if getattr(args, "paths", None) and not dump.cluster.knows("Node"):
+        progress.warn("the snapshot holds no nodes, so nothing can be said of scheduling")
+    return dump.cluster
 
 
 def _live(

@@ -4,9 +4,9 @@ import os
 import re
 from argparse import Namespace
 
-from webhook.cli.cluster import connect
+from webhook.cli.cluster import connect, dump_of
 from webhook.errors import BerthError
-from webhook.manifests.reader import Document, read
+from webhook.manifests.reader import Document
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.kinds import Kind, KindTable, group_kind, qualified
 from webhook.model.paths import Obj, printable, show
@@ -54,7 +54,7 @@ def stored_object(args: Namespace, cluster: Cluster, kind: Kind, name: str, name
 
         if (found := custom_object(connect(args), kind, name, namespace)) is None:
             raise BerthError(printable(f"the cluster has no {wanted}"))
-    elif (found := _in_snapshot(args.cluster, kind, name, namespace)) is None:
+    elif (found := _in_snapshot(args, kind, name, namespace)) is None:
         advice = "`berth snapshot` keeps no custom resources, so give its manifest, or leave --cluster out"
         raise BerthError(printable(f"the snapshot has no {wanted}; {advice}"))
     cluster.put(qualified(kind), found)
@@ -89,11 +89,9 @@ def _builtin(cluster: Cluster, kind: str, name: str, namespace: str, wanted: str
     raise BerthError(printable(f"the cluster has no {wanted}{hint}"))
 
 
-def _in_snapshot(path: str, kind: Kind, name: str, namespace: str) -> Obj | None:
+def _in_snapshot(args: Namespace, kind: Kind, name: str, namespace: str) -> Obj | None:
     """What kubectl has listed may hold custom resources."""
-    if not (os.path.isfile(path) or os.path.isdir(path)):
-        raise BerthError(f"to find a {kind.kind} in it, the snapshot must be a file or a folder, not a pipe")
-    for entry in read([path]):
+    for entry in dump_of(args).entries():
         if isinstance(entry, Document) and group_kind(entry.obj) == (kind.group, kind.kind):
             space, found = key_of(entry.obj)
             if found == name and ((space or "default") == namespace or not kind.namespaced):

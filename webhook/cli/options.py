@@ -1,12 +1,18 @@
-"""Flags that several commands share."""
+"""Defines the flags that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 
 from webhook.cli.progress import Progress
 from webhook.engine import at_version
 from webhook.model.cluster import Cluster
 from webhook.model.versions import Version, features_of, parse_version, version_of
 from webhook.policy import Policy
+
+
+def add_snapshot_argument(parser: _ActionsContainer, purpose: str) -> None:
+    """Adds `--cluster`, whose value is a list of paths, or None for a live cluster."""
+    forms = "a snapshot, kubectl's output or a support bundle, as a file, folder, .gz, .tar.gz or .zip; repeatable"
+    parser.add_argument("--cluster", action="append", metavar="SNAPSHOT", help=f"{purpose}: {forms}")
 
 
 def add_version_argument(parser: ArgumentParser) -> None:
@@ -21,7 +27,7 @@ def with_version(policy: Policy, args: Namespace) -> Policy:
 
 
 def with_cluster_version(policy: Policy, cluster: Cluster | None) -> Policy:
-    """For a report, which has no notes: a version that berth does not know is said on standard error."""
+    """Follows the cluster's version. A report has no notes, so an unknown version is said on standard error."""
     if cluster is not None:
         policy = at_version(policy, version_of(cluster))
     if caveat := features_of(policy.scheduling.kubernetes_version).caveat:

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from webhook import engine
 from webhook.cli.cluster import open_cluster
+from webhook.cli.options import add_snapshot_argument
 from webhook.errors import BerthError
 from webhook.manifests.files import STDIN
 from webhook.manifests.reader import Document, Skipped, Unreadable, read
@@ -25,8 +26,9 @@ _AFFINITY = ("spec", "nodeAffinity")
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="files, folders, or - for standard input")
     parser.add_argument("--policy", metavar="FILE")
-    add = parser.add_argument_group("the cluster, so that only keys that its nodes carry are written").add_argument
-    add("--cluster", metavar="SNAPSHOT", help="a file or folder of `berth snapshot` or `kubectl get nodes -o yaml`")
+    cluster = parser.add_argument_group("the cluster, so that only keys that its nodes carry are written")
+    add_snapshot_argument(cluster, "read the nodes of this saved cluster")
+    add = cluster.add_argument
     add("--kubeconfig", metavar="FILE", help="read the live nodes of this file's context")
     add("--context", metavar="NAME", help="read the live nodes of this context")
 
@@ -60,7 +62,7 @@ def _node_labels(args: Namespace) -> list[Labels]:
         return []
     if args.cluster is not None and args.kubeconfig is not None:
         raise BerthError("--cluster is a snapshot, so it does not go with --kubeconfig")
-    if args.cluster == STDIN and STDIN in args.paths:
+    if STDIN in (args.cluster or ()) and STDIN in args.paths:
         raise BerthError("standard input can hold the volumes or the cluster, not both")
     cluster = open_cluster(args, ["Node"])
     if not cluster.knows("Node"):

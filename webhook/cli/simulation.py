@@ -64,7 +64,7 @@ def policy_of(args: Namespace) -> Policy:
 
 def read_alternatives(paths: list[str], args: Namespace, policy: Policy, progress: Progress) -> Inputs:
     """Two renders among them may be alternatives. An undecided workload is not among the `unchecked`."""
-    if args.cluster == "-" and "-" in paths:
+    if "-" in (args.cluster or ()) and "-" in paths:
         raise BerthError("standard input can be the manifests or the snapshot, not both")
     if not paths:
         return Inputs([], {}, [])
@@ -77,7 +77,7 @@ def read_alternatives(paths: list[str], args: Namespace, policy: Policy, progres
         render=not args.no_render,
         progress=progress,
         cluster_version=partial(_cluster_version, args),
-        leave_out=files.is_in_snapshot(args.cluster, paths) if args.cluster else lambda _: False,
+        leave_out=files.is_in_snapshot(args.cluster or [], paths),
     ):
         if isinstance(entry, Unreadable):
             errors.append(entry)

@@ -81,8 +81,8 @@ def _is_special(entry: os.DirEntry[str]) -> bool:
     return not entry.is_file()
 
 
-def is_in_snapshot(snapshot: str, paths: Sequence[str]) -> Callable[[str], bool]:
+def is_in_snapshot(snapshots: list[str], paths: Sequence[str]) -> Callable[[str], bool]:
     """A snapshot is made to be committed, and so may well lie among the manifests."""
-    inside = os.path.join(os.path.abspath(snapshot), "")
-    is_named = inside in {os.path.join(os.path.abspath(path), "") for path in paths}
-    return lambda file: not is_named and (os.path.abspath(file) + os.sep).startswith(inside)
+    named = set(map(os.path.abspath, paths))
+    inside = tuple(os.path.join(snapshot, "") for snapshot in map(os.path.abspath, snapshots) if snapshot not in named)
+    return lambda file: (os.path.abspath(file) + os.sep).startswith(inside)

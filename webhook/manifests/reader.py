@@ -91,7 +91,7 @@ def read_file(path: str | OSError) -> Iterator[Entry]:
 
 def read_stream(file: BinaryIO, name: str) -> Iterator[Entry]:
     try:
-        yield from _entries(json_stream.values(Buffer(file)), name)
+        yield from entries_of(json_stream.values(Buffer(file)), name)
     except ParseError as error:
         yield Unreadable(name, error.line, error.message)
 
@@ -111,7 +111,7 @@ def parse_documents(content: str, name: str, first_line: int = 1) -> list[Docume
 
 def objects_in(content: str, name: str, first_line: int = 1) -> Iterator[Entry]:
     try:
-        yield from _entries(yaml_stream.whole(content, first_line), name)
+        yield from entries_of(yaml_stream.whole(content, first_line), name)
     except ParseError as error:
         yield Unreadable(name, error.line, error.message)
 
@@ -134,7 +134,7 @@ def _duplicates_by_holder(source: Source, depth: int) -> dict[Path, list[Duplica
     return grouped
 
 
-def _entries(values: Iterable[Parsed | ParseError], file: str) -> Iterator[Entry]:
+def entries_of(values: Iterable[Parsed | ParseError], file: str) -> Iterator[Entry]:
     waiting: list[Parsed] = []  # items that need their list's type, which may come after them
     streamed = False
     for parsed in values:

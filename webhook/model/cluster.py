@@ -34,6 +34,8 @@ class Cluster:
         self.name = ""  # as the kubeconfig's context names the cluster
         self.version = ""  # the API server's gitVersion, such as v1.34.3-eks-113cf36
         self.read_at = ""  # when the reading began, such as 2026-01-31T09:30:00Z
+        self.read_at_is_lower_bound = False  # the dump states no time, so `read_at` is its newest timestamp
+        self.gaps: list[str] = []  # sentences that say what a dump is known to lack
 
     def knows(self, kind: str, namespace: str = "", name: str = "") -> bool:
         """Whether what is missing here does not exist: in the whole cluster, in one namespace, or of one name."""

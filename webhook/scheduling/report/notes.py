@@ -42,6 +42,7 @@ def assumptions(state: ClusterState) -> Iterator[str]:
         yield features.caveat
     elif features.version and not cluster.version and state.policy.kubernetes_version is None:
         yield f"The snapshot does not give the server's version, so the newest kubelet's is used: {features.version}."
+    yield from cluster.gaps
     if not cluster.knows("Pod") and "Pod" not in cluster.withheld:
         yield "The snapshot lists no pods, so the nodes are taken to be empty."
     if cluster.objects("PersistentVolumeClaim") and not cluster.knows("CSINode"):
