@@ -43,11 +43,11 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
-      # The checker needs two of the package's dependencies; the others are the webhook's.
+      # The checker needs a few of the package's dependencies; the others are the webhook's.
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/berth"
         pip=("$RUNNER_TEMP/berth/bin/pip" install --quiet --disable-pip-version-check --no-deps)
-        "${pip[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.txt" pyyaml msgspec "$GITHUB_ACTION_PATH"
+        "${pip[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.txt" pyyaml msgspec pathspec "$GITHUB_ACTION_PATH"
 
     - name: Check
       shell: bash
@@ -72,6 +72,9 @@ runs:
         while read -r pattern; do check+=(${pattern:+"--exclude=$pattern"}); done <<< "$EXCLUDE"
         while read -r path; do check+=(${path:+"${path/#-/./-}"}); done <<< "$PATHS"
         if [ -n "$SARIF_FILE" ]; then
-          "${check[@]}" --format=sarif > "$SARIF_FILE" 2> /dev/null || true # the next line gives the verdict
+          # Written elsewhere first, since the pull request may have put a link at that name.
+          "${check[@]}" --format=sarif > "$RUNNER_TEMP/berth.sarif" 2> /dev/null || true # the last line gives the verdict
+          if [ -L "$SARIF_FILE" ]; then rm -- "$SARIF_FILE"; fi
+          if [ -s "$RUNNER_TEMP/berth.sarif" ]; then mv -f -- "$RUNNER_TEMP/berth.sarif" "$SARIF_FILE"; fi
         fi
         "${check[@]}" --format=github

@@ -57,8 +57,8 @@ def compare(
     """The median run of each, and the median of the rounds' ratios of the second's time to the first's."""
     print(f"{first[0]} on {first[1].name}, {second[0]} on {second[1].name}", file=sys.stderr)
     pairs = [(measure(*first, scratch), measure(*second, scratch)) for _ in range(rounds)]
-    one, other = (Run(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*pairs, strict=True))
-    return one, other, statistics.median(b.seconds / a.seconds for a, b in pairs)
+    base, other = (Run(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*pairs, strict=True))
+    return base, other, statistics.median(b.seconds / a.seconds for a, b in pairs)
 
 
 def compare_rendering(rounds: int, scratch: Path) -> list[str]:
@@ -122,16 +122,16 @@ def main() -> None:
             goals = [f"{goal}: {verdict(ratio >= goal)}" if goal else "none" for goal in (target, aim)]
             rows.append(f"| {' | '.join([label, *costs, f'{ratio:.2f}', *goals])} |")
         tenfold = repository(scratch / "tenfold", files * 10)
-        one, ten, ratio = compare(("berth", many, files), ("berth", tenfold, files * 10), rounds, scratch)
+        base, ten, ratio = compare(("berth", many, files), ("berth", tenfold, files * 10), rounds, scratch)
         rendered = compare_rendering(rounds, scratch)
-    growth = ten.megabytes / one.megabytes
+    growth = ten.megabytes / base.megabytes
     flat = verdict(growth <= 1.5)
     rows += [
         "",
         f"| Ten times the input | {files:,} files | {files * 10:,} files | Ratio | Target |",
         "|---|---|---|---|---|",
-        f"| Time | {one.seconds:.2f} s | {ten.seconds:.2f} s | {ratio:.1f} | at most 11: {verdict(ratio <= 11)} |",
-        f"| Peak memory | {one.megabytes:.0f} MB | {ten.megabytes:.0f} MB | {growth:.2f} | at most 1.5: {flat} |",
+        f"| Time | {base.seconds:.2f} s | {ten.seconds:.2f} s | {ratio:.1f} | at most 11: {verdict(ratio <= 11)} |",
+        f"| Peak memory | {base.megabytes:.0f} MB | {ten.megabytes:.0f} MB | {growth:.2f} | at most 1.5: {flat} |",
         "",
         *rendered,
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.manifests import app
 from tests.support.process import tool
-from webhook.render.inputs import cores
+from webhook.render.options import cores
 
 FAULTY_ONE_IN = 10  # each costs berth a search for its line
 _OVERLAYS_OF_A_BASE = 4

@@ -12,12 +12,14 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from webhook import signals
 from webhook.checker.results import Finding
 from webhook.checker.run import check_paths, policy_at, require_namespace
 from webhook.checker.scan import Scan
 from webhook.errors import BerthError
+from webhook.manifests.boundary import require_no_way_out
 from webhook.manifests.reader import Document, Unreadable, read_stream
-from webhook.render.inputs import Options, cores
+from webhook.render.options import ReadOptions, cores
 
 __all__ = ["BerthError", "Finding", "check", "check_objects"]
 
@@ -54,17 +56,19 @@ def check(
     if cluster is not None:
         from webhook.manifests.snapshot import load_snapshot
 
+        require_no_way_out(os.fspath(cluster), "snapshot")
         snapshot = [os.fspath(cluster)], load_snapshot(os.fspath(cluster))
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
-    report = check_paths(
-        [os.fspath(path) for path in paths],
-        Options(policy_at(_text(policy)), namespace, patterns, render, cores()),
-        baseline=_text(baseline),
-        snapshot=snapshot,
-        allow_empty=allow_empty,
-        strict=strict,
-        fork=False,  # the caller may have threads
-    )
+    with signals.cleaning_up_on_signals():
+        report = check_paths(
+            [os.fspath(path) for path in paths],
+            ReadOptions(policy_at(_text(policy)), namespace, patterns, render, cores()),
+            baseline=_text(baseline),
+            snapshot=snapshot,
+            allow_empty=allow_empty,
+            strict=strict,
+            fork=False,  # the caller may have threads
+        )
     if report.errors:
         raise BerthError("\n".join(map(str, report.errors)))
     found = _Findings(report.findings)

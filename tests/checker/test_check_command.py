@@ -169,9 +169,9 @@ def test_several_processes_report_what_one_does(tmp_path):
         near = deployment(f"{name}-app", affinity=repels(f"{name}_app", HOSTNAME))
         (tmp_path / f"a-{name}.json").write_text(json.dumps(near))
     (tmp_path / "z.json").write_text(json.dumps(deployment("other_app")))
-    one, two = (berth("check", tmp_path, "--format", "json", "--jobs", jobs) for jobs in (1, 2))
-    assert (one.returncode, one.stdout, one.stderr) == (two.returncode, two.stdout, two.stderr)
-    assert [f["name"] for f in json.loads(two.stdout)["findings"] if f["severity"] == "warning"] == ["missed-app"]
+    serial, forked = (berth("check", tmp_path, "--format", "json", "--jobs", jobs) for jobs in (1, 2))
+    assert (serial.returncode, serial.stdout, serial.stderr) == (forked.returncode, forked.stdout, forked.stderr)
+    assert [f["name"] for f in json.loads(forked.stdout)["findings"] if f["severity"] == "warning"] == ["missed-app"]
 
 
 def test_a_release_among_many_plain_files_is_still_rendered(folder):

@@ -53,6 +53,7 @@ def run_action(folder, **inputs):
 def test_the_actions_script(folder):
     folder.write("my apps/$(a).yaml", BAD_POD)
     folder.write("warned.yaml", WARNED_POD)
+    os.symlink("warned.yaml", "out.sarif")
     done = run_action(folder, paths="my apps/$(a).yaml\nwarned.yaml\n", namespace="shop", sarif_file="out.sarif")
     assert (done.returncode, done.stdout.startswith("::error file=my apps/$(a).yaml,line=9,")) == (1, True)
     assert len(json.loads(Path("out.sarif").read_text())["runs"][0]["results"]) == 2

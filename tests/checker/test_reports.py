@@ -60,16 +60,16 @@ def test_sarif(mixed):
     result, (invocation,) = run["results"][0], run["invocations"]
     assert log["version"] == "2.1.0"
     assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"] == "node-selector-invalid"
-    assert [one["level"] for one in run["results"]] == ["error", "warning"]
+    assert [entry["level"] for entry in run["results"]] == ["error", "warning"]
     place = {"artifactLocation": {"uri": "a%20b/bad.yaml"}, "region": {"startLine": 9}}
     assert result["locations"][0]["physicalLocation"] == place
     assert invocation["executionSuccessful"], "or GitHub would drop the findings too"
-    assert [one["level"] for one in invocation["toolExecutionNotifications"]] == ["error", "warning"]
+    assert [entry["level"] for entry in invocation["toolExecutionNotifications"]] == ["error", "warning"]
 
 
 def test_sarif_gives_an_object_of_a_live_cluster_a_place():
     report = audit(live_documents([pod(nodeSelector={"a": 1}, nodeName="n")]), Cluster(), Policy(), lambda _: None)
-    (result,) = json.loads(reports.render(report, "sarif", reports.Options("error")))["runs"][0]["results"]
+    (result,) = json.loads(reports.render(report, "sarif", reports.ReportOptions("error")))["runs"][0]["results"]
     assert result["locations"][0]["physicalLocation"] == {"artifactLocation": {"uri": "cluster/default/Pod/web"}}
 
 

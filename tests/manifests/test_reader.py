@@ -19,7 +19,7 @@ from webhook.manifests.writer import to_yaml
 
 HEAD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n"
 PODS = [pod("a"), pod("b", nodeSelector={"n": "1e3"})]
-BARE = [{key: one[key] for key in ("metadata", "spec")} for one in PODS]
+BARE = [{key: pod[key] for key in ("metadata", "spec")} for pod in PODS]
 
 
 @pytest.fixture(params=["whole", "in pieces"])
@@ -117,7 +117,7 @@ def objects_in(content):
         pytest.param([dump(), dump(*PODS), dump()], id="empty dumps"),
         pytest.param([dump(PODS[0]), plain(PODS[1])], id="a dump and an object"),
         pytest.param([plain(PODS[0]), dump(PODS[1])], id="an object and a dump"),
-        pytest.param([json.dumps({"kind": "List", "items": [one]}) for one in PODS], id="JSON"),
+        pytest.param([json.dumps({"kind": "List", "items": [pod]}) for pod in PODS], id="JSON"),
     ],
 )
 def test_dumps_that_cat_has_joined_are_all_read(parts, any_size):
@@ -170,7 +170,7 @@ def test_reading_in_pieces_and_reading_whole_agree(monkeypatch):
                 small.setattr(buffer, "BLOCK", draw.randint(4, 40))
                 small.setattr(yaml_stream, "LONG_LIST", draw.randint(50, 200))
                 assert summary(content.encode(encoding)) == whole, content
-        assert objects_in(text) == [one for group in groups for one in group]
+        assert objects_in(text) == [pod for group in groups for pod in group]
 
 
 def test_a_missing_field_has_its_nearest_ancestors_line():

@@ -125,6 +125,18 @@ LEAKS = {
         "a", "{{ tpl .Values.config . }}", values='config: "user: a\\npass: hunter2 {{"'
     ),
     "a value of the wrong type": chart("a", "{{ range .Values.password }}{{ end }}", values="password: hunter2"),
+    "a value that comes out as an alias": chart("a", "a: {{ .Values.password }}", values='password: "*hunter2"'),
+    "a value that comes out as a key": chart("a", "{{ .Values.password }}: a", values='password: "[hunter2]"'),
+    "a value that is encoded first": chart("a", "{{ b64enc .Values.password | fail }}", values="password: hunter2"),
+    "a part of a value": chart("a", "{{ trunc 7 .Values.password | fail }}", values="password: hunter2345"),
+    "a value that tpl takes for a function": chart("a", "{{ tpl .Values.a . }}", values='a: "{{ hunter2 }}"'),
+    "a chart's own file": {**chart("a", '{{ .Files.Get "token" | fail }}'), "a/token": "hunter2"},
+    "an alias in a resource": {
+        "kustomization.yaml": "resources: [s.yaml]",
+        "s.yaml": SECRET.replace("hunter2", "*hunter2"),
+    },
+    "a ConfigMap's literal with no key": {"kustomization.yaml": "configMapGenerator: [{name: a, literals: [hunter2]}]"},
+    "a patch where a file's name belongs": {"kustomization.yaml": "patchesStrategicMerge: ['password: hunter2']"},
 }
 
 
@@ -137,9 +149,39 @@ def test_no_secret_is_shown(folder, files):
     assert "aHVudGVyMg" not in out + err
 
 
-@pytest.mark.slow
-def test_a_render_has_a_time_limit(folder):
-    folder.write_all(chart("a", "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}"))
-    folder.write("policy.txt", {"render": {"timeoutSeconds": 1}})
-    (entry,) = folder.report("check", ".", "--policy", "policy.txt")[1]["unchecked"]
-    assert "helm took more than 1 s" in entry["reason"]
+BESIDE = "containers: [{name: a, image: a, env: [{name: A, value: hunter2}]}]"
+POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n"
+EXCERPTS = {
+    "flow style": (POD + f"spec: {{nodeSelector: {{a: b c}}, {BESIDE}}}", ""),
+    "the field first": (POD + f"spec: {{\n  nodeSelector: {{a: b c}}, {BESIDE}\n  }}", ""),
+    "JSON": ('{"apiVersion": "v1", "kind": "Pod", "a": "hunter2", "spec": {"nodeSelector": {"a": "b c"}}}', ""),
+    "a string of values": (
+        application('source: {chart: a, helm: {values: "a: hunter2\\nnodeSelector: {a: b c}"}}'),
+        "",
+    ),
+    "a comment": (workload(pod="nodeSelector:\n  a: b c # hunter2"), "a: b c"),
+    "placement alone": (workload(pod=BAD_TOLERATION), BAD_TOLERATION),
+}
+
+
+@pytest.mark.parametrize(("text", "excerpt"), EXCERPTS.values(), ids=EXCERPTS)
+def test_an_excerpt_shows_only_placement(folder, text, excerpt):
+    folder.write("a.yaml", text)
+    out = folder.run("check", ".")[1]
+    assert (out.startswith("a.yaml:"), "hunter2" in out) == (True, False)
+    assert "".join(row.partition(" | ")[2] for row in out.splitlines()) == excerpt
+
+
+@pytest.mark.parametrize("kind", ["Secret", "CustomResourceDefinition"])
+def test_a_line_inside_a_string_hides_no_object(folder, kind):
+    folder.write_all(chart("a", f'{BAD_TOLERATION}\nhostname: "a\nKIND\nb"'))
+    template = folder.path / "a/templates/deployment.yaml"
+    template.write_text(template.read_text().replace("      KIND", f"kind: {kind}"))
+    assert [finding["rule"] for finding in folder.report("check", ".")[1]["findings"]] == ["toleration-invalid"]
+
+
+def test_an_escape_in_its_type_hides_no_release(folder):
+    release = application(f"source: {{repoURL: a, path: a, helm: {{valuesObject: {{{BAD_TOLERATION}}}}}}}")
+    folder.write_all(chart("a", "tolerations: {{ toJson .Values.tolerations }}"))
+    folder.write("app.yaml", release.replace("argoproj.io/v1alpha1", r'"argoproj\x2eio/v1alpha1"'))
+    assert [finding["file"] for finding in folder.report("check", ".")[1]["findings"]] == ["app.yaml"]

@@ -19,6 +19,7 @@ from webhook.policy import Policy
 from webhook.render.alternatives import applied_together
 from webhook.render.inputs import read_applied
 from webhook.render.located import walk
+from webhook.render.options import ReadOptions
 
 MISTAKES = [
     ("apps/web/overlays/dev/spot.yaml", 9, "misplaced-field"),
@@ -147,7 +148,7 @@ def test_the_objects_as_they_would_be_applied(folder):
     folder.write_all(
         {"claim.json": json.dumps(claim), "patch.yaml": patch(), "v.yaml": VARIABLES, "w.yaml": workload()}
     )
-    found = list(read_applied(["."], Policy()))
+    found = list(read_applied(["."], ReadOptions(Policy())))
     rendered, stored, fragment, unknown, plain = found
     assert str(fragment).startswith("patch.yaml:1: Deployment/web is a fragment")
     tolerations = ("spec", "template", "spec", "tolerations")

@@ -21,10 +21,11 @@ from tests.support.control_plane import session
 from tests.support.objects import pod, repels, review
 from tests.support.process import ROOT, berth, free_port, until
 from tests.support.server import Server
+from webhook.atomic import replace_files
 from webhook.model.labels import ZONE
 from webhook.server import metrics
 from webhook.server.review import MAX_BODY
-from webhook.tls import folder, issue
+from webhook.tls import issue
 
 pytestmark = pytest.mark.slow
 
@@ -146,10 +147,10 @@ def test_alerts_use_only_metrics_that_exist():
 
 def test_the_policy_reloads_and_a_bad_one_keeps_the_last_good_one(tmp_path):
     with Server(tmp_path) as server:
-        folder.write(server.policy, f"rules: {{{RULE}: audit}}".encode())
+        replace_files({server.policy: f"rules: {{{RULE}: audit}}".encode()})
         until(lambda: server.admit("/validate", HARMFUL) == {"uid": "uid-1", "allowed": True}, "the new policy")
         assert server.logged("decision")[-1]["outcome"] == "audited"
-        for count, spoil in enumerate([lambda: folder.write(server.policy, b"rulez: {}"), server.policy.unlink], 1):
+        for count, spoil in enumerate([lambda: replace_files({server.policy: b"rulez: {}"}), server.policy.unlink], 1):
             spoil()
             until(lambda n=count: server.metric("berth_reload_errors_total", source="policy") == n, "the complaint")
             assert server.admit("/validate", HARMFUL)["allowed"]

@@ -12,6 +12,7 @@ import pytest
 from tests.support.objects import pod, repels, review, volume
 from tests.support.process import BERTH, free_port, until
 from tests.support.server import Server
+from webhook.atomic import replace_files
 from webhook.model.labels import ZONE
 from webhook.server import policy_watch
 from webhook.server.process.master import listen
@@ -64,12 +65,12 @@ def test_a_dead_workers_successor_goes_on_with_the_last_good_files(tmp_path):
     kubeconfig = json.dumps({"clusters": [cluster], "contexts": [context], "current-context": "c"})
     (tmp_path / "kubeconfig").write_text(kubeconfig)
     with Server(tmp_path, "--kubeconfig", tmp_path / "kubeconfig", "--no-attach-limits") as server:
-        folder.write(server.policy, b"mode: warning")
+        replace_files({server.policy: b"mode: warning"})
         renewed = folder.renew(tmp_path, ["127.0.0.1", "renewed"], datetime.now(UTC))
         until(lambda: server.admit("/validate", HARMFUL)["allowed"], "the new policy")
         until(lambda: server.certificate() == renewed.certificate_pem.decode(), "the new pair")
         for name in ("policy.yaml", "tls.crt", "kubeconfig"):
-            folder.write(tmp_path / name, b"controllerChildren: !!bool maybe")
+            replace_files({tmp_path / name: b"controllerChildren: !!bool maybe"})
         server.worker().kill()
         server.process.wait_until(lambda: server.logged("credentials not loaded"), "a successor")
 
@@ -78,7 +79,7 @@ def test_a_dead_workers_successor_goes_on_with_the_last_good_files(tmp_path):
         assert server.certificate() == renewed.certificate_pem.decode()
         assert server.http.post(server.url + "/mutate", json=review(volume())).status_code == 503
         assert not server.answers("/readyz")
-        folder.write(tmp_path / "kubeconfig", kubeconfig.encode())
+        replace_files({tmp_path / "kubeconfig": kubeconfig.encode()})
         until(lambda: server.answers("/readyz"), "it to take the mended kubeconfig")
         assert server.admit("/mutate", volume())["allowed"]
 

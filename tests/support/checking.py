@@ -33,8 +33,8 @@ def entries(content, name="f.yaml"):
 def findings(*inputs, policy=None, namespace=""):
     """Each input is a file's content, or an object."""
     scan = Scan(parse_policy(policy), namespace)
-    for one in inputs:
-        scan.add(entries(one if isinstance(one, str | bytes) else json.dumps(one, indent=1)))
+    for given in inputs:
+        scan.add(entries(given if isinstance(given, str | bytes) else json.dumps(given, indent=1)))
     report = scan.finish()
     assert not report.unreadable
     return report.findings

@@ -10,8 +10,8 @@ from tests.support.process import berth, tool, until
 from tests.support.server import Server, unread_log
 from tests.support.traffic import CHECKED, HARMFUL, padded
 from tools.demo import show
+from webhook.atomic import replace_files
 from webhook.model.labels import HOSTNAME
-from webhook.tls import folder
 
 POLICY = """\
 helpUrl: https://wiki.example.com/placement
@@ -62,8 +62,8 @@ def size_and_load(plane, server, create):
 
 def staying_up(plane, server, create):
     print("\n# The policy and the certificate are spoilt, and the worker is killed: the last good ones stay in use")
-    folder.write(server.policy, b"controllerChildren: !!bool maybe")
-    folder.write(server.dir / "tls.crt", b"junk")
+    replace_files({server.policy: b"controllerChildren: !!bool maybe"})
+    replace_files({server.dir / "tls.crt": b"junk"})
     server.worker().kill()
     until(lambda: server.answers("/readyz"), "the next worker")
     create("harmful.json", HARMFUL)

@@ -1,4 +1,4 @@
-"""The offline door to the rules: manifest files with line numbers in, reports out.
+"""Runs the rules on manifest files, and writes reports that point at lines.
 
 `berth check` starts in a few tens of milliseconds, so modules here import what is slow only where it is needed.
 """

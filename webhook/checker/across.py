@@ -1,4 +1,4 @@
-"""The rules that hold an object against the others. They gather as the input goes by, and speak at its end."""
+"""The rules that hold an object against the others. They collect while the input is read, and report at its end."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ class Across:
             self._mounts.append((mount, place_for_later(subject, mount.path)))
 
     def add_object(self, subject: Subject) -> None:
-        """Of one of TYPES."""
+        """Takes an object of one of TYPES: a budget, an autoscaler, a storage object or a kustomization."""
         obj, type_ = subject.manifest.obj, group_kind(subject.manifest.obj)
         if type_ in (own_pods.KUSTOMIZATION, own_pods.COMPONENT):
             self._common_labels.update(own_pods.common_labels(obj))
@@ -72,7 +72,7 @@ class Across:
         self._mounts += other._mounts
 
     def problems(self) -> Iterator[tuple[Later, str, Problem]]:
-        """Each with its place and its rule."""
+        """Yields each problem that shows once all objects are known, with its place and its rule."""
         suspects = [suspect for suspect, _ in self._suspects]
         confirmed = own_pods.confirmed(suspects, self._inventory, self._common_labels)
         for (suspect, place), is_confirmed in zip(self._suspects, confirmed, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from webhook.checker.locating import Subject
 from webhook.checker.results import Report, Result
 from webhook.checker.scan import Scan
-from webhook.manifests.reader import Document, Entry
+from webhook.manifests.reader import Document, FileEntry
 from webhook.manifests.source import Duplicate
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.kinds import BUILTIN, POD, POD_SPEC, VOLUME, Kind, group_kind, qualified
@@ -36,7 +36,7 @@ def live_documents(objects: Iterable[Obj]) -> Iterator[Document]:
     return (Document(obj, "", _NoFile()) for obj in objects)
 
 
-def audit(entries: Iterable[Entry], cluster: Cluster, policy: Policy, progress: Callable[[str], None]) -> Report:
+def audit(entries: Iterable[FileEntry], cluster: Cluster, policy: Policy, progress: Callable[[str], None]) -> Report:
     scan = _Audit(policy, "default", cluster)
     for entry in entries:
         scan.add((entry,))

@@ -4,10 +4,13 @@ import json
 import os
 from collections import Counter
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
+from webhook.atomic import replace_files
 from webhook.checker.results import BASELINED, Report, Result
 from webhook.errors import BerthError
+from webhook.manifests.boundary import require_no_way_out
 from webhook.manifests.reader import STDIN_NAME
 from webhook.model.paths import dig, printable, show
 
@@ -15,17 +18,18 @@ VERSION = 1
 _HEADER = "berthBaseline"
 _FIELDS = ("file", "kind", "namespace", "name", "rule", "fingerprint")
 
-Key = tuple[str, ...]  # the _FIELDS: no line and no message, so that it outlives edits and upgrades
+_BaselineKey = tuple[str, ...]  # the _FIELDS: no line and no message, so that it outlives edits and upgrades
 
 
-class Baseline:
-    """Files are named from the baseline's own folder, so it works from any other."""
+class BaselineFile:
+    """A baseline names files from its own folder, so that it works whatever the working folder is."""
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._known: Counter[Key] = Counter()
+        self._known: Counter[_BaselineKey] = Counter()
 
     def load(self) -> None:
+        require_no_way_out(self._path, "baseline")
         try:
             with open(self._path, "rb") as file:
                 document = json.loads(file.read())
@@ -54,20 +58,20 @@ class Baseline:
         report.fixed = sum(count for key, count in left.items() if key[0] in read)
 
     def write(self, report: Report) -> None:
-        """Sorted, with a finding to a line, so that its changes read well in review."""
+        """Writes the findings sorted and one to a line, so that the file's changes read well in review."""
+        require_no_way_out(os.path.dirname(self._path) or ".", "the baseline's folder")
         rows = [json.dumps(dict(zip(_FIELDS, key, strict=True))) for key in sorted(map(self._key, report.results))]
         body = ",".join(f"\n  {row}" for row in rows)
         try:
-            with open(self._path, "w", encoding="utf-8") as file:
-                file.write(f'{{"{_HEADER}": {VERSION}, "findings": [{body}\n]}}\n')
+            replace_files({Path(self._path): f'{{"{_HEADER}": {VERSION}, "findings": [{body}\n]}}\n'.encode()})
         except OSError as error:
             raise self._error(f"cannot write it: {error.strerror}") from None
 
-    def _key(self, result: Result) -> Key:
+    def _key(self, result: Result) -> _BaselineKey:
         finding = result.finding
         return self._name(finding.file), *result.written_names, finding.rule, result.fingerprint
 
-    def _entry_key(self, entry: Any, index: int) -> Key:
+    def _entry_key(self, entry: Any, index: int) -> _BaselineKey:
         key = tuple(dig(entry, field) for field in _FIELDS)
         if not all(isinstance(value, str) for value in key):
             raise self._error(f"findings[{index}] needs text for each of {', '.join(_FIELDS)}")

@@ -1,4 +1,4 @@
-"""From what a rule found in an object to a result with a file and a line."""
+"""Turns what a rule found in an object into a result with a file and a line."""
 
 import json
 import marshal
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from webhook.checker.excerpts import safe_excerpt
 from webhook.checker.results import Finding, Result
 from webhook.model import findings
 from webhook.model.kinds import Kind
@@ -15,7 +16,7 @@ from webhook.render.located import Position, existing
 from webhook.rules.inventory import Scope
 from webhook.rules.placement_schema import HEADINGS
 
-Names = tuple[str, str, str]  # kind, namespace, name
+ObjectNames = tuple[str, str, str]  # kind, namespace, name
 
 
 class Subject(NamedTuple):
@@ -24,7 +25,7 @@ class Subject(NamedTuple):
     order: int
     manifest: Manifest
     kind: Kind | None
-    names: Names
+    names: ObjectNames
     default_namespace: str  # what it would have if it were read from its own file and named none
     is_rendered: bool  # or in some other way part of a render, so that its findings may come up again
 
@@ -38,11 +39,11 @@ class Subject(NamedTuple):
         return Scope(self.namespace, render.file if render else self.manifest.file, render.number if render else 0)
 
 
-class Place(NamedTuple):
+class FindingPlace(NamedTuple):
     """All that a result needs of its subject, so that a finding can be made when the document is gone."""
 
     order: int
-    names: Names
+    names: ObjectNames
     api_version: str
     uid: str
     via: str
@@ -50,22 +51,22 @@ class Place(NamedTuple):
     file: str
     line: int
     excerpt: str
-    written_names: Names
+    written_names: ObjectNames
     written_path: Path
     written_value: Any
     is_rendered: bool
 
 
-Later = bytes | Callable[[], Place]  # a Place that is packed small, or yet to be found
+Later = bytes | Callable[[], FindingPlace]  # a FindingPlace that is packed small, or a function that finds it
 
 
-def place_of(subject: Subject, path: Path, *, key: bool = False, position: Position | None = None) -> Place:
+def place_of(subject: Subject, path: Path, *, key: bool = False, position: Position | None = None) -> FindingPlace:
     manifest = subject.manifest
     position = position or manifest.locate(path, key=key)
     names, written_path, value = subject.names, path, value_at(manifest.obj, path)
     if subject.is_rendered:
         names, written_path, value = _as_written(subject, path, position)
-    return Place(
+    return FindingPlace(
         subject.order,
         subject.names,
         text(dig(manifest.obj, "apiVersion")),
@@ -74,7 +75,7 @@ def place_of(subject: Subject, path: Path, *, key: bool = False, position: Posit
         manifest.render.file if manifest.render else "",
         position.file,
         position.line,
-        position.excerpt,
+        position.excerpt and safe_excerpt(position.excerpt, manifest.obj, path, position.path),
         names,
         written_path,
         value,
@@ -82,9 +83,11 @@ def place_of(subject: Subject, path: Path, *, key: bool = False, position: Posit
     )
 
 
-def _as_written(subject: Subject, path: Path, position: Position) -> tuple[Names, Path, Any]:
-    """The field as its own file has it. A baseline must not depend on which overlay comes first, or on whether the
-    file was rendered at all."""
+def _as_written(subject: Subject, path: Path, position: Position) -> tuple[ObjectNames, Path, Any]:
+    """Returns the object's names, and the field's path and value, as the field's own file has them.
+
+    A baseline must not depend on which overlay comes first, or on whether the file was rendered at all.
+    """
     applied, nobody = subject.manifest.obj, ("", "", "")
     if position.document is None:  # a template, in which the index of an item varies with the values
         keys = tuple(step for step in path if isinstance(step, str))
@@ -104,23 +107,23 @@ def place_for_later(subject: Subject, path: Path) -> Later:
     return marshal.dumps(fields, 2)
 
 
-def place_from(later: Later) -> Place:
-    return Place(*marshal.loads(later)) if isinstance(later, bytes) else later()
+def place_from(later: Later) -> FindingPlace:
+    return FindingPlace(*marshal.loads(later)) if isinstance(later, bytes) else later()
 
 
-def names_of(obj: Any, namespace: str) -> Names:
+def names_of(obj: Any, namespace: str) -> ObjectNames:
     metadata = obj.get("metadata")
     name = text(dig(metadata, "name")) or text(dig(metadata, "generateName"))
     return obj["kind"], text(dig(metadata, "namespace")) or namespace, name
 
 
 def is_about_key(found: findings.Finding) -> bool:
-    """Whether the field's name is what offends. The rules on syntax give the name of the field, then the value."""
+    """Says whether the field's name is what offends. The rules on syntax give the field's name, then the value."""
     offender = found.value[-1] if isinstance(found.value, list) and found.value else found.value
     return bool(found.path) and isinstance(offender, str) and offender == found.path[-1]
 
 
-def result_at(place: Place, found: findings.Finding) -> Result:
+def result_at(place: FindingPlace, found: findings.Finding) -> Result:
     from hashlib import sha256  # a clean run never needs it
 
     finding = Finding(

@@ -1,4 +1,4 @@
-"""Report a mistake once, however many overlays or values files inherit it."""
+"""Reports a mistake once, however many overlays or values files inherit it."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -11,7 +11,7 @@ _FROM_A_CLUSTER = ("unschedulable", "rollout-deadlock", "no-room", "preempts-oth
 
 
 def same_mistakes(results: Iterable[Result]) -> Iterable[list[Result]]:
-    """In the order of the first of each."""
+    """Groups the results that one edit would mend, in the order of each group's first result."""
     groups: dict[Hashable, list[Result]] = {}
     in_object: Counter[Hashable] = Counter()  # one object's findings are never the same mistake
     for index, result in enumerate(results):
@@ -25,7 +25,7 @@ def same_mistakes(results: Iterable[Result]) -> Iterable[list[Result]]:
 
 
 def as_one(results: list[Result]) -> Result:
-    """The gravest, with the renders of all. If a chart's defaults have the mistake, its other values go unsaid."""
+    """Returns the gravest result, naming the renders of all. A chart's defaults stand for its other values."""
     chosen = min(results, key=lambda result: (result.finding.severity, not result.finding.via))  # "error" comes first
     vias = dict.fromkeys(filter(None, (result.finding.via for result in (chosen, *results))))
     shown = [via for via in vias if " with " not in via or via.partition(" with ")[0] not in vias]

@@ -1,4 +1,4 @@
-"""What a run of the checker comes to."""
+"""The findings of one run of the checker, and its report."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -11,7 +11,7 @@ from webhook.render.entries import Unchecked
 IGNORED, BASELINED = "ignored", "baseline"  # like "audit" and "exempt", reasons why a finding is only counted
 
 
-class _Fields(NamedTuple):
+class _FindingFields(NamedTuple):
     rule: str
     severity: str
     file: str  # empty for an object of a live cluster
@@ -24,7 +24,7 @@ class _Fields(NamedTuple):
     remedy: str
 
 
-class Finding(_Fields):
+class Finding(_FindingFields):
     """One entry of `findings` in the JSON report, and public through `webhook.api`."""
 
     via = ""  # what was rendered. It is no item of the tuple, since programs unpack that
@@ -69,7 +69,7 @@ class Report:
 
     @property
     def errors(self) -> list[Unreadable | Unchecked]:
-        """What makes the check incomplete."""
+        """Holds the entries that make the check incomplete."""
         return [*self.unreadable, *(self.unchecked if self.strict else ())]
 
     @property

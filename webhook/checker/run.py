@@ -8,13 +8,15 @@ from webhook.checker.scan import Scan
 from webhook.engine import at_version
 from webhook.errors import BerthError
 from webhook.manifests import files
+from webhook.manifests.boundary import require_no_way_out
 from webhook.manifests.reader import STDIN_NAME, Unreadable
 from webhook.model import labels
 from webhook.model.paths import show
 from webhook.model.versions import version_of
 from webhook.policy import Policy
 from webhook.render.entries import BROKEN, TEMPLATE
-from webhook.render.inputs import Inputs, Options, ReleaseFound, read_file
+from webhook.render.inputs import InputReader, ReleaseFound
+from webhook.render.options import ReadOptions
 
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
@@ -27,12 +29,13 @@ def policy_at(path: str | None) -> Policy:
         return Policy()
     from webhook.policy_file import load_policy  # it imports PyYAML, which takes longer than a small check
 
+    require_no_way_out(path, "policy file")
     return load_policy(path)
 
 
 def check_paths(
     paths: Sequence[str],
-    options: Options,
+    options: ReadOptions,
     *,
     baseline: str | None = None,
     snapshot: "tuple[list[str], Cluster] | None" = None,
@@ -42,20 +45,20 @@ def check_paths(
 ) -> Report:
     require_namespace(options.namespace)
     if baseline is not None:
-        from webhook.checker.baseline import Baseline
+        from webhook.checker.baseline import BaselineFile
 
-        known = Baseline(baseline)
+        known = BaselineFile(baseline)
         known.load()
     cluster = snapshot[1] if snapshot else None
     if cluster is not None:
         options = options._replace(policy=at_version(options.policy, version_of(cluster)))
-    inputs = Inputs(paths, options, files.is_in_snapshot(snapshot[0], paths) if snapshot else lambda _: False)
+    inputs = InputReader(paths, options, files.is_in_snapshot(snapshot[0], paths) if snapshot else lambda _: False)
     try:
         report = _scan(inputs, cluster, fork=fork, assume_no_release=True)
     except ReleaseFound:
         report = _scan(inputs, cluster, fork=fork, assume_no_release=False)
-    report.files, report.strict = len(inputs.found), strict
     names = [STDIN_NAME if file == files.STDIN else file for file in inputs.found if isinstance(file, str)]
+    report.files, report.strict = len(names), strict
     _sort_by_file(report, names)
     if baseline is not None:
         known.apply(report, names)
@@ -64,7 +67,7 @@ def check_paths(
     return report
 
 
-def _scan(inputs: Inputs, cluster: "Cluster | None", *, fork: bool, assume_no_release: bool) -> Report:
+def _scan(inputs: InputReader, cluster: "Cluster | None", *, fork: bool, assume_no_release: bool) -> Report:
     scan = Scan(inputs.options.policy, inputs.options.namespace, cluster, exclude=inputs.options.exclude)
     scan.add(inputs.rendered(assume_no_release=assume_no_release))
     plain, options, done = inputs.plain, inputs.options, 0
@@ -72,9 +75,9 @@ def _scan(inputs: Inputs, cluster: "Cluster | None", *, fork: bool, assume_no_re
     if fork and jobs > 1 and cluster is None and files.STDIN not in plain:
         from webhook.checker.parallel import scan_in_parallel
 
-        done = scan_in_parallel(scan, plain, options, jobs)
+        done = scan_in_parallel(scan, inputs, jobs)
     for index in range(done, len(plain)):
-        scan.add(read_file(plain[index], options))
+        scan.add(inputs.read(plain[index]))
         options.progress(f"checked {index + 1:,} of {len(plain):,} files")
     return scan.finish()
 

@@ -1,4 +1,4 @@
-"""Run the rules over a stream of objects. Only findings and a short record of each object are kept."""
+"""Runs the rules over a stream of objects. Only findings and a short record of each object are kept."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -18,8 +18,8 @@ from webhook.model.sites import find_sites
 from webhook.model.spelling import meant_type
 from webhook.policy import Policy
 from webhook.render import fragments, variables
-from webhook.render.entries import NOT_PLACED, Entry, Manifest, Overwritten, Unchecked, Values
-from webhook.render.inputs import is_release
+from webhook.render.entries import NOT_PLACED, InputEntry, Manifest, Overwritten, Unchecked, Values
+from webhook.render.plain import is_release
 from webhook.rules import by_shape, misplaced, own_pods, repeated_keys
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Scan:
 
             self._placed_kinds = placed_kinds(policy)
 
-    def add(self, entries: Iterable[Entry | Document]) -> None:
+    def add(self, entries: Iterable[InputEntry | Document]) -> None:
         for entry in entries:
             if isinstance(entry, Manifest | Document):
                 self.report.objects += 1
@@ -69,7 +69,7 @@ class Scan:
                 self.report.unchecked.append(entry)
 
     def absorb(self, later: "Scan") -> None:
-        """Take over what another process found in the files that come next. It had no cluster."""
+        """Takes over what another process found in the files that come next. It had no cluster."""
         self._results += later._results
         self._order = later._order
         self._across.absorb(later._across)
@@ -79,7 +79,7 @@ class Scan:
         self.report.unchecked += later.report.unchecked
 
     def __getstate__(self) -> dict[str, object]:
-        """What `absorb` reads."""
+        """Sends only what `absorb` reads from one process to another."""
         return {name: vars(self)[name] for name in ("_results", "_order", "_across", "report")}
 
     def finish(self, progress: Callable[[str], None] = lambda _: None) -> Report:
@@ -145,7 +145,7 @@ class Scan:
         return self._kinds[type_]
 
     def _holder(self, subject: Subject, kind: Kind) -> None:
-        """An object of a kind that holds placement."""
+        """Checks an object of a kind that holds placement."""
         manifest, obj = subject.manifest, subject.manifest.obj
         context = engine.Context(namespace=subject.namespace, stored=self._is_stored(obj))
         sites = list(find_sites(obj, kind))
@@ -154,10 +154,12 @@ class Scan:
         if fragment:
             fragments.drop_deletions(sites)
         evaluated = engine.evaluate(obj, kind, self._policy, context)
-        found = [one for one in evaluated if not fragments.excuses(obj, kind, one, fragment=fragment)]
+        found = [finding for finding in evaluated if not fragments.excuses(obj, kind, finding, fragment=fragment)]
         for finding in found:
             self._add_result(subject, finding)
-        refused = {one.path[:-1] for one in found if one.rule.endswith("-invalid") and one.severity == ERROR}
+        refused = {
+            finding.path[:-1] for finding in found if finding.rule.endswith("-invalid") and finding.severity == ERROR
+        }
         if stray := misplaced.problems(obj, kind, sites):
             self._judge(subject, [(misplaced.RULE, problem) for problem in stray])
         shows_pods = not fragment or fragments.shows_pods(kind, sites)
@@ -180,7 +182,7 @@ class Scan:
         self.report.unchecked += variables.unchecked(manifest, variables.in_placement(manifest))
 
     def _overwritten(self, subject: Subject, overwritten: Overwritten) -> None:
-        """It is reported in the kustomization, since the selector was right as it was written."""
+        """Reports an overwritten selector in the kustomization, since the selector was right as it was written."""
         path, before, label = overwritten
         where = before.locate()
         problem = own_pods.overwritten(path, before.value, label.value, f"{where.file}:{where.line}")

@@ -1,4 +1,4 @@
-"""Which placement to judge by its shape: that of Helm values, and of custom resources that berth does not know."""
+"""Judges placement by its shape: that of Helm values, and of custom resources that berth does not know."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -29,12 +29,14 @@ def in_values(values: Values, policy: Policy) -> Iterator[tuple[str, Problem]]:
             if not (values.mentions and values.mentions(problem.value)):
                 yield misplaced.RULE, problem
         # A block that the chart has reworked, as by quoting its values, is judged only as it came out.
-        blocks = {key: one for key, one in holder.value.items() if not words or one in came_out or _words(one) - words}
+        blocks = {
+            key: block for key, block in holder.value.items() if not words or block in came_out or _words(block) - words
+        }
         yield from by_shape.problems(Part(holder.path, blocks), policy)
 
 
 def _words(block: Any) -> set[str]:
-    """Its scalars, however the chart may quote them, but for those that the chart is to expand."""
+    """Returns a block's scalars as text, however the chart may quote them, except those that the chart is to expand."""
     scalars = (
         str(value).lower() for _, value in walk(block) if value is not None and not isinstance(value, dict | list)
     )

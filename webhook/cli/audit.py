@@ -11,7 +11,7 @@ from webhook.cli.options import add_version_argument, with_cluster_version, with
 from webhook.cli.progress import Progress
 from webhook.cli.reporting import add_report_arguments, print_report
 from webhook.errors import BerthError
-from webhook.manifests.reader import Document, Entry, Unreadable
+from webhook.manifests.reader import Document, FileEntry, Unreadable
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.kinds import BUILTIN
 from webhook.model.paths import Obj, show, text
@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
     return print_report(report, args, "audit")
 
 
-def _live(args: Namespace, cluster: Cluster, policy: Policy) -> Iterator[Entry]:
+def _live(args: Namespace, cluster: Cluster, policy: Policy) -> Iterator[FileEntry]:
     from webhook.kube.custom import custom_objects
 
     for kind in BUILTIN.values():
@@ -58,7 +58,7 @@ def _live(args: Namespace, cluster: Cluster, policy: Policy) -> Iterator[Entry]:
     yield from missed
 
 
-def _in_namespace(entries: Iterable[Entry], namespace: str | None) -> Iterator[Entry]:
+def _in_namespace(entries: Iterable[FileEntry], namespace: str | None) -> Iterator[FileEntry]:
     for entry in entries:
         if not namespace or not isinstance(entry, Document) or _namespace_of(entry.obj) == namespace:
             yield entry

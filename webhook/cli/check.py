@@ -12,7 +12,7 @@ from webhook.cli.progress import Progress
 from webhook.cli.reporting import add_report_arguments, print_report
 from webhook.errors import BerthError
 from webhook.manifests import files
-from webhook.render.inputs import Options, cores
+from webhook.render.options import ReadOptions, cores
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def run(args: Namespace) -> int:
     policy = with_cluster_version(policy, snapshot[1] if snapshot else None)
     gc.set_threshold(50_000)  # documents hold no cycles, so collecting often finds nothing
     with Progress() as progress:
-        options = Options(policy, args.namespace, args.exclude, not args.no_render, args.jobs or cores(), progress)
+        options = ReadOptions(policy, args.namespace, args.exclude, not args.no_render, args.jobs or cores(), progress)
         report = check_paths(
             paths, options, baseline=args.baseline, snapshot=snapshot, allow_empty=args.allow_empty, strict=args.strict
         )
@@ -68,12 +68,12 @@ def run(args: Namespace) -> int:
 
 
 def _write_baseline(report: Report, path: str) -> None:
-    from webhook.checker.baseline import Baseline
+    from webhook.checker.baseline import BaselineFile
 
     if report.errors:
         print("berth check: the baseline was not written, since it would be incomplete", file=sys.stderr)
         return
-    baseline = Baseline(path)
+    baseline = BaselineFile(path)
     baseline.write(report)
     baseline.load()
     baseline.apply(report, ())

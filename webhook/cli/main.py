@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from webhook import __version__
+from webhook import __version__, signals
 from webhook.cli import output
 from webhook.errors import BerthError
+from webhook.manifests.boundary import require_no_way_out
 
 _COMMANDS = {
     "check": "run the rules on files, folders or standard input",
@@ -49,18 +50,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     output.prepare()
     try:
         try:
-            return _run(name, arguments)
+            with signals.cleaning_up_on_signals():
+                return _run(name, arguments)
         finally:  # also after --help or wrong usage, which leave by SystemExit
             sys.stdout.flush()
             sys.stderr.flush()
     except BerthError as error:
-        output.last_words(f"{speaker}: {error}")
+        output.print_last_line(f"{speaker}: {error}")
         return 2
     except BrokenPipeError:  # as in `berth rules | head`
-        output.last_words("")
+        output.print_last_line("")
         return 141
     except OSError as error:  # or Python would exit with 1, which means findings
-        output.last_words(f"{speaker}: {output.describe(error)}")
+        output.print_last_line(f"{speaker}: {output.describe(error)}")
         return 2
     except KeyboardInterrupt:
         return 130
@@ -89,7 +91,10 @@ def _run(name: str, arguments: list[str]) -> int:
     command = import_module(f"webhook.cli.{name}")
     parser = _Parser(f"{program} {name}", description=_COMMANDS[name], allow_abbrev=False)
     command.configure(parser)
-    status: int = command.run(parser.parse_intermixed_args(arguments[1:]))
+    args = parser.parse_intermixed_args(arguments[1:])
+    for path in getattr(args, "cluster", None) or ():
+        require_no_way_out(path, "snapshot")
+    status: int = command.run(args)
     return status
 
 

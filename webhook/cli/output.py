@@ -27,8 +27,8 @@ def describe(error: OSError) -> str:
     return f"cannot write: {cause}" if error.errno in _WRITE_ERRORS else cause
 
 
-def last_words(line: str) -> None:
-    """What cannot be written is dropped: Python would try again at exit, complain, and change the status to 120."""
+def print_last_line(line: str) -> None:
+    """Prints a final error. What cannot be written is dropped, or Python would try again at exit and end with 120."""
     for stream, text in ((sys.stdout, ""), (sys.stderr, line and f"{line}\n")):
         try:
             stream.write(text)

@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from webhook import engine
+from webhook.checker.run import policy_at
 from webhook.cli.cluster import open_cluster
 from webhook.cli.options import add_snapshot_argument
 from webhook.errors import BerthError
@@ -15,7 +16,6 @@ from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, Path, dig, dotted, printable, show
 from webhook.model.selectors import Labels
 from webhook.policy import Policy
-from webhook.policy_file import load_policy
 from webhook.rules.volume import wrong_type
 from webhook.volumes import affinity
 from webhook.volumes.place import labels_of
@@ -34,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    policy, status, objects, skipped = load_policy(args.policy), 0, 0, 0
+    policy, status, objects, skipped = policy_at(args.policy), 0, 0, 0
     nodes = _node_labels(args)
     for entry in read(args.paths):
         if isinstance(entry, Unreadable):

@@ -18,9 +18,9 @@ def add_report_arguments(parser: ArgumentParser, formats: tuple[str, ...]) -> No
 
 
 def print_report(report: Report, args: Namespace, command: str) -> int:
-    """Returns the exit status."""
+    """Prints the report and its input errors, and returns the exit status."""
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     for entry in report.errors:
         print(f"berth {command}: {entry}", file=sys.stderr)
-    sys.stdout.write(reports.render(report, args.format, reports.Options(args.fail_on, colour)))
+    sys.stdout.write(reports.render(report, args.format, reports.ReportOptions(args.fail_on, colour)))
     return report.status(args.fail_on)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
+from webhook.checker.run import policy_at
 from webhook.cli.cluster import connect, namespace_of, open_cluster
 from webhook.cli.options import add_version_argument, with_version
 from webhook.cli.progress import Progress
@@ -21,11 +22,12 @@ from webhook.model.sites import find_sites
 from webhook.model.spelling import meant_type, no_such_type
 from webhook.model.versions import Version, parse_version, version_of
 from webhook.policy import Policy
-from webhook.policy_file import load_policy
 from webhook.render.alternatives import Undecided, applied_at_once, is_test, undecided_among
 from webhook.render.entries import NOT_EXPLAINED, VARIABLE, Manifest, Unchecked
-from webhook.render.inputs import is_release, read_applied
+from webhook.render.inputs import read_applied
 from webhook.render.located import walk
+from webhook.render.options import ReadOptions, cores
+from webhook.render.plain import is_release
 from webhook.rules import by_shape
 from webhook.scheduling.controllers.inputs import is_workload
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -59,7 +61,7 @@ def add_simulation_arguments(parser: ArgumentParser, formats: tuple[str, ...], *
 
 
 def policy_of(args: Namespace) -> Policy:
-    return with_version(load_policy(args.policy), args)
+    return with_version(policy_at(args.policy), args)
 
 
 def read_alternatives(paths: list[str], args: Namespace, policy: Policy, progress: Progress) -> Inputs:
@@ -72,11 +74,9 @@ def read_alternatives(paths: list[str], args: Namespace, policy: Policy, progres
     manifests, unchecked, errors = list[Manifest](), list[Unchecked](), list[Unreadable]()
     for entry in read_applied(
         paths,
-        policy,
-        namespace_of(args),
-        render=not args.no_render,
-        progress=progress,
-        cluster_version=partial(_cluster_version, args),
+        ReadOptions(
+            policy, namespace_of(args), (), not args.no_render, cores(), progress, partial(_cluster_version, args)
+        ),
         leave_out=files.is_in_snapshot(args.cluster or [], paths),
     ):
         if isinstance(entry, Unreadable):

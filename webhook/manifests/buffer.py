@@ -26,7 +26,7 @@ class Buffer:
         self._append(first, BLOCK)
 
     def more(self) -> bool:
-        """Read on, which moves `start`. Each read doubles the window, so scanning it again stays linear."""
+        """Reads on, which moves `start`. Each read doubles the window, so scanning it again stays linear."""
         held = len(self.text) - self.start
         if held > MAX_CHARACTERS:
             raise TooLarge(self.line)
@@ -49,7 +49,7 @@ class Buffer:
         return taken
 
     def distance_to(self, pattern: re.Pattern[str]) -> int:
-        """How far it is to just after the line end at which the pattern first matches, or else to the file's end."""
+        """Counts the characters up to and with the line end at which the pattern matches, or to the file's end."""
         while not (match := pattern.search(self.text, self.start)):
             if not self.more():
                 return len(self.text) - self.start

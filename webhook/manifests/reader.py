@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from webhook.manifests import files, json_stream, yaml_stream
 from webhook.manifests.buffer import Buffer
-from webhook.manifests.source import Duplicate, Parsed, ParseError, Source
+from webhook.manifests.source import DocumentSource, Duplicate, Parsed, ParseError
 from webhook.model.paths import Obj, Path, printable, text
 
 STDIN_NAME = "<stdin>"
@@ -20,31 +20,31 @@ class Document:
 
     __slots__ = ("_path", "_source", "file", "obj")
 
-    def __init__(self, obj: Obj, file: str, source: Source, path: Path = ()) -> None:
+    def __init__(self, obj: Obj, file: str, source: DocumentSource, path: Path = ()) -> None:
         self.obj, self.file, self._source, self._path = obj, file, source, path
 
     def line(self, path: Path = ()) -> int:
-        """The line of a key or an item; for a missing one, that of its nearest ancestor."""
+        """Returns the line of a key or an item. For a missing one, it is the line of its nearest ancestor."""
         return self._source.line((*self._path, *path))
 
     def excerpt(self, line: int) -> str:
-        """The text of a line; nothing for a very long one, such as a whole object in JSON."""
+        """Returns the text of a line, or nothing for a very long one, such as a whole object in JSON."""
         rows, index = _rows(self._source.text), line - self._source.first_line
         return rows[index] if 0 <= index < len(rows) and len(rows[index]) <= _LONGEST_EXCERPT else ""
 
     @property
     def template(self) -> str:
-        """The chart's file, as `helm template` names it in a comment above each object."""
+        """Holds the name of the chart's file, which `helm template` puts in a comment above each object."""
         start = self._source.text[:500]
         found = re.search(r"^# Source: (.+)", start, re.MULTILINE) if "# Source: " in start else None
         return found[1].strip() if found else ""
 
     def mentions(self, word: str) -> bool:
-        """Whether it may have the word. The objects of a list share one text, which is not searched for each."""
+        """Says whether the object may have the word. The objects of a list share one text, which is not searched."""
         return bool(self._path) or word in self._source.text
 
     def duplicates(self) -> list[Duplicate]:
-        """The values that were lost because their key appears again."""
+        """Returns the values that were lost because their key appears again."""
         return _duplicates_under(self._source, self._path)
 
 
@@ -63,17 +63,17 @@ class Unreadable(NamedTuple):
         return printable(f"{self.file}:{self.line}: {self.message}" if self.line else f"{self.file}: {self.message}")
 
 
-Entry = Document | Skipped | Unreadable
+FileEntry = Document | Skipped | Unreadable
 
 
-def read(paths: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[Entry]:
-    """Everything under the paths, in order and a document at a time. `-` is standard input."""
+def read(paths: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[FileEntry]:
+    """Yields everything under the paths, in order and a document at a time. `-` is standard input."""
     for found in files.find(paths, exclude):
         yield from read_file(found)
 
 
-def read_file(path: str | OSError) -> Iterator[Entry]:
-    """Takes what `files.find` gives."""
+def read_file(path: str | OSError) -> Iterator[FileEntry]:
+    """Yields what is in one of the files that `files.find` has found, or the error that it gave instead."""
     if isinstance(path, OSError):
         yield Unreadable(path.filename, 0, f"cannot read it: {path.strerror}")
         return
@@ -89,7 +89,7 @@ def read_file(path: str | OSError) -> Iterator[Entry]:
         yield Unreadable(path, 0, f"cannot read it: {error.strerror}")
 
 
-def read_stream(file: BinaryIO, name: str) -> Iterator[Entry]:
+def read_stream(file: BinaryIO, name: str) -> Iterator[FileEntry]:
     try:
         yield from entries_of(json_stream.values(Buffer(file)), name)
     except ParseError as error:
@@ -97,19 +97,21 @@ def read_stream(file: BinaryIO, name: str) -> Iterator[Entry]:
 
 
 def read_text(path: str) -> str:
-    """Raises OSError or ParseError."""
+    """Returns the whole file, decoded. Raises OSError or ParseError."""
     with open(path, "rb") as file:
         return Buffer(file).take_all()
 
 
 def parse_documents(content: str, name: str, first_line: int = 1) -> list[Document]:
-    """Whatever the text holds, such as Helm values or a JSON patch, with no list unwrapped. Raises ParseError."""
+    """Parses any YAML, such as Helm values or a JSON patch, and unwraps no list. Raises ParseError."""
     return [
-        Document(one.value, name, one.source) for one in yaml_stream.whole(content, first_line) if one.value is not None
+        Document(parsed.value, name, parsed.source)
+        for parsed in yaml_stream.whole(content, first_line)
+        if parsed.value is not None
     ]
 
 
-def objects_in(content: str, name: str, first_line: int = 1) -> Iterator[Entry]:
+def objects_in(content: str, name: str, first_line: int = 1) -> Iterator[FileEntry]:
     try:
         yield from entries_of(yaml_stream.whole(content, first_line), name)
     except ParseError as error:
@@ -121,12 +123,12 @@ def _rows(content: str) -> list[str]:
     return content.split("\n")
 
 
-def _duplicates_under(source: Source, path: Path) -> list[Duplicate]:
+def _duplicates_under(source: DocumentSource, path: Path) -> list[Duplicate]:
     return _duplicates_by_holder(source, len(path)).get(path, []) if source.duplicates() else []
 
 
 @lru_cache(maxsize=4)  # the objects of a list share their source
-def _duplicates_by_holder(source: Source, depth: int) -> dict[Path, list[Duplicate]]:
+def _duplicates_by_holder(source: DocumentSource, depth: int) -> dict[Path, list[Duplicate]]:
     grouped: dict[Path, list[Duplicate]] = {}
     for duplicate in source.duplicates():
         if len(duplicate.path) > depth:
@@ -134,7 +136,7 @@ def _duplicates_by_holder(source: Source, depth: int) -> dict[Path, list[Duplica
     return grouped
 
 
-def entries_of(values: Iterable[Parsed | ParseError], file: str) -> Iterator[Entry]:
+def entries_of(values: Iterable[Parsed | ParseError], file: str) -> Iterator[FileEntry]:
     waiting: list[Parsed] = []  # items that need their list's type, which may come after them
     streamed = False
     for parsed in values:
@@ -153,7 +155,7 @@ def entries_of(values: Iterable[Parsed | ParseError], file: str) -> Iterator[Ent
             yield from _unwrap(parsed.value, file, parsed.source, parsed.path)
 
 
-def _unwrap(value: Any, file: str, source: Source, path: Path) -> Iterator[Entry]:
+def _unwrap(value: Any, file: str, source: DocumentSource, path: Path) -> Iterator[FileEntry]:
     if isinstance(value, list):
         items = [Parsed(item, source, (*path, i)) for i, item in enumerate(value)]
         yield from _items(Parsed(value, source, path), items, file)
@@ -173,7 +175,7 @@ def _unwrap(value: Any, file: str, source: Source, path: Path) -> Iterator[Entry
         yield Skipped(file)
 
 
-def _items(container: Parsed, items: list[Parsed], file: str, *, streamed: bool = False) -> Iterator[Entry]:
+def _items(container: Parsed, items: list[Parsed], file: str, *, streamed: bool = False) -> Iterator[FileEntry]:
     """Objects among the items count whatever holds them. `streamed` says that some were given out already."""
     holder = container.value
     if _is_list(holder):

@@ -43,7 +43,7 @@ class Duplicate(NamedTuple):
     value: Any
 
 
-class Source(Hashable, Protocol):
+class DocumentSource(Hashable, Protocol):
     """The text of a value. Positions are worked out on demand, since few documents have findings."""
 
     text: str
@@ -56,6 +56,6 @@ class Source(Hashable, Protocol):
 
 class Parsed(NamedTuple):
     value: Any
-    source: Source
+    source: DocumentSource
     path: Path = ()  # of the value within its source
     item: bool = False  # of a long list, whose other members follow as the next value that is no item

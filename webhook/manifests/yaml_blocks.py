@@ -45,7 +45,7 @@ class Positions:
         self._first = min(self._rows.values(), default=0)
 
     def row(self, path: Path) -> int:
-        """From 0. A flow collection is all on the row of its key."""
+        """Returns the row of a key or an item, counted from 0. A flow collection is all on the row of its key."""
         value, row = self._value, self._first
         for step in path:
             if (id(value), step) not in self._rows:
@@ -55,7 +55,7 @@ class Positions:
 
 
 def load(text: str, positions: dict[tuple[int, str | int], int] | None = None) -> Any:  # noqa: C901
-    """The value of one document. Raises Unusual rather than guess. This is the hot loop, so it calls little."""
+    """Parses one document, and raises Unusual rather than guess. This is the hot loop, so it calls little."""
     rows = text.split("\n")
     root: list[Any] = [None]
     node: Any = root  # the collection that is being filled, and the column of its keys or dashes
@@ -102,7 +102,7 @@ def load(text: str, positions: dict[tuple[int, str | int], int] | None = None) -
 
 
 def _learn(row: str) -> _Row:
-    """Most new rows are a known key with a simple value."""
+    """Parses a new row and remembers it. Most new rows are a known key with a simple value."""
     parsed: _Row
     head, _, rest = row.partition(": ")
     simple = _SIMPLE(rest) if "#" not in head else None
@@ -190,7 +190,7 @@ def _flow_value(tokens: list[str], depth: int) -> Any:
 
 
 def _block(rows: list[str], index: int, column: int, header: str) -> str:
-    """The scalar under a `|` or `>`. Its rows are blanked, so that the caller passes over them."""
+    """Returns the scalar under a `|` or `>`. Its rows are blanked, so that the caller passes over them."""
     first = rows[index + 1] if index + 1 < len(rows) else ""
     width = len(first) - len(first.lstrip(" "))
     if width <= column or width == len(first):
@@ -211,7 +211,7 @@ def _block(rows: list[str], index: int, column: int, header: str) -> str:
 
 
 def _folded(rows: list[str], index: int, column: int) -> str:
-    """Unquoted words that go on in this row, as kubectl wraps long ones. Blanks the rows after this one."""
+    """Joins an unquoted string that goes on in this row, as kubectl wraps long ones, and blanks its further rows."""
     first = _ROW(rows[index - 1])
     margin, end = " " * (column + 1), index
     while end < len(rows) and rows[end].startswith(margin):

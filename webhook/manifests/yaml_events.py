@@ -11,7 +11,7 @@ from webhook.manifests.scalars import key_text, resolve
 from webhook.manifests.source import MAX_DEPTH, MAX_EXPANSION, TEMPLATE, TOO_DEEP, Aliases, Duplicate, ParseError
 from webhook.model.paths import Path
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
 _RESOLVED = {_STANDARD + name for name in ("int", "float", "bool", "null")}
 # A whole value in quotes, to the end of its row.
@@ -21,14 +21,14 @@ _TEMPLATE_WORD = re.compile(r"\{\{[^{}\n]{0,200}?(?:\.Values|\.Release|\.Chart|\
 Lines = tuple[int, dict[str | int, "Lines"] | None]  # where a value starts, and its children
 
 
-class Tree(NamedTuple):
+class YamlTree(NamedTuple):
     value: Any
     lines: Lines
     duplicates: list[Duplicate]
 
 
-def load(text: str, first_line: int, aliases: Aliases) -> list[Tree]:
-    """The documents in a piece of a file."""
+def load(text: str, first_line: int, aliases: Aliases) -> list[YamlTree]:
+    """Parses the documents in a piece of a file."""
     builder = _Builder(text, first_line, aliases)
     try:
         return builder.documents()
@@ -56,7 +56,7 @@ def _explain(text: str, first_line: int, lines: list[int], message: str) -> Pars
 
 
 def _line_numbers(text: str, first_line: int) -> list[int] | range:
-    """From libyaml's lines to an editor's, which does not break at NEL, LS or PS."""
+    """Maps libyaml's line numbers to those of an editor, which does not break a line at NEL, LS or PS."""
     if text.isascii():
         return range(first_line, first_line + len(text) + 2)
     numbers = [first_line]
@@ -73,13 +73,13 @@ class _Builder:
         self._aliases, self._anchors = aliases, aliases.anchors
         self._duplicates: list[Duplicate] = []
 
-    def documents(self) -> list[Tree]:
-        self._next: Any = _Loader(self._text).get_event
+    def documents(self) -> list[YamlTree]:
+        self._next: Any = _YamlLoader(self._text).get_event
         trees = []
         while event := self._next():
             if isinstance(event, DocumentStartEvent):
                 self._duplicates = []
-                trees.append(Tree(*self._node(self._next(), ()), self._duplicates))
+                trees.append(YamlTree(*self._node(self._next(), ()), self._duplicates))
         return trees
 
     def _node(self, event: Any, path: Path) -> tuple[Any, Lines]:

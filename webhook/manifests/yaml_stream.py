@@ -1,4 +1,4 @@
-"""Cut a YAML stream into documents, and a long List into items, so that only one is in memory at a time."""
+"""Cuts a YAML stream into documents, and a long List into items, so that only one is in memory at a time."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from webhook.manifests.source import Aliases, Duplicate, Parsed, ParseError, Too
 from webhook.model.paths import Path
 
 if TYPE_CHECKING:
-    from webhook.manifests.yaml_events import Tree
+    from webhook.manifests.yaml_events import YamlTree
 
 LONG_LIST = 1 << 18  # characters, beyond which a list is read an item at a time
 
@@ -23,7 +23,7 @@ _LIST_KEY = re.compile(r"^(?:apiVersion|kind|metadata|items):", re.MULTILINE)
 
 
 class YamlSource:
-    def __init__(self, text: str, first_line: int, tree: "Tree | None" = None) -> None:
+    def __init__(self, text: str, first_line: int, tree: "YamlTree | None" = None) -> None:
         self.text, self.first_line = text, first_line
         self._tree = tree  # None for a document that took the fast path
         self._positions: yaml_blocks.Positions | None = None
@@ -59,7 +59,7 @@ def values(buffer: Buffer) -> Iterator[Parsed | ParseError]:
 
 
 def split(text: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
-    """The text of each document, after the number of its first line."""
+    """Yields the number of each document's first line, with its text."""
     start = 0
     for end in (*(separator.start() + 1 for separator in _SEPARATOR.finditer(text)), len(text)):
         yield first_line, text[start:end]
@@ -67,7 +67,7 @@ def split(text: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
 
 
 def whole(text: str, first_line: int) -> Iterator[Parsed]:
-    """For text that is in memory already. Raises ParseError."""
+    """Parses text that is in memory already. Raises ParseError."""
     aliases = Aliases()
     for line, piece in [(first_line, text)] if text.startswith("%") else split(text, first_line):
         aliases.anchors.clear()
@@ -96,7 +96,7 @@ def _document(buffer: Buffer, aliases: Aliases) -> Iterator[Parsed]:
 
 
 def _first_repeat(head: str) -> int:
-    """Where a list starts that has no `---` between it and the object before it; else 0."""
+    """Returns where a list starts that has no `---` between it and the object before it, or else 0."""
     seen = set()
     for key in _LIST_KEY.finditer(head):
         if key[0] in seen:
@@ -122,7 +122,7 @@ def _list_in_pieces(buffer: Buffer, head_length: int, indent: str, aliases: Alia
 
 
 def _after_items(buffer: Buffer, seen: set[str]) -> str:
-    """The rest of a list's own keys. One that it has had already starts the next object."""
+    """Takes the rest of a list's own keys. A key that it has had already starts the next object."""
     pieces = []
     while buffer.has(len("apiVersion:")) or buffer.has(1):
         key = _LIST_KEY.match(buffer.text[buffer.start : buffer.start + len("apiVersion:")])

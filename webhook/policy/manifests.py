@@ -39,7 +39,7 @@ class ChartValues(NamedTuple):
 class RenderPolicy(NamedTuple):
     charts: tuple[ChartValues, ...] = ()
     variables: Mapping[str, str | int | float] = {}
-    timeout_seconds: int = 60  # for one run of helm or kustomize
+    timeout_seconds: int = 60  # for one render
 
 
 class ManifestPolicy(NamedTuple):

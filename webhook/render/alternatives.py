@@ -1,4 +1,4 @@
-"""Which objects to place on a cluster together. An app's dev and prod overlays take no room from each other."""
+"""Decides which objects to place on a cluster together. An app's dev and prod overlays take no room from each other."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -25,65 +25,71 @@ Undecided = dict[Manifest, tuple[Path, str]]  # the field that leaves each one o
 
 
 def applied_together(manifests: Sequence[Manifest]) -> Iterator[list[Manifest]]:
-    """A list for the plain files, and one for each render, if it has something to place.
+    """Yields a list for the plain files and one for each render, if they have something to place.
 
     A workload is in one list at most. Each list starts with what its workloads may need from the others: storage
     classes, claims and the like. Left out are Helm's test pods, and what is `undecided_among` them.
     """
     undecided = undecided_among(manifests)
     by_render: dict[Render | None, list[Manifest]] = {}
-    for one in manifests:
-        if one not in undecided and not is_test(one):
-            by_render.setdefault(one.render, []).append(one)
-    shared = {_identity(one): one for group in by_render.values() for one in group if _is_shared(one)}
+    for manifest in manifests:
+        if manifest not in undecided and not is_test(manifest):
+            by_render.setdefault(manifest.render, []).append(manifest)
+    shared = {
+        _identity(manifest): manifest for group in by_render.values() for manifest in group if _is_shared(manifest)
+    }
     for group in by_render.values():
         if not all(map(_is_support, group)):
             own = set(map(_identity, group))
-            yield [*(one for identity, one in shared.items() if identity not in own), *group]
+            yield [*(manifest for identity, manifest in shared.items() if identity not in own), *group]
 
 
 def applied_at_once(manifests: Sequence[Manifest], paths: Sequence[str], namespace: str) -> list[Manifest]:
-    """All renders on one cluster. Raises BerthError if two of them disagree on an object."""
+    """Returns the objects of all renders, for one cluster. Raises BerthError if two of them disagree on an object."""
     named = set(map(os.path.realpath, paths))
-    passed_over = {render for render in {one.render for one in manifests} if render and _is_passed_over(render, named)}
+    passed_over = {
+        render for render in {manifest.render for manifest in manifests} if render and _is_passed_over(render, named)
+    }
     first: dict[tuple[str, str, str], Manifest] = {}
     found = []
-    for one in manifests:
-        if one.render in passed_over:
+    for manifest in manifests:
+        if manifest.render in passed_over:
             continue
-        kind, space, name = _identity(one)
-        other = first.setdefault((kind, space or namespace, name), one)
-        if other.render == one.render or not name:
-            found.append(one)
-        elif other.obj.get("spec", other.obj) != one.obj.get("spec", one.obj):
-            both = " and from ".join(manifest.via or manifest.file for manifest in (other, one))
+        kind, space, name = _identity(manifest)
+        other = first.setdefault((kind, space or namespace, name), manifest)
+        if other.render == manifest.render or not name:
+            found.append(manifest)
+        elif other.obj.get("spec", other.obj) != manifest.obj.get("spec", manifest.obj):
+            both = " and from ".join(source.via or source.file for source in (other, manifest))
             advice = "they are alternatives, so give -f only the overlay, release or values file that is to be applied"
             raise BerthError(printable(f"{kind} {show(name)} comes from {both}; {advice}"))
     return found
 
 
 def undecided_among(manifests: Sequence[Manifest]) -> Undecided:
-    """Those in which a variable with no known value bears on placement, and those that need such an object."""
+    """Finds the objects whose placement depends on a variable with no known value, and those that need one of them."""
     found: Undecided = {}
-    for one in manifests:
-        if paths := variables.undecided(one, scheduling=True):
-            found[one] = paths[0], variables.lack_at(one, paths[0])
+    for manifest in manifests:
+        if paths := variables.undecided(manifest, scheduling=True):
+            found[manifest] = paths[0], variables.lack_at(manifest, paths[0])
     latest = list(found)
     while latest:  # a workload needs a claim, which needs a class
         by_kind: dict[str, list[Manifest]] = {}
-        for one in latest:
-            by_kind.setdefault(one.obj["kind"], []).append(one)
+        for manifest in latest:
+            by_kind.setdefault(manifest.obj["kind"], []).append(manifest)
         latest = []
-        for one in manifests:
-            if one not in found and (need := next(_needs(one, by_kind), None)):
+        for manifest in manifests:
+            if manifest not in found and (need := next(_needs(manifest, by_kind), None)):
                 path, needed = need
-                found[one] = path, f"in {needed.obj['kind']} {show(_name(needed))}, {found[needed][1]}"
-                latest.append(one)
+                found[manifest] = path, f"in {needed.obj['kind']} {show(_name(needed))}, {found[needed][1]}"
+                latest.append(manifest)
     return found
 
 
 def is_test(manifest: Manifest) -> bool:
-    return manifest.render is not None and "test" in manifest.located.text("metadata", "annotations", "helm.sh/hook")
+    """Says whether Helm creates the object only for `helm test`."""
+    hooks = manifest.located.text("metadata", "annotations", "helm.sh/hook").split(",")
+    return manifest.render is not None and all(hook.strip().startswith("test") for hook in hooks)
 
 
 def _is_passed_over(render: Render, named: set[str]) -> bool:
@@ -93,11 +99,11 @@ def _is_passed_over(render: Render, named: set[str]) -> bool:
 
 
 def _needs(manifest: Manifest, by_kind: dict[str, list[Manifest]]) -> Iterator[tuple[Path, Manifest]]:
-    """Those of the objects that it may need, each with the field that says so."""
+    """Yields the objects of `by_kind` that the manifest may need, each with the field that names it."""
 
     def within_reach(kind: str) -> list[Manifest]:
         is_anyones = kind in RESOURCES and not RESOURCES[kind].namespaced
-        return [one for one in by_kind.get(kind, ()) if is_anyones or one.render in (manifest.render, None)]
+        return [other for other in by_kind.get(kind, ()) if is_anyones or other.render in (manifest.render, None)]
 
     for other in within_reach(_AUTOSCALER):
         kind, name = (other.located.text("spec", "scaleTargetRef", key) for key in ("kind", "name"))
@@ -113,7 +119,7 @@ def _needs(manifest: Manifest, by_kind: dict[str, list[Manifest]]) -> Iterator[t
 
 
 def _may_be(written: str, name: str) -> bool:
-    """As far as can be told from what stands before its first variable and after its last."""
+    """Says whether a name with variables in it may come to `name`, going by the text before and after them."""
     if not variables.is_in(written):
         return written == name
     return name.startswith(written.partition("${")[0]) and name.endswith(written.rpartition("}")[2])

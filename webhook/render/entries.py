@@ -1,4 +1,4 @@
-"""What comes of reading and rendering the input."""
+"""The things that reading and rendering the input yields."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from webhook.manifests.reader import Document, Skipped, Unreadable
 from webhook.manifests.source import Duplicate
 from webhook.model.paths import Obj, Path, printable
-from webhook.render.located import Located, Locator, Position, in_document
+from webhook.render.located import LocatedValue, Locator, Position, in_document
 
 FROM_TEMPLATE = "template "  # how `via` starts for what someone else has rendered
 
@@ -25,8 +25,8 @@ class Overwritten(NamedTuple):
     """A label in a selector to which Kustomize has given another value."""
 
     path: Path
-    before: Located
-    label: Located  # in the kustomization
+    before: LocatedValue
+    label: LocatedValue  # in the kustomization
 
 
 class Manifest:
@@ -57,7 +57,7 @@ class Manifest:
 
     @cached_property
     def duplicates(self) -> Sequence[Duplicate]:
-        """Repeated keys. In JSON it takes a second reading to find them."""
+        """Holds the keys that are repeated. In JSON it takes a second reading to find them."""
         return self._document.duplicates() if self._document else ()
 
     @property
@@ -71,16 +71,18 @@ class Manifest:
         return f"{self.located.text('kind')}/{self.located.text('metadata', 'name')}"
 
     @property
-    def located(self) -> Located:
-        return Located(self.obj, self.locator)
+    def located(self) -> LocatedValue:
+        return LocatedValue(self.obj, self.locator)
 
     def locate(self, path: Path = (), *, key: bool = False) -> Position:
-        """The file and line to edit; for a missing field, those of its nearest ancestor. `key` asks where the field's
-        name is written, should a template write that and a values file the value."""
+        """Returns the file and line to edit. For a field that is missing, they are those of its nearest ancestor.
+
+        `key` asks where the field's name is written, since a template may write that and a values file the value.
+        """
         return self.locator(path, key)
 
     def line(self, path: Path = ()) -> int:
-        """The field's line if it is written in `file`, and else 0."""
+        """Returns the field's line if it is written in `file`, and otherwise 0."""
         position = self.locate(path)
         return position.line if position.file == self.file else 0
 
@@ -88,7 +90,7 @@ class Manifest:
 class Values(NamedTuple):
     """Values for a chart, or a JSON patch: no schema is known, so placement is found by its shape."""
 
-    located: Located
+    located: LocatedValue
     kind: str
     name: str
     namespace: str = ""
@@ -99,7 +101,8 @@ class Values(NamedTuple):
     complete: bool = False  # no subchart is missing, so what `mentions` denies is not read
 
 
-# Why something is unchecked, as the summary counts it: for one, and for several.
+Cause = tuple[str, str]  # why something is unchecked, as the summary counts it: in the singular and the plural
+
 REMOTE_CHART = "chart from elsewhere", "charts from elsewhere"
 REMOTE_SOURCE = "base or source from elsewhere", "bases or sources from elsewhere"
 REMOTE_VALUES = "set of values from elsewhere", "sets of values from elsewhere"
@@ -113,6 +116,8 @@ NOT_EXPLAINED = "custom resource that is not explained", "custom resources that 
 NOT_PLACED = "workload that may not run", "workloads that may not run"
 BROKEN = "broken file that is no manifest", "broken files that are no manifests"
 TEMPLATE = "template outside a chart", "templates outside a chart"
+REFUSED = "path that may not be read", "paths that may not be read"
+TOO_LARGE = "render that is over a limit", "renders that are over a limit"
 
 
 class Unchecked(NamedTuple):
@@ -121,15 +126,19 @@ class Unchecked(NamedTuple):
     file: str
     line: int  # 0 where it is the whole file
     reason: str
-    group: tuple[str, str]
+    group: Cause
 
     @classmethod
-    def at(cls, source: Located, reason: str, group: tuple[str, str]) -> "Unchecked":
+    def at(cls, source: LocatedValue, reason: str, group: Cause) -> "Unchecked":
         position = source.locate()
         return cls(position.file, position.line, reason, group)
+
+    @classmethod
+    def refused(cls, file: str, refusal: str) -> "Unchecked":
+        return cls(file, 0, f"not read: {refusal}", REFUSED)
 
     def __str__(self) -> str:
         return printable(f"{self.file}:{self.line}: {self.reason}" if self.line else f"{self.file}: {self.reason}")
 
 
-Entry = Manifest | Values | Unchecked | Unreadable | Skipped
+InputEntry = Manifest | Values | Unchecked | Unreadable | Skipped

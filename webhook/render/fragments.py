@@ -12,7 +12,7 @@ _SPREAD = "topologySpreadConstraints"
 
 
 def is_fragment(obj: Obj, kind: Kind, sites: list[Site]) -> bool:
-    """Whether it lacks what every whole object of its kind has."""
+    """Says whether the object lacks what every whole object of its kind has."""
     spec = mapping(obj.get("spec"))
     if kind is VOLUME:
         return not (spec.get("capacity") and spec.get("accessModes"))
@@ -24,14 +24,14 @@ def is_fragment(obj: Obj, kind: Kind, sites: list[Site]) -> bool:
 
 
 def shows_pods(kind: Kind, sites: list[Site]) -> bool:
-    """Whether there is enough of each pod to say which labels it has and where it could run."""
+    """Says whether there is enough of each pod to say which labels it has and where it could run."""
     if kind.group == "apps" and not all(dig(site.metadata.value, "labels") for site in sites):
         return False
     return bool(sites) and _shows_containers(sites)
 
 
 def is_partial(kind: Kind, sites: list[Site]) -> bool:
-    """Whether it is too little of a workload to place. Most operators complete the templates that they are given."""
+    """Says whether there is too little of a workload to place. Most operators complete their pod templates."""
     stands_alone = kind.builtin or (bool(sites) and (kind.group, kind.kind) in REPLICATED)
     has_selector = bool(sites) and bool(dig(sites[0].obj, "spec", "selector"))
     if len(sites) == 1 and sites[0].spec.get("containers"):
@@ -56,7 +56,7 @@ def drop_deletions(sites: list[Site]) -> None:
 
 
 def excuses(obj: Obj, kind: Kind, finding: Finding, *, fragment: bool) -> bool:
-    """Whether the finding is only about what the merge will supply or consume."""
+    """Says whether the finding is only about what the merge will supply or consume."""
     path = finding.path
     for depth, step in enumerate(path):
         if _is_directive(step) or _only_directs(value_at(obj, path[: depth + 1])):

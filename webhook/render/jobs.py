@@ -1,25 +1,26 @@
 """What the planner runs."""
 
-import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
 from webhook.manifests.reader import Document, Unreadable, objects_in
 from webhook.manifests.yaml_stream import split
-from webhook.render.entries import Entry, Render
-from webhook.render.workspace import RenderError
+from webhook.model.kinds import group_kind
+from webhook.model.paths import Obj, mapping
+from webhook.render.entries import InputEntry, Render
+from webhook.render.errors import RenderError
+from webhook.render.limits import TimeLimit
 
-# Neither holds placement. One is often most of the output, and the other is better left unread.
-_NOT_READ = re.compile(r"^kind: (?:CustomResourceDefinition|Secret) *$", re.MULTILINE).search
+_SECRET, _DEFINITION = ("", "Secret"), ("apiextensions.k8s.io", "CustomResourceDefinition")
 
 
-class Output(NamedTuple):
-    entries: list[Entry]
+class JobOutput(NamedTuple):
+    entries: list[InputEntry]
     succeeded: bool = False
     covered: Collection[str] = ()  # the files that need no reading on their own any more
 
 
-class Job(Protocol):
+class RenderJob(Protocol):
     """One render. It is planned in the main thread, and run in another."""
 
     render: Render
@@ -27,18 +28,25 @@ class Job(Protocol):
 
     @property
     def sources(self) -> Collection[str]:
-        """The files that it would read."""
+        """Holds the manifests, patches and values files that it takes in, and that need no render of their own."""
 
-    def run(self) -> Output: ...
+    def run(self) -> JobOutput: ...
 
 
-def objects_of(output: str) -> Iterator[Document]:
-    """The objects in what a program printed."""
+def objects_of(output: str, time_limit: TimeLimit) -> Iterator[Document]:
+    """Yields the objects in what a program printed. A Secret comes with its keys and without its values."""
     for line, text in split(output):
-        if _NOT_READ(text):
-            continue
+        time_limit.check("reading the output")
         for entry in objects_in(text, "", line):
             if isinstance(entry, Unreadable):
                 raise RenderError(f"its output is {entry.message}")
             if isinstance(entry, Document):
+                if group_kind(entry.obj) == _SECRET:
+                    for part in {"data", "stringData"} & entry.obj.keys():
+                        entry.obj[part] = dict.fromkeys(mapping(entry.obj[part]), "")
                 yield entry
+
+
+def is_checked(obj: Obj) -> bool:
+    """Says whether a rendered object is handed on. Secrets and CRDs hold no placement, and CRDs are large."""
+    return group_kind(obj) not in (_SECRET, _DEFINITION)

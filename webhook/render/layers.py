@@ -1,30 +1,30 @@
-"""Helm's values: several sources, of which the later win."""
+"""Merges Helm's values from several sources, of which the later win."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from webhook.model.paths import Path, mapping, sequence
-from webhook.render.located import Located, Position, existing
+from webhook.render.located import LocatedValue, Position, existing
 
 
 class Layer(NamedTuple):
     """A value that is set at `prefix`: a values file at the top, a subchart's under its name, a `--set` at its key."""
 
-    source: Located
+    source: LocatedValue
     prefix: Path = ()
 
 
-def merged(layers: Sequence[Layer], file: str) -> Located:
+def merged(layers: Sequence[Layer], file: str) -> LocatedValue:
     """Mappings are merged, and anything else is replaced. What no layer writes is said to be in `file`."""
     value: Any = {}
     for layer in layers:
         value = _set(value, layer.prefix, layer.source.value)
-    return Located(value, partial(_locate, layers, value, file))
+    return LocatedValue(value, partial(_locate, layers, value, file))
 
 
 def last_to_write(layers: Sequence[Layer], path: Path) -> int:
-    """The index of that layer, or -1."""
+    """Returns the index of the last layer that sets the path, or -1."""
     for index in reversed(range(len(layers))):
         source, prefix = layers[index]
         inside = path[len(prefix) :]
@@ -43,7 +43,7 @@ def _locate(layers: Sequence[Layer], value: Any, file: str, path: Path, key: boo
 
 
 def _set(old: Any, prefix: Path, new: Any) -> Any:
-    """Neither is changed."""
+    """Returns `old` with `new` laid over it at the prefix, and changes neither."""
     if not prefix:
         if isinstance(old, dict) and isinstance(new, dict):
             return {**old, **{key: _set(old.get(key), (), value) for key, value in new.items()}}

@@ -21,7 +21,7 @@ class Position(NamedTuple):
     path: Path = ()  # of the field in that document
 
     def row(self, index: int, excerpt: str = "") -> "Position":
-        """A row of the text that is written here. Only under a `|` does each row have a line of its own."""
+        """Moves to a row of the string that is written here. Only under a `|` does each row have a line of its own."""
         if not _LITERAL_BLOCK(self.excerpt):
             return self
         return self._replace(line=self.line + 1 + index, excerpt=excerpt)
@@ -31,17 +31,17 @@ class Position(NamedTuple):
 Locator = Callable[[Path, bool], Position]
 
 
-class Located(NamedTuple):
+class LocatedValue(NamedTuple):
     """A value of any type, at `path` in something that `locator` knows."""
 
     value: Any
     locator: Locator
     path: Path = ()
 
-    def child(self, *steps: str | int) -> "Located":
-        return Located(value_at(self.value, steps), self.locator, (*self.path, *steps))
+    def child(self, *steps: str | int) -> "LocatedValue":
+        return LocatedValue(value_at(self.value, steps), self.locator, (*self.path, *steps))
 
-    def items(self) -> list["Located"]:
+    def items(self) -> list["LocatedValue"]:
         return [self.child(i) for i in range(len(sequence(self.value)))]
 
     def text(self, *steps: str) -> str:
@@ -50,10 +50,10 @@ class Located(NamedTuple):
     def locate(self, path: Path = (), *, key: bool = False) -> Position:
         return self.locator((*self.path, *path), key)
 
-    def parsed(self) -> list["Located"]:
-        """The YAML documents in this string, such as an inline patch. Raises ParseError."""
+    def parsed(self) -> list["LocatedValue"]:
+        """Parses this string as YAML, as for an inline patch. Raises ParseError."""
         documents = parse_documents(text(self.value), "")
-        return [Located(document.obj, partial(self._locate_inside, document)) for document in documents]
+        return [LocatedValue(document.obj, partial(self._locate_inside, document)) for document in documents]
 
     def _locate_inside(self, document: Document, path: Path, key: bool) -> Position:
         inside, outside = in_document(document, path, key), self.locate()
@@ -67,17 +67,17 @@ def in_document(document: Document, path: Path, key: bool) -> Position:
     return Position(document.file, line, document.excerpt(line), document, path)
 
 
-def written(document: Document) -> Located:
-    return Located(document.obj, partial(in_document, document))
+def written(document: Document) -> LocatedValue:
+    return LocatedValue(document.obj, partial(in_document, document))
 
 
-def placed(value: Any, position: Position) -> Located:
-    """A value that is at one position, all of it."""
-    return Located(value, lambda path, key: position)
+def placed(value: Any, position: Position) -> LocatedValue:
+    """Gives the value, and everything inside it, one position."""
+    return LocatedValue(value, lambda path, key: position)
 
 
 def existing(value: Any, path: Path) -> Path:
-    """As much of the path as the value has."""
+    """Returns the longest start of the path that the value has."""
     for depth, step in enumerate(path):
         if not (step < len(sequence(value)) if isinstance(step, int) else step in mapping(value)):
             return path[:depth]
@@ -86,7 +86,7 @@ def existing(value: Any, path: Path) -> Path:
 
 
 def walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The value and everything in it, each with its path."""
+    """Yields the value and everything in it, each with its path."""
     yield path, value
     if isinstance(value, dict | list):
         for step, inner in value.items() if isinstance(value, dict) else enumerate(value):

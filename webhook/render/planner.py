@@ -1,4 +1,4 @@
-"""Decide what to render, and in which order.
+"""Decides what to render, and in which order.
 
 A base is judged through the overlays that use it, and an overlay through the Flux Kustomization that applies it, since
 only there does it have its namespace, patches and variables. So the order is from the outside in:
@@ -13,37 +13,40 @@ Files that no render has covered are then read as they are.
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from webhook.manifests.files import folders_up
+from webhook.manifests.boundary import KUSTOMIZATION_FILES, Boundary, folders_up
 from webhook.model.kinds import group_kind
 from webhook.model.paths import dig, mapping
 from webhook.model.resources import RESOURCES
-from webhook.render import variables
-from webhook.render.entries import Entry, Manifest
+from webhook.render import limits, variables
+from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Unchecked
+from webhook.render.errors import RenderError
 from webhook.render.gitops import argo, flux
-from webhook.render.gitops.plan import Plan
+from webhook.render.gitops.plan import ReleasePlan
 from webhook.render.gitops.repository import Repository
+from webhook.render.helm.chart import ChartLoader
 from webhook.render.helm.choice import Charts
 from webhook.render.helm.job import HelmJob
-from webhook.render.inputs import KUSTOMIZATION_FILES, Options, is_release, read_objects, with_policy_variables
-from webhook.render.jobs import Job
+from webhook.render.jobs import RenderJob
+from webhook.render.kustomize.fields import kustomization_file
 from webhook.render.kustomize.job import KustomizeJob
-from webhook.render.kustomize.section import kustomization_file
-from webhook.render.workspace import RenderError, Workspace
+from webhook.render.options import ReadOptions
+from webhook.render.plain import is_release, read_objects
+from webhook.render.workspace import Workspace
 
-_PLANNERS: dict[str, Callable[[Plan], None]] = {
+_PLANNERS: dict[str, Callable[[ReleasePlan], None]] = {
     "HelmRelease": flux.helm_release,
     "Kustomization": flux.kustomization,
     "Application": argo.application,
     "ApplicationSet": argo.application_set,
 }
-_DEEPEST = 10  # releases that apply releases
 
 
-class _Candidate(NamedTuple):
+class _EntryPoint(NamedTuple):
     """An overlay or a release that is rendered unless another render covers its file."""
 
     file: str
@@ -52,77 +55,89 @@ class _Candidate(NamedTuple):
 
 
 class Planner:
-    def __init__(self, paths: Sequence[str], found: Sequence[str], options: Options) -> None:
-        self._workspace = workspace = Workspace(paths, found, options)
-        self._charts = Charts(workspace)
+    def __init__(self, paths: Sequence[str], found: Sequence[str], boundary: Boundary, options: ReadOptions) -> None:
+        self._workspace = workspace = Workspace(paths, found, boundary, options)
+        self._loader = ChartLoader(workspace)
+        self._charts = Charts(self._loader)
         self._others = [path for path in workspace.found if path not in self._charts.own_files]
-        self._repository = Repository(workspace, map(workspace.shown, self._others))
+        self._repository = Repository(self._loader, map(workspace.shown, self._others))
         self._covered = set(self._charts.own_files)
         self._waiting: list[Manifest] = []  # releases
         self._planned: set[str] = set()
+        self._offspring: Counter[Manifest] = Counter()  # how many releases have come of each outermost one
+        self._too_large: list[InputEntry] = []
         self._done = 0
 
     def is_covered(self, file: str) -> bool:
         return self._workspace.real(file) in self._covered
 
-    def entries(self, release_files: Sequence[str]) -> Iterator[Entry]:
+    def entries(self, release_files: Sequence[str]) -> Iterator[InputEntry]:
         yield from self._run(self._charts.default_jobs())
         yield from self._releases()
         candidates = [*self._overlays(), *self._written_releases(release_files)]
-        while candidates := [one for one in candidates if one.file not in self._covered]:
+        while candidates := [point for point in candidates if point.file not in self._covered]:
             chosen = _outermost(candidates)
-            candidates = [one for i, one in enumerate(candidates) if i not in chosen]
-            self._waiting += [one.start for one in chosen.values() if isinstance(one.start, Manifest)]
-            yield from self._releases([one.start for one in chosen.values() if isinstance(one.start, KustomizeJob)])
+            candidates = [point for i, point in enumerate(candidates) if i not in chosen]
+            self._waiting += [point.start for point in chosen.values() if isinstance(point.start, Manifest)]
+            yield from self._releases(
+                [point.start for point in chosen.values() if isinstance(point.start, KustomizeJob)]
+            )
         yield from self._releases(self._charts.values_jobs(self._covered))
         yield from self._releases(self._charts.subchart_jobs())
+        yield from self._too_large
         yield from self._charts.failures()
 
-    def entries_of(self, releases: list[Manifest]) -> Iterator[Entry]:
-        """For releases that came through a pipe."""
+    def entries_of(self, releases: list[Manifest]) -> Iterator[InputEntry]:
+        """Renders releases that `entries` could not know of, such as those that came through a pipe."""
         self._waiting += releases
         yield from self._releases()
         yield from self._charts.failures()
 
-    def _overlays(self) -> Iterator[_Candidate]:
+    def _overlays(self) -> Iterator[_EntryPoint]:
         workspace = self._workspace
         for path in self._others:
             if os.path.basename(path) in KUSTOMIZATION_FILES and (job := self._overlay(path)):
-                yield _Candidate(path, job.sources, job)
+                yield _EntryPoint(path, job.sources, job)
         # A patch means little alone. A hook that is given only the changed files must still see what it does.
         for path in sorted(set(workspace.named).intersection(self._others)):
             for file in filter(None, map(kustomization_file, folders_up(os.path.dirname(path)))):
                 if file not in workspace.found and (job := self._overlay(file)) and job.has_patch(path):
-                    yield _Candidate(path, job.sources, job)
+                    yield _EntryPoint(path, job.sources, job)
                     break
 
     def _overlay(self, file: str) -> KustomizeJob | None:
         workspace, folder = self._workspace, os.path.dirname(file)
         try:
             documents = workspace.documents(file)
-        except RenderError:
-            return None  # it is read as a plain file, which says what is wrong
+        except RenderError as error:
+            if error.group == TOO_LARGE:
+                self._too_large.append(Unchecked(workspace.shown(file), 0, error.reason, TOO_LARGE))
+            return None  # it is read as a plain file, which says what else is wrong
         # People give this name to Flux's Kustomization too.
         if not documents or documents[0].text("apiVersion").partition("/")[0] not in ("", "kustomize.config.k8s.io"):
             return None
         render = workspace.new_render(
             f"overlay {workspace.shown(folder)}", workspace.shown(file), workspace.shown(folder)
         )
-        return KustomizeJob(workspace, folder, render, documents[0])
+        return KustomizeJob(self._loader, folder, render, documents[0])
 
-    def _written_releases(self, files: Sequence[str]) -> Iterator[_Candidate]:
+    def _written_releases(self, files: Sequence[str]) -> Iterator[_EntryPoint]:
         for file in files:
             if (path := os.path.realpath(file)) not in self._covered:
-                for release in filter(is_release, read_objects(file, self._workspace.options)):
+                for release in filter(is_release, read_objects(file, self._workspace.options.policy)):
                     plan = self._plan(release)
-                    yield _Candidate(
-                        path, {one for job in plan.jobs for one in job.sources} | plan.values_files, release
+                    yield _EntryPoint(
+                        path, {source for job in plan.jobs for source in job.sources} | plan.values_files, release
                     )
 
-    def _releases(self, jobs: Sequence[Job] = ()) -> Iterator[Entry]:
-        """Run the jobs, and the waiting releases, and whatever releases those give."""
+    def _releases(self, jobs: Sequence[RenderJob] = ()) -> Iterator[InputEntry]:
+        """Runs the jobs, the waiting releases, and whatever releases come out of those."""
         while jobs or self._waiting:
-            plans, self._waiting = [self._plan(one) for one in self._waiting if not self._is_repeat(one)], []
+            yield from self._drop_runaway_releases()
+            plans, self._waiting = (
+                [self._plan(release) for release in self._waiting if not self._is_repeat(release)],
+                [],
+            )
             if jobs or not all(plan.waits for plan in plans):
                 self._waiting = [plan.release for plan in plans if plan.waits]
                 plans = [plan for plan in plans if not plan.waits]
@@ -134,31 +149,44 @@ class Planner:
             yield from self._run([*jobs, *by_job], by_job)
             jobs = ()
 
-    def _plan(self, release: Manifest) -> Plan:
-        plan = Plan(release, self._repository)
+    def _plan(self, release: Manifest) -> ReleasePlan:
+        plan = ReleasePlan(release, self._repository)
         try:
-            if len(self._repository.ancestry(release)) > _DEEPEST:
-                raise RenderError(f"releases are nested more than {_DEEPEST} deep")
+            sources = list(map(_source, self._repository.ancestry(release)))
+            if len(sources) > limits.RELEASE_DEPTH:
+                raise limits.exceeded("the depth of its releases", str(limits.RELEASE_DEPTH))
+            if any(sources[0]) and sources.count(sources[0]) > limits.SELF_APPLICATIONS:
+                raise limits.exceeded("how often its source applies itself", str(limits.SELF_APPLICATIONS))
             _PLANNERS[release.obj["kind"]](plan)
         except RenderError as error:
             plan.entries.append(error.unchecked(release.located, plan.subject))
         return plan
 
+    def _drop_runaway_releases(self) -> Iterator[InputEntry]:
+        """Releases that each give several more would multiply at every level."""
+        outermost = {release: self._repository.ancestry(release)[-1] for release in self._waiting}
+        runaway = {top for top in outermost.values() if self._offspring[top] > limits.RELEASES}
+        self._waiting = [release for release, top in outermost.items() if top not in runaway]
+        error = limits.exceeded("the number of releases that come of it", f"{limits.RELEASES:,}")
+        yield from (error.unchecked(top.located, top.title) for top in runaway)
+
     def _is_repeat(self, release: Manifest) -> bool:
         """Flux's first Kustomization, like an app of apps, applies the folder that it lies in."""
         names = [
-            (one.obj["kind"], dig(one.obj, "metadata", "name"), _source(one))
-            for one in self._repository.ancestry(release)
+            (ancestor.obj["kind"], dig(ancestor.obj, "metadata", "name"), _source(ancestor))
+            for ancestor in self._repository.ancestry(release)
         ]
         return names[0] in names[1:]
 
-    def _is_first(self, plan: Plan) -> bool:
+    def _is_first(self, plan: ReleasePlan) -> bool:
         """Many clusters may apply the very same release."""
         size = len(self._planned)
         self._planned.add(json.dumps(plan.inputs, sort_keys=True))
         return len(self._planned) > size
 
-    def _run(self, jobs: Sequence[Job], plans: dict[Job, Plan] | None = None) -> Iterator[Entry]:
+    def _run(
+        self, jobs: Sequence[RenderJob], plans: dict[RenderJob, ReleasePlan] | None = None
+    ) -> Iterator[InputEntry]:
         options = self._workspace.options
         pool = ThreadPoolExecutor(options.jobs)
         try:
@@ -174,18 +202,19 @@ class Planner:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _finished(self, entries: list[Entry], job: Job, plan: Plan | None) -> Iterator[Entry]:
+    def _finished(self, entries: list[InputEntry], job: RenderJob, plan: ReleasePlan | None) -> Iterator[InputEntry]:
         for entry in entries:
             if isinstance(entry, Manifest):
                 if plan and plan.variables and not _forbids_substitution(entry):
                     variables.substitute(entry, plan.variables)
-                with_policy_variables(entry, self._workspace.options)
+                variables.substitute_from_policy(entry, self._workspace.options.policy)
                 if not entry.is_patch:
                     entry.render, entry.via = job.render, job.render.via
                     self._give_namespace(entry, job.namespace)
                     self._repository.remember(entry)
                     if is_release(entry):
                         self._waiting.append(entry)
+                        self._offspring[self._repository.ancestry(entry)[-1]] += 1
             yield entry
 
     def _give_namespace(self, manifest: Manifest, namespace: str) -> None:
@@ -196,26 +225,27 @@ class Planner:
             metadata["namespace"] = namespace
 
 
-def _outermost(candidates: list[_Candidate]) -> dict[int, _Candidate]:
-    """By index, those that no other takes in. Of several that take each other in, the one that reaches furthest."""
-    reached_by: dict[str, list[_Candidate]] = {}
+def _outermost(candidates: list[_EntryPoint]) -> dict[int, _EntryPoint]:
+    """Picks, by index, those that no other takes in. Of several that take each other in, the widest is picked."""
+    reached_by: dict[str, list[_EntryPoint]] = {}
     for candidate in candidates:
         for file in candidate.reach:
             reached_by.setdefault(file, []).append(candidate)
 
-    def yields_to(one: _Candidate, other: _Candidate) -> bool:
-        return other.file not in one.reach or len(other.reach) > len(one.reach)
+    def yields_to(point: _EntryPoint, other: _EntryPoint) -> bool:
+        return other.file not in point.reach or len(other.reach) > len(point.reach)
 
     chosen = {
-        i: one
-        for i, one in enumerate(candidates)
-        if not any(yields_to(one, other) for other in reached_by.get(one.file, ()) if other is not one)
+        i: point
+        for i, point in enumerate(candidates)
+        if not any(yields_to(point, other) for other in reached_by.get(point.file, ()) if other is not point)
     }
     return chosen or dict([max(enumerate(candidates), key=lambda pair: len(pair[1].reach))])
 
 
-def _source(release: Manifest) -> object:
-    return dig(release.obj, "spec", "path"), dig(release.obj, "spec", "source", "path")
+def _source(release: Manifest) -> tuple[object, ...]:
+    spec = release.obj.get("spec")
+    return dig(spec, "path"), dig(spec, "source", "path"), dig(spec, "chart", "spec", "chart")
 
 
 def _forbids_substitution(manifest: Manifest) -> bool:

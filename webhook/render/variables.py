@@ -1,4 +1,4 @@
-"""`${VARIABLES}`, which Flux or envsubst replaces before an object is applied."""
+"""Works out `${VARIABLES}`, which Flux or envsubst replaces before an object is applied."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from webhook.manifests.reader import parse_documents
 from webhook.manifests.source import ParseError
 from webhook.model.paths import Path, compact, listed, mapping, value_at
+from webhook.policy import Policy
 from webhook.render.entries import VARIABLE, Manifest, Unchecked
-from webhook.render.located import Located, Position, walk
+from webhook.render.located import LocatedValue, Position, placed, walk
 from webhook.rules.placement_schema import HEADINGS
 
 _ANY = re.compile(r"\$\{#?([A-Za-z_]\w*)[^}]*\}")
@@ -31,7 +32,7 @@ _SCHEDULED_PATHS = (("metadata", "namespace"), ("metadata", "name"), ("value",))
 
 
 class Variables(NamedTuple):
-    values: Mapping[str, Located]
+    values: Mapping[str, LocatedValue]
     complete: bool = False  # there are no others, so a default holds wherever a name is not among these
     retype: bool = False  # Flux replaces text and then parses it, so `${A}` may become a number whatever its quotes
 
@@ -44,8 +45,13 @@ def substitute(manifest: Manifest, variables: Variables) -> None:
     manifest.unknown = unknown_in(manifest.obj)
 
 
+def substitute_from_policy(manifest: Manifest, policy: Policy) -> None:
+    given = policy.manifests.render.variables
+    substitute(manifest, Variables({name: placed(value, Position("")) for name, value in given.items()}))
+
+
 def unknown_in(value: Any) -> list[Path]:
-    return [path for path, inner in walk(value) if path and (_has_one(inner) or _has_one(path[-1]))]
+    return [path for path, inner in walk(value) if path and (_has_variable(inner) or _has_variable(path[-1]))]
 
 
 def is_in(value: Any) -> bool:
@@ -53,14 +59,14 @@ def is_in(value: Any) -> bool:
 
 
 def undecided(manifest: Manifest, *, scheduling: bool) -> list[Path]:
-    """The unknown fields that the rules would read; with `scheduling`, also those that decide where its pods fit."""
+    """Returns the unknown fields that the rules would read, and with `scheduling` those that decide where pods fit."""
     if scheduling:
         return [path for path in manifest.unknown if path in _SCHEDULED_PATHS or not _SCHEDULED.isdisjoint(path)]
     return [path for path in manifest.unknown if not _JUDGED.isdisjoint(path)]
 
 
 def in_placement(manifest: Manifest) -> list[Path]:
-    """For an object of which only the placement is read."""
+    """Returns the unknown fields inside placement, for an object of which nothing else is read."""
     return [path for path in manifest.unknown if any(step in HEADINGS for step in path)]
 
 
@@ -75,7 +81,7 @@ def lack_at(manifest: Manifest, path: Path) -> str:
     return f"no value is known for {listed(list(names))}; the policy's render.variables can give one"
 
 
-def _has_one(value: Any) -> bool:
+def _has_variable(value: Any) -> bool:
     return isinstance(value, str) and "${" in value and _ANY.search(value) is not None
 
 
@@ -84,7 +90,7 @@ def _substituted(value: Any, variables: Variables) -> Any:
         return {_replaced(key, variables): _substituted(inner, variables) for key, inner in value.items()}
     if isinstance(value, list):
         return [_substituted(item, variables) for item in value]
-    if not _has_one(value):
+    if not _has_variable(value):
         return value
     replaced = _replaced(value, variables)
     if variables.retype and replaced != value and not re.search(r"\n|: | #", value):  # or kustomize has quoted it
@@ -112,14 +118,14 @@ def _parsed(text: str) -> Any:
     return mapping(documents[0].obj).get("value")
 
 
-def _definition(value: Any, variables: Variables) -> Located | None:
-    """Of the variable that is the whole of this value."""
+def _definition(value: Any, variables: Variables) -> LocatedValue | None:
+    """Returns where the variable is set, if the value is one variable and nothing more."""
     found = _SIMPLE.fullmatch(value) if isinstance(value, str) else None
     return variables.values.get(found[1]) if found else None
 
 
-def _locate(before: Located, after: Any, variables: Variables, path: Path, key: bool) -> Position:
-    """A value that is wrong is mended where the variable is set. A key may have had a variable in it."""
+def _locate(before: LocatedValue, after: Any, variables: Variables, path: Path, key: bool) -> Position:
+    """A wrong value is mended where its variable is set. The path is mapped back, since a key may have had one too."""
     steps: list[str | int] = []
     for depth, step in enumerate(path):
         old, new = mapping(value_at(before.value, tuple(steps))), mapping(value_at(after, path[:depth]))

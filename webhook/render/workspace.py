@@ -3,61 +3,49 @@
 import os
 import re
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import count
-from threading import Event, Timer
 
 from webhook.manifests import files
+from webhook.manifests.boundary import Boundary
 from webhook.manifests.reader import parse_documents, read_text
 from webhook.manifests.source import ParseError
 from webhook.manifests.yaml_stream import split
-from webhook.model.paths import printable
-from webhook.render.entries import FAILED, NOT_RENDERED, Render, Unchecked
-from webhook.render.inputs import Options
-from webhook.render.located import Located, written
+from webhook.render import limits
+from webhook.render.entries import NOT_RENDERED, REFUSED, Render
+from webhook.render.errors import RenderError
+from webhook.render.limits import TimeLimit
+from webhook.render.located import LocatedValue, written
+from webhook.render.options import ReadOptions
 
-_LONGEST_REASON = 300
-
-
-class RenderError(Exception):
-    """Why something could not be rendered. The message shows nothing of a Secret."""
-
-    def __init__(self, reason: str, group: tuple[str, str] = FAILED) -> None:
-        super().__init__(reason)
-        self.reason, self.group = printable(reason)[:_LONGEST_REASON], group
-
-    def unchecked(self, source: Located, what: str) -> Unchecked:
-        verb = "will not render" if self.group == FAILED else "was not rendered"
-        return Unchecked.at(source, f"{what} {verb}: {self.reason}", self.group)
-
-
-class ProgramError(Exception):
-    """What a program wrote to standard error, which may quote anything that it read."""
+_LONGEST_PATH = 4096
 
 
 class Workspace:
-    """Paths are real and absolute here, and get back the user's spelling from `shown`."""
+    """Every file of a render is read through this, which keeps to the boundary and the limits.
 
-    def __init__(self, paths: Sequence[str], found: Sequence[str], options: Options) -> None:
-        self.options = options
+    Paths are real and absolute here, and get back the user's spelling from `shown`.
+    """
+
+    def __init__(self, paths: Sequence[str], found: Sequence[str], boundary: Boundary, options: ReadOptions) -> None:
+        self.options, self.boundary = options, boundary
         self.found: dict[str, str] = {}  # each file of the input, with the name that it was found by
         self._real_folder = cache(os.path.realpath)
         for name in found:
             self.found.setdefault(self.real(name), name)
-        self.named = [os.path.realpath(path) for path in paths]
+        self.named = [path for path in map(os.path.realpath, paths) if not boundary.refusal(path)]
         self._absolute = bool(paths) and all(map(os.path.isabs, paths))
         self._texts: dict[str, str] = {}
-        self._documents: dict[str, list[Located]] = {}
+        self._documents: dict[str, list[LocatedValue]] = {}
         self._pieces: dict[str, list[tuple[int, str]]] = {}
+        self.inclusions: dict[str, int] = {}  # how many kustomizations each folder is known to include, at least
         self._numbers = count(1)
         self._programs = {name: shutil.which(name) for name in ("helm", "kustomize", "kubectl")}
 
     def real(self, file: str) -> str:
-        """`os.path.realpath`, which is too slow to call for each of thousands of files."""
+        """Does what `os.path.realpath` does, which is too slow to call for each of thousands of files."""
         folder, name = os.path.split(file)
         return os.path.realpath(file) if os.path.islink(file) else os.path.join(self._real_folder(folder), name)
 
@@ -70,60 +58,56 @@ class Workspace:
     def new_render(self, via: str, file: str, folder: str) -> Render:
         return Render(via, file, folder, next(self._numbers))
 
+    def new_time_limit(self) -> TimeLimit:
+        return TimeLimit(self.options.policy.manifests.render.timeout_seconds)
+
+    def refusal(self, path: str) -> str:
+        """Says why a file or a folder may not be read. Returns nothing if it may, or if it is merely missing."""
+        is_special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+        return self.boundary.refusal(self.real(path)) or (files.NOT_A_FILE if is_special else "")
+
+    def may_read(self, path: str) -> bool:
+        return bool(path) and not self.refusal(path)
+
+    def require_readable(self, path: str) -> None:
+        if refusal := self.refusal(path):
+            raise RenderError(f"{self.shown(path)} is not read: {refusal}", REFUSED)
+
+    def size(self, path: str) -> int:
+        """Returns the size of a file that may be read. Raises RenderError, as do `text` and `documents`."""
+        self.require_readable(path)
+        if not os.path.isfile(path):
+            raise RenderError(f"{self.shown(path)} is missing")
+        return os.path.getsize(path)
+
     def text(self, path: str) -> str:
-        """Raises RenderError, as does `documents`."""
         if path not in self._texts:
-            if not os.path.isfile(path):  # reading a pipe or a device might never end
-                raise RenderError(f"{self.shown(path)} is missing")
+            limits.require_size(self.shown(path), self.size(path), limits.OUTPUT)
             with self._reading(path):
                 self._texts[path] = read_text(path)
         return self._texts[path]
 
-    def documents(self, path: str) -> list[Located]:
+    def documents(self, path: str) -> list[LocatedValue]:
         if path not in self._documents:
+            limits.require_size(self.shown(path), self.size(path), limits.PARSED_FILE)
             with self._reading(path):
                 self._documents[path] = list(map(written, parse_documents(self.text(path), self.shown(path))))
         return self._documents[path]
 
     def pieces(self, path: str) -> list[tuple[int, str]]:
-        """The text of each document, after the number of its first line."""
+        """Returns the number of each document's first line, with its text."""
         if path not in self._pieces:
             self._pieces[path] = list(split(self.text(path)))
         return self._pieces[path]
 
-    def require(self, *programs: str) -> str:
-        """The first of them that is on PATH."""
+    def require(self, *names: str) -> str:
+        """Returns the path of the first of these programs that is on PATH."""
         if not self.options.render:
             raise RenderError("--no-render is given", NOT_RENDERED)
-        for program in programs:
-            if self._programs[program]:
+        for name in names:
+            if program := self._programs[name]:
                 return program
-        raise RenderError(f"{' or '.join(programs)} must be on PATH", NOT_RENDERED)
-
-    def run(self, program: str, arguments: Sequence[str], scratch: str) -> str:
-        """The program's output. It sees no cluster and no plugin, and keeps its caches in `scratch`."""
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(("HELM_", "KUBE"))}
-        homes = ("HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUSTOMIZE_PLUGIN_HOME", "KUBECACHEDIR")
-        environment |= dict.fromkeys(homes, os.path.join(scratch, "home"))
-        environment |= {"KUBECONFIG": os.devnull, "KUBERC": "off"}
-        seconds = self.options.policy.manifests.render.timeout_seconds
-        # Files, since a wrapper's child would hold a pipe open after the wrapper has been killed.
-        with tempfile.TemporaryFile(dir=scratch) as output, tempfile.TemporaryFile(dir=scratch) as errors:
-            command = [self._programs[program] or program, *arguments]
-            try:
-                process = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=environment
-                )
-            except (OSError, ValueError) as error:
-                raise RenderError(f"cannot run {program}: {error}") from None
-            if not _ends_within(process, seconds):
-                raise RenderError(f"{program} took more than {seconds} s; see the policy's render.timeoutSeconds")
-            result = errors if process.returncode else output
-            result.seek(0)
-            text = result.read().decode(errors="replace").replace("\r\n", "\n")
-        if process.returncode:
-            raise ProgramError(text or f"{program} ended with status {process.returncode}")
-        return text
+        raise RenderError(f"{' or '.join(names)} must be on PATH", NOT_RENDERED)
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[None]:
@@ -135,37 +119,6 @@ class Workspace:
             raise RenderError(f"{self.shown(path)}:{error.line}: {error.message}") from None
 
 
-@contextmanager
-def scratch_folder() -> Iterator[str]:
-    try:
-        with tempfile.TemporaryDirectory(prefix="berth-") as folder:
-            yield os.path.realpath(folder)
-    except OSError as error:
-        raise RenderError(f"cannot work in a temporary folder: {error.strerror or error}") from None
-
-
 def resolve(folder: str, path: str) -> str:
-    """YAML can spell characters that no path may have."""
-    return os.path.realpath(os.path.join(folder, re.sub("[\0\ud800-\udfff]", "?", path)))
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
-
-
-def _ends_within(process: subprocess.Popen[bytes], seconds: int) -> bool:
-    """Kills it otherwise. `wait` with a timeout polls, and would add up to 50 ms to every run."""
-    expired = Event()
-
-    def kill() -> None:
-        expired.set()
-        process.kill()
-
-    timer = Timer(seconds, kill)
-    timer.start()
-    try:
-        process.wait()
-    finally:
-        timer.cancel()
-        timer.join()
-    return not expired.is_set()
+    """Returns the real path of what a file in the folder names. YAML can spell characters that no path may have."""
+    return os.path.realpath(os.path.join(folder, re.sub("[\0\ud800-\udfff]", "?", path[:_LONGEST_PATH])))

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from webhook import log, policy_file
+from webhook.atomic import replace_files
 from webhook.errors import BerthError
 from webhook.policy import Policy
 from webhook.policy.schema import PolicyError
 from webhook.server import metrics
-from webhook.tls import folder
 
 CPU_SECONDS = 10.0  # a policy that fills a ConfigMap takes half of this; gunicorn ends a worker that is silent for 30
 
@@ -50,7 +50,7 @@ class PolicyWatch:
             policy = policy_file.policy_from(data, self._path)
         if self._copy:
             try:
-                folder.write(self._copy, data)
+                replace_files({self._copy: data})
             except OSError as error:
                 log.event("error", "no copy of the policy kept for the next worker", error=str(error))
         return policy

@@ -1,11 +1,10 @@
 """A folder of certificate files."""
 
-import os
-import tempfile
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from webhook.atomic import replace_files
 from webhook.errors import BerthError
 from webhook.tls import issue
 
@@ -16,29 +15,17 @@ def renew(folder: Path, hosts: Sequence[str], now: datetime) -> issue.Pair:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         leaf = issue.new_leaf(_authority(folder, now), hosts, now)
-        write(folder / "tls.key", leaf.key_pem)
-        write(folder / "tls.crt", leaf.certificate_pem)
+        replace_files({folder / "tls.key": leaf.key_pem, folder / "tls.crt": leaf.certificate_pem})
     except OSError as error:
         raise BerthError(f"cannot write certificates to {folder}: {error.strerror}") from None
     return leaf
-
-
-def write(path: Path, data: bytes) -> None:
-    """Replace the file in one step. A key is never readable by others, not even for a moment."""
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".new-")  # mode 0600
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(data)
-    if path.suffix != ".key":
-        os.chmod(temporary, 0o644)
-    os.replace(temporary, path)
 
 
 def _authority(folder: Path, now: datetime) -> issue.Pair:
     certificate, key = folder / "ca.crt", folder / "ca.key"
     if not certificate.exists() and not key.exists():
         ca = issue.new_ca(now)
-        write(key, ca.key_pem)
-        write(certificate, ca.certificate_pem)
+        replace_files({key: ca.key_pem, certificate: ca.certificate_pem})
         return ca
     # A new CA would void the caBundle of every registration, so it is never made in silence.
     advice = "restore it, or remove ca.crt and ca.key to start a new CA and register the webhook again"

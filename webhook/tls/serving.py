@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cryptography import x509
 
+from webhook.atomic import replace_files
 from webhook.errors import BerthError
-from webhook.tls import folder
 
 _MAX_BYTES = 1 << 20  # what a Secret holds
 
@@ -44,8 +44,7 @@ class ServingPair:
         contents = self._contents()
         if self._copies and contents == self._seen:  # else OpenSSL may have read other bytes than these
             certificate, key, *client_ca = contents
-            folder.write(self._copies[1], b"".join(client_ca))
-            folder.write(self._copies[0], certificate + b"\n" + key)
+            replace_files({self._copies[1]: b"".join(client_ca), self._copies[0]: certificate + b"\n" + key})
 
     def _load(self, certificate: str, key: str, client_ca: str | None = None) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

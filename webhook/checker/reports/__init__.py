@@ -8,11 +8,11 @@ from webhook.checker.results import Report
 FORMATS = ("text", "json", "sarif", "junit", "github")
 
 
-class Options(NamedTuple):
+class ReportOptions(NamedTuple):
     fail_on: str
     colour: bool = False
 
 
-def render(report: Report, name: str, options: Options) -> str:
+def render(report: Report, name: str, options: ReportOptions) -> str:
     rendered: str = import_module(f"{__name__}.{name}").render(report, options)
     return rendered

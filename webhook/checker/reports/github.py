@@ -1,6 +1,6 @@
 """Workflow commands, which GitHub Actions shows as annotations on a pull request."""
 
-from webhook.checker.reports import Options
+from webhook.checker.reports import ReportOptions
 from webhook.checker.reports.text import sentence, summary
 from webhook.checker.results import Report
 from webhook.manifests import files
@@ -8,7 +8,7 @@ from webhook.manifests.reader import STDIN_NAME
 from webhook.model.paths import printable
 
 
-def render(report: Report, options: Options) -> str:
+def render(report: Report, options: ReportOptions) -> str:
     rows = [_command("error", e.file if e.line else "", e.line, "input", str(e)) for e in report.unreadable]
     level = "error" if report.strict else "notice"
     rows += [_command(level, entry.file, entry.line, "not checked", str(entry)) for entry in report.unchecked]

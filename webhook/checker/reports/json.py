@@ -1,13 +1,13 @@
-"""For scripts. Keys may be added; none is ever renamed or removed."""
+"""The report that scripts read. Keys may be added; none is ever renamed or removed."""
 
 import json
 
-from webhook.checker.reports import Options
+from webhook.checker.reports import ReportOptions
 from webhook.checker.results import BASELINED, IGNORED, Report
 from webhook.model.findings import AUDIT, EXEMPT
 
 
-def render(report: Report, options: Options) -> str:
+def render(report: Report, options: ReportOptions) -> str:
     document = {
         "objects": report.objects,
         "files": report.files,

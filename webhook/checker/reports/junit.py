@@ -3,13 +3,13 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from webhook.checker.reports import Options
+from webhook.checker.reports import ReportOptions
 from webhook.checker.reports.text import sentence, summary
 from webhook.checker.results import Report, fails
 from webhook.model.paths import printable
 
 
-def render(report: Report, options: Options) -> str:
+def render(report: Report, options: ReportOptions) -> str:
     suite = Element("testsuite", name="berth")
     names: Counter[tuple[str, str]] = Counter()
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from webhook.checker.reports import Options
+from webhook.checker.reports import ReportOptions
 from webhook.checker.reports.text import sentence
 from webhook.checker.results import Report, Result
 from webhook.manifests.writer import to_yaml
@@ -12,7 +12,7 @@ from webhook.model.paths import Obj, printable
 _RESULTS = 150  # to a report, which keeps it within the annotation that `kubectl apply` writes
 
 
-def render(report: Report, options: Options) -> str:
+def render(report: Report, options: ReportOptions) -> str:
     """A namespace with no findings gets an empty report, which replaces the one from before the fix."""
     results: dict[str, list[Obj]] = {namespace: [] for namespace in ("", *report.namespaces)}
     for result in report.results:

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from webhook import __version__
-from webhook.checker.reports import Options
+from webhook.checker.reports import ReportOptions
 from webhook.checker.reports.text import sentence
 from webhook.checker.results import Finding, Report, Result
 from webhook.manifests import files
@@ -16,7 +16,7 @@ from webhook.model.catalog import RULES, Rule
 from webhook.model.paths import Obj, printable
 
 
-def render(report: Report, options: Options) -> str:
+def render(report: Report, options: ReportOptions) -> str:
     notifications = [
         {"level": "error", "message": _message(entry.message), "locations": [_physical(entry.file, entry.line)]}
         for entry in report.unreadable

@@ -1,8 +1,8 @@
-"""For people."""
+"""The report that people read in a terminal."""
 
 from collections import Counter
 
-from webhook.checker.reports import Options
+from webhook.checker.reports import ReportOptions
 from webhook.checker.results import BASELINED, IGNORED, Finding, Report, Result
 from webhook.model.findings import AUDIT, ERROR, EXEMPT, WARNING
 from webhook.model.paths import count, printable
@@ -13,7 +13,7 @@ _SUPPRESSED = {BASELINED: "in the baseline", IGNORED: "ignored", EXEMPT: "exempt
 _UNCHECKED_SHOWN = 5
 
 
-def render(report: Report, options: Options) -> str:
+def render(report: Report, options: ReportOptions) -> str:
     blocks = [_block(result, options.colour) for result in report.results]
     if report.unchecked and not report.strict:  # or they are on standard error, all of them
         rows = [f"Not checked: {entry}" for entry in report.unchecked[:_UNCHECKED_SHOWN]]
@@ -44,7 +44,7 @@ def summary(report: Report) -> str:
 
 
 def sentence(finding: Finding) -> str:
-    """A whole finding on one line, for the formats that have only a message."""
+    """Puts a whole finding on one line, for the formats that have only a message."""
     message = finding.message if finding.message.endswith((".", "?")) else finding.message + "."
     via = f" Via {finding.via}." if finding.via else ""
     return printable(f"{finding.subject}: {finding.field}: {message} {finding.remedy}{via}")

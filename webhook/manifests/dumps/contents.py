@@ -18,7 +18,7 @@ from webhook.model.resources import RESOURCES, SNAPSHOT_KINDS, trim
 from webhook.model.spelling import meant_type, no_such_type
 
 if TYPE_CHECKING:
-    from webhook.manifests.reader import Entry
+    from webhook.manifests.reader import FileEntry
 
 HEADER = "berthSnapshot"  # says which kinds were listed, since a List cannot show that a kind has no objects
 
@@ -63,7 +63,7 @@ class Contents:
                 items = [{**typed, **item} for item in items if isinstance(item, dict)]
             self._add(items)
 
-    def entries(self, stream: BinaryIO, *, first_time: bool = False) -> "Iterator[Entry]":
+    def entries(self, stream: BinaryIO, *, first_time: bool = False) -> "Iterator[FileEntry]":
         """Yields whole objects with their lines, through the parser that reads manifests."""
         from webhook.manifests.buffer import Buffer
         from webhook.manifests.json_stream import values

@@ -21,7 +21,7 @@ from webhook.model.paths import Obj, count, dig, listed, mapping, printable, seq
 from webhook.model.resources import RESOURCES, SNAPSHOT_FORMAT, SNAPSHOT_KINDS
 
 if TYPE_CHECKING:
-    from webhook.manifests.reader import Entry
+    from webhook.manifests.reader import FileEntry
 
 _INSPECTED_BYTES = 1 << 24  # of a damaged file, to tell what it holds
 
@@ -53,7 +53,7 @@ class Dump:
             self._read_source(path)
         self._finish(paths)
 
-    def entries(self) -> "Iterator[Entry]":
+    def entries(self) -> "Iterator[FileEntry]":
         """Reads it all again, for lines, whole objects and custom resources. An object stored twice comes once."""
         from webhook.manifests.reader import Document, Unreadable
 

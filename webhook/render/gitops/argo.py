@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from webhook.manifests import files
+from webhook.manifests.boundary import KUSTOMIZATION_FILES
 from webhook.model.paths import dig
 from webhook.render.entries import NOT_RUN, REMOTE_SOURCE, REMOTE_VALUES, Render, Unchecked
-from webhook.render.gitops.plan import Plan, set_path, set_value, settings, values_in
+from webhook.render.gitops.plan import ReleasePlan, set_path, set_value, settings, values_in
 from webhook.render.gitops.repository import Checkout
 from webhook.render.helm.chart import is_chart
-from webhook.render.inputs import KUSTOMIZATION_FILES, read_file
-from webhook.render.jobs import Output
+from webhook.render.jobs import JobOutput
+from webhook.render.kustomize.fields import kustomization_file
 from webhook.render.kustomize.job import KustomizeJob
-from webhook.render.kustomize.section import kustomization_file
 from webhook.render.layers import Layer
-from webhook.render.located import Located
+from webhook.render.located import LocatedValue
+from webhook.render.plain import read_file
 from webhook.render.workspace import Workspace, resolve
 
 _SETTINGS = {name: name for name in ("namespace", "namePrefix", "nameSuffix", "patches", "components")}
@@ -29,13 +30,13 @@ class FolderJob:
     def __init__(self, workspace: Workspace, paths: list[str], render: Render, namespace: str) -> None:
         self._workspace, self.sources, self.render, self.namespace = workspace, paths, render, namespace
 
-    def run(self) -> Output:
-        options = self._workspace.options
-        entries = [entry for path in self.sources for entry in read_file(self._workspace.shown(path), options)]
-        return Output(entries, succeeded=True, covered=self.sources)
+    def run(self) -> JobOutput:
+        policy = self._workspace.options.policy
+        entries = [entry for path in self.sources for entry in read_file(self._workspace.shown(path), policy)]
+        return JobOutput(entries, succeeded=True, covered=self.sources)
 
 
-def application(plan: Plan) -> None:
+def application(plan: ReleasePlan) -> None:
     sources = _sources(plan.spec)
     for source in sources:
         if source.text("chart"):
@@ -44,18 +45,18 @@ def application(plan: Plan) -> None:
             _git_source(plan, source, sources)
 
 
-def application_set(plan: Plan) -> None:
+def application_set(plan: ReleasePlan) -> None:
     plan.leave("berth does not run an ApplicationSet's generators", NOT_RUN)
     for source in _sources(plan.spec.child("template", "spec")):
         if "{{" not in source.text("helm", "values"):  # or it is no YAML yet
             plan.values_alone(_inline_values(source.child("helm")))
 
 
-def _sources(spec: Located) -> list[Located]:
+def _sources(spec: LocatedValue) -> list[LocatedValue]:
     return spec.child("sources").items() or ([spec.child("source")] if spec.child("source").value else [])
 
 
-def _git_source(plan: Plan, source: Located, sources: list[Located]) -> None:
+def _git_source(plan: ReleasePlan, source: LocatedValue, sources: list[LocatedValue]) -> None:
     checkout = plan.repository.checkout(plan.release, source.text("path"), source.text("repoURL"))
     namespace = plan.spec.text("destination", "namespace")
     if checkout is None or not os.path.isdir(checkout.path):
@@ -71,7 +72,7 @@ def _git_source(plan: Plan, source: Located, sources: list[Located]) -> None:
         plan.local_chart(checkout.path, name, source.text("helm", "namespace") or namespace, layers)
     elif kustomization_file(checkout.path):
         render, extra = plan.new_render("overlay", checkout.path), list(_kustomize(plan, source.child("kustomize")))
-        job = KustomizeJob(plan.workspace, checkout.path, render, plan.release.located, extra)
+        job = KustomizeJob(plan.repository.charts, checkout.path, render, plan.release.located, extra)
         job.namespace = namespace
         plan.jobs.append(job)
     else:
@@ -81,14 +82,16 @@ def _git_source(plan: Plan, source: Located, sources: list[Located]) -> None:
             plan.leave("its source has Jsonnet, which berth does not run", NOT_RUN)
 
 
-def _values(plan: Plan, source: Located, sources: list[Located], chart: Checkout | None) -> Iterator[Layer]:
+def _values(
+    plan: ReleasePlan, source: LocatedValue, sources: list[LocatedValue], chart: Checkout | None
+) -> Iterator[Layer]:
     helm = source.child("helm")
     optional = dig(helm.value, "ignoreMissingValueFiles") is True
     for entry in helm.child("valueFiles").items():
         path = _values_path(plan, entry.text(), sources, chart)
         if path or entry.text().startswith("$"):  # any other lies with the remote chart
-            for one in sorted(glob.glob(path)) if "*" in entry.text() else [path]:
-                yield from plan.values_file(one, entry, optional=optional)
+            for match in sorted(glob.glob(path)) if "*" in entry.text() else [path]:
+                yield from plan.values_file(match, entry, optional=optional)
     yield from _inline_values(helm)
     for parameter in helm.child("parameters").items():
         value = parameter.child("value")
@@ -100,7 +103,7 @@ def _values(plan: Plan, source: Located, sources: list[Located], chart: Checkout
         plan.entries.append(Unchecked.at(parameter, "berth does not read fileParameters", REMOTE_VALUES))
 
 
-def _values_path(plan: Plan, name: str, sources: list[Located], chart: Checkout | None) -> str:
+def _values_path(plan: ReleasePlan, name: str, sources: list[LocatedValue], chart: Checkout | None) -> str:
     """`$values/a.yaml` is from the top of the source whose `ref` is `values`, and `/a.yaml` from the chart's."""
     first, _, rest = name.partition("/")
     for source in sources:
@@ -113,24 +116,26 @@ def _values_path(plan: Plan, name: str, sources: list[Located], chart: Checkout 
     return resolve(chart.path, name) if first else resolve(chart.root, rest)
 
 
-def _inline_values(helm: Located) -> list[Layer]:
+def _inline_values(helm: LocatedValue) -> list[Layer]:
     """`valuesObject` takes the place of `values`."""
     if helm.child("valuesObject").value:
         return [Layer(helm.child("valuesObject"))]
     return values_in(helm.child("values"))
 
 
-def _kustomize(plan: Plan, options: Located) -> Iterator[Located]:
+def _kustomize(plan: ReleasePlan, options: LocatedValue) -> Iterator[LocatedValue]:
     yield from settings(options, _SETTINGS)
     if dig(options.value, "labelWithoutSelector") is not True:
         yield from settings(options, {"commonLabels": "commonLabels"})
-    counts = [(one.text("name"), str(one.child("count").value)) for one in options.child("replicas").items()]
+    counts = [(entry.text("name"), str(entry.child("count").value)) for entry in options.child("replicas").items()]
     yield plan.setting("replicas", [{"name": name, "count": int(n)} for name, n in counts if n.isdecimal()])
 
 
-def _manifests_in(plan: Plan, folder: str, options: Located) -> Iterator[str]:
+def _manifests_in(plan: ReleasePlan, folder: str, options: LocatedValue) -> Iterator[str]:
     include, exclude = options.text("include"), options.text("exclude")
-    for path in files.find([folder]):
+    for path in files.find([folder], boundary=plan.workspace.boundary):
+        if isinstance(path, files.RefusedFile):
+            plan.entries.append(Unchecked.refused(plan.workspace.shown(path.filename), str(path.strerror)))
         if isinstance(path, str) and not path.endswith(KUSTOMIZATION_FILES) and not plan.workspace.is_excluded(path):
             inside = os.path.relpath(path, folder).replace(os.sep, "/")
             is_reached = "/" not in inside or dig(options.value, "recurse") is True
@@ -143,4 +148,6 @@ def _matches(path: str, pattern: str) -> bool:
     found = re.search(r"\{([^{}]*)\}", pattern)
     if found is None:
         return fnmatchcase(path, pattern)
-    return any(_matches(path, pattern[: found.start()] + one + pattern[found.end() :]) for one in found[1].split(","))
+    return any(
+        _matches(path, pattern[: found.start()] + choice + pattern[found.end() :]) for choice in found[1].split(",")
+    )

@@ -6,16 +6,16 @@ from contextlib import suppress
 
 from webhook.manifests.source import ParseError
 from webhook.model.paths import dig, mapping, show
-from webhook.render.entries import NOT_RUN, REMOTE_SOURCE, REMOTE_VALUES, Entry, Unchecked
-from webhook.render.gitops.plan import Plan, set_path, set_value, settings, values_in
+from webhook.render.entries import NOT_RUN, REMOTE_SOURCE, REMOTE_VALUES, InputEntry, Unchecked
+from webhook.render.gitops.plan import ReleasePlan, set_path, set_value, settings, values_in
 from webhook.render.gitops.repository import Checkout
 from webhook.render.helm.chart import is_chart
-from webhook.render.inputs import looks_like_manifest
 from webhook.render.kustomize import patches
+from webhook.render.kustomize.fields import kustomization_file
 from webhook.render.kustomize.job import KustomizeJob
-from webhook.render.kustomize.section import kustomization_file
 from webhook.render.layers import Layer
-from webhook.render.located import Located
+from webhook.render.located import LocatedValue
+from webhook.render.plain import looks_like_manifest
 from webhook.render.variables import Variables
 from webhook.render.workspace import resolve
 from webhook.rules.placement_schema import heading
@@ -24,7 +24,7 @@ _BOOTSTRAP_SOURCE = "flux-system"  # what `flux bootstrap` calls the repository 
 _SETTINGS = {"targetNamespace": "namespace", **{name: name for name in ("namePrefix", "nameSuffix", "patches")}}
 
 
-def helm_release(plan: Plan) -> None:
+def helm_release(plan: ReleasePlan) -> None:
     spec, metadata = plan.spec, plan.release.located.child("metadata")
     layers, chart = list(_values(plan)), spec.child("chart", "spec")
     if spec.text("chartRef", "kind") == "HelmChart" and (found := plan.referred(spec.child("chartRef"))):
@@ -47,7 +47,7 @@ def helm_release(plan: Plan) -> None:
     plan.local_chart(checkout.path, name, target or metadata.text("namespace"), files + layers, own_defaults=not files)
 
 
-def kustomization(plan: Plan) -> None:
+def kustomization(plan: ReleasePlan) -> None:
     spec = plan.spec
     if not spec.child("sourceRef").value:  # a patch for one
         return
@@ -66,10 +66,10 @@ def kustomization(plan: Plan) -> None:
         extra.append(plan.setting("resources", list(_manifests_under(plan, folder))))
     plan.variables = _variables(plan)
     render = plan.new_render("overlay" if is_overlay else "folder", folder)
-    plan.jobs.append(KustomizeJob(plan.workspace, folder, render, plan.release.located, extra))
+    plan.jobs.append(KustomizeJob(plan.repository.charts, folder, render, plan.release.located, extra))
 
 
-def _values(plan: Plan) -> Iterator[Layer]:
+def _values(plan: ReleasePlan) -> Iterator[Layer]:
     """`values` win over `valuesFrom`, but for an entry with a targetPath."""
     at_paths = []
     for reference in plan.spec.child("valuesFrom").items():
@@ -90,27 +90,27 @@ def _values(plan: Plan) -> Iterator[Layer]:
     yield from at_paths
 
 
-def _variables(plan: Plan) -> Variables:
+def _variables(plan: ReleasePlan) -> Variables:
     post_build = plan.spec.child("postBuild")
     config_maps = [_config_map(plan, reference) for reference in post_build.child("substituteFrom").items()]
-    sources = [*(one.child("data") for one in config_maps if one), post_build.child("substitute")]
+    sources = [*(found.child("data") for found in config_maps if found), post_build.child("substitute")]
     values = {name: source.child(name) for source in sources for name in mapping(source.value)}
     return Variables(values, complete=bool(values) and all(config_maps), retype=True)
 
 
-def _config_map(plan: Plan, reference: Located) -> Located | None:
+def _config_map(plan: ReleasePlan, reference: LocatedValue) -> LocatedValue | None:
     """A Secret is never read, even if it is in the repository."""
     return plan.referred(reference) if reference.text("kind") == "ConfigMap" else None
 
 
-def _patches_alone(entries: Located) -> Iterator[Entry]:
+def _patches_alone(entries: LocatedValue) -> Iterator[InputEntry]:
     for entry in entries.items():
         with suppress(ParseError):  # what it belongs to is reported as unchecked
             for document in entry.child("patch").parsed():
                 yield from patches.alone(document)
 
 
-def _checkout(plan: Plan, source: Located, path: str) -> Checkout | None:
+def _checkout(plan: ReleasePlan, source: LocatedValue, path: str) -> Checkout | None:
     """An OCI artifact or a bucket is often made from this repository, so for those the path alone decides."""
     kind, name, url = source.text("kind"), source.text("name"), ""
     if kind in ("HelmRepository", "ExternalArtifact"):  # the second is put together from other paths
@@ -121,11 +121,12 @@ def _checkout(plan: Plan, source: Located, path: str) -> Checkout | None:
     return plan.repository.checkout(plan.release, path, url, is_ours=name == _BOOTSTRAP_SOURCE)
 
 
-def _manifests_under(plan: Plan, folder: str) -> Iterator[str]:
+def _manifests_under(plan: ReleasePlan, folder: str) -> Iterator[str]:
     """What Flux lists in the kustomization that it writes for a folder that has none."""
     for parent, folders, names in os.walk(folder):
         paths = [os.path.join(parent, name) for name in sorted(names) if name.endswith((".yaml", ".yml"))]
-        yield from (path for path in paths if not plan.workspace.is_excluded(path) and looks_like_manifest(path))
+        paths = [path for path in paths if not plan.workspace.is_excluded(path)]
+        yield from (path for path in paths if plan.workspace.refusal(path) or looks_like_manifest(path))
         inner = [os.path.join(parent, name) for name in sorted(folders) if not name.startswith(".")]
         inner = [path for path in inner if not is_chart(path) and not plan.workspace.is_excluded(path)]
         yield from filter(kustomization_file, inner)

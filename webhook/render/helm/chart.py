@@ -4,44 +4,73 @@ import json
 import os
 import re
 import shutil
-import tarfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from webhook.manifests import files
+from webhook.manifests.boundary import CHART_FILE, folders_up
 from webhook.model.paths import Path, mapping
+from webhook.render import limits
+from webhook.render.entries import REFUSED, Unchecked
+from webhook.render.errors import RenderError
+from webhook.render.helm.files import ChartFiles, packaged_templates, require_within_limits
 from webhook.render.layers import Layer
-from webhook.render.located import Located, Position, placed
-from webhook.render.workspace import RenderError, Workspace, resolve
+from webhook.render.limits import TimeLimit
+from webhook.render.located import LocatedValue, Position, placed
+from webhook.render.workspace import Workspace, resolve
 from webhook.rules.placement_schema import heading
 
-CHART_FILE = "Chart.yaml"
 _OWN_FILES = (CHART_FILE, "requirements.yaml", "values.yaml", "values.schema.json")
 _NO_VALUES_IN = ("templates", "charts", "crds", "files", "tests", "unittests")
 
 
-class Chart:
-    """Raises RenderError if its Chart.yaml, or that of a subchart, cannot be read."""
+class ChartLoader:
+    """Reads each chart once, however many releases and other charts name it."""
 
-    def __init__(self, workspace: Workspace, folder: str, parents: tuple[str, ...] = ()) -> None:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._loaded: dict[str, Chart] = {}
+
+    def load(self, folder: str, parents: tuple[str, ...] = ()) -> "Chart":
+        """Raises RenderError if the chart or a subchart cannot be read, or is over a limit."""
         if folder in parents:
-            raise RenderError(f"{workspace.shown(folder)} depends on itself")
-        self._workspace, self.folder = workspace, folder
+            raise RenderError(f"{self.workspace.shown(folder)} depends on itself")
+        if len(parents) > limits.DEPTH:
+            raise limits.exceeded("the depth of its subcharts", str(limits.DEPTH))
+        if folder not in self._loaded:
+            self._loaded[folder] = Chart(self, folder, parents)
+        return self._loaded[folder]
+
+
+class Chart:
+    def __init__(self, loader: ChartLoader, folder: str, parents: tuple[str, ...]) -> None:
+        self._workspace, self.folder = loader.workspace, folder
+        self._workspace.require_readable(folder)
         self.metadata = self._first_document(CHART_FILE)
         self.name = self.metadata.text("name")
         self.subcharts: dict[str, Chart] = {}  # by the key that their values have: an alias, or the name
-        self.archives: dict[str, str] = {}  # packaged subcharts, likewise
-        self.linked: list[Chart] = []  # those that `helm dependency build` would copy from this repository
-        self.missing: list[Located] = []  # the dependencies that it would download
-        self._find_subcharts((*parents, folder))
+        self.archives: dict[str, str] = {}  # the packaged subcharts, by the same key
+        self.missing: list[tuple[LocatedValue, Unchecked | None]] = []  # dependencies, with the refusal if there is one
+        unpacked = self._unpacked_folders()
+        self.files = ChartFiles(self._workspace, folder, unpacked)
+        self._find_subcharts(loader, unpacked, (*parents, folder))
+        inner = list(self.subcharts.values())
+        self._count: int = 1 + sum(chart._count for chart in inner)
+        if self._count > limits.INCLUSIONS:
+            raise limits.exceeded("the number of its subcharts", f"{limits.INCLUSIONS:,}")
+        self._entries: int = self.files.entries + sum(chart._entries for chart in set(inner))
+        self._size: int = self.files.size + sum(chart._size for chart in set(inner))
+        require_within_limits(self._workspace.shown(folder), self._entries, self._size)
+        is_in_place = all(chart.folder in unpacked and not chart.needs_copy for chart in inner)
+        is_in_place = is_in_place and len(set(inner)) == len(unpacked)
+        self.needs_copy: bool = self.files.needs_copy or bool(self.missing) or not is_in_place
 
     @property
     def is_library(self) -> bool:
         return self.metadata.text("type") == "library"
 
     def family(self, prefix: Path = ()) -> Iterator[tuple[Path, "Chart"]]:
-        """It and its unpacked subcharts, innermost first, each with the place of its values."""
+        """Yields the chart and its unpacked subcharts, innermost first, each with the place of its values."""
         for key, subchart in self.subcharts.items():
             yield from subchart.family((*prefix, key))
         yield prefix, self
@@ -56,11 +85,11 @@ class Chart:
 
     @cached_property
     def templates(self) -> list[str]:
-        tree = os.walk(os.path.join(self.folder, "templates"))
-        return sorted(os.path.join(folder, name) for folder, _, names in tree for name in names)
+        folder = os.path.join(self.folder, "templates", "")
+        return sorted(path for path in self.files.paths if path.startswith(folder))
 
     def template_file(self, source: str) -> str:
-        """The file behind the name that helm prints, such as `shop/charts/db/templates/a.yaml`."""
+        """Returns the file behind a name that helm prints, such as `shop/charts/db/templates/a.yaml`."""
         _, _, inside = source.partition("/")
         if inside.startswith("charts/"):
             inside = inside.removeprefix("charts/")
@@ -71,57 +100,73 @@ class Chart:
         return os.path.join(self.folder, inside or CHART_FILE)
 
     def mentions(self, word: str) -> bool:
-        """Whether a template of its own, or of a subchart, has the word."""
-        return re.search(rf"\b{re.escape(word)}\b".encode(), self._template_bytes) is not None
+        """Says whether one of its templates, or of a subchart's, has the word in its text or its name."""
+        written = word.encode(errors="replace")
+        pattern = rb"(?<!\w)%s(?!\w)" % re.escape(written)
+        return any(written in text and re.search(pattern, text) for text in self._template_texts())
 
     def values_files(self, paths: Iterable[str]) -> list[str]:
-        """Of these, the values that people keep with a chart: `values-prod.yaml`, `prod.yaml`, `ci/*`, `values/*`."""
+        """Picks out the values that people keep with a chart: `values-prod.yaml`, `prod.yaml`, `ci/*`, `values/*`."""
         candidates = [path for path in paths if not path.endswith(".json") and not is_part_of_chart(path, self.folder)]
         return list(filter(self._is_values_file, candidates))
 
-    def copy_to(self, target: str) -> dict[str, str]:
-        """A copy that helm can render offline: what it would download is an empty chart. Returns where each went."""
-        shutil.copytree(
-            self.folder,
-            target,
-            ignore=lambda folder, names: [".git", *(self._unpacked if folder == self._charts_folder else ())],
-            copy_function=shutil.copyfile,
-            ignore_dangling_symlinks=True,
-        )
-        for folder, _, _ in os.walk(target):
-            os.chmod(folder, 0o700)  # the original may be read-only
-        copies = {self.folder: target}
-        for i, subchart in enumerate({chart.folder: chart for chart in self.subcharts.values()}.values()):
-            copies |= subchart.copy_to(os.path.join(target, "charts", f"unpacked-{i}"))
-        for i, name in enumerate({dependency.text("name") for dependency in self.missing}):
+    def copy_to(self, target: str, time_limit: TimeLimit) -> list[tuple[str, str]]:
+        """Makes a copy that helm can render offline, and returns the folder of each chart with that of its copy.
+
+        A dependency that is missing becomes an empty chart.
+        """
+        for folder in {os.path.dirname(path) for path in self.files.paths}:
+            os.makedirs(target + folder.removeprefix(self.folder), exist_ok=True)
+        for path in self.files.paths:
+            time_limit.check("copying the chart")
+            shutil.copyfile(path, target + path.removeprefix(self.folder))
+        copies = [(self.folder, target)]
+        for i, subchart in enumerate(dict.fromkeys(self.subcharts.values())):
+            copies += subchart.copy_to(os.path.join(target, "charts", f"unpacked-{i}"), time_limit)
+        for i, name in enumerate({dependency.text("name") for dependency, _ in self.missing}):
             os.makedirs(empty := os.path.join(target, "charts", f"missing-{i}"))
             with open(os.path.join(empty, CHART_FILE), "w", encoding="utf-8") as file:
                 json.dump({"apiVersion": "v2", "name": name, "version": "0.0.0"}, file)
         return copies
 
-    def _find_subcharts(self, parents: tuple[str, ...]) -> None:
-        self._charts_folder = os.path.join(self.folder, "charts")
-        names = sorted(os.listdir(self._charts_folder)) if os.path.isdir(self._charts_folder) else []
-        names = [name for name in names if not name.startswith(("_", "."))]
-        self._unpacked = [name for name in names if is_chart(os.path.join(self._charts_folder, name))]
-        unpacked = [Chart(self._workspace, resolve(self._charts_folder, name), parents) for name in self._unpacked]
-        by_name = {chart.name: chart for chart in unpacked}
-        packaged = {re.sub(r"(-v?\d+\.\d+.*)?\.tgz$", "", name): name for name in names if name.endswith(".tgz")}
-        self.archives = {name: os.path.join(self._charts_folder, file) for name, file in packaged.items()}
+    def _unpacked_folders(self) -> list[str]:
+        folder = os.path.join(self.folder, "charts")
+        names = sorted(os.listdir(folder)) if os.path.isdir(folder) and not self._workspace.refusal(folder) else []
+        paths = [os.path.join(folder, name) for name in names if not name.startswith(("_", "."))]
+        return [path for path in paths if is_chart(path) and not self._workspace.refusal(path)]
+
+    def _find_subcharts(self, loader: ChartLoader, unpacked: list[str], parents: tuple[str, ...]) -> None:
+        by_name = {chart.name: chart for chart in (loader.load(os.path.realpath(path), parents) for path in unpacked)}
+        folder = os.path.join(self.folder, "charts")
+        archives = sorted(
+            path for path in self.files.paths if path.endswith(".tgz") and os.path.dirname(path) == folder
+        )
+        packaged = {re.sub(r"(-v?\d+\.\d+.*)?\.tgz$", "", os.path.basename(path)): path for path in archives}
+        self.archives = dict(packaged)
         listed = self.metadata.child("dependencies").items()
         for dependency in listed or self._first_document("requirements.yaml").child("dependencies").items():
-            name, repository = dependency.text("name"), dependency.text("repository")
-            key, local = dependency.text("alias") or name, resolve(self.folder, repository.removeprefix("file://"))
+            name = dependency.text("name")
+            key = dependency.text("alias") or name
             if name in packaged:
-                self.archives[key] = self.archives[name]
+                self.archives[key] = packaged[name]
             elif name in by_name:
                 self.subcharts[key] = by_name[name]
-            elif repository.startswith("file://") and is_chart(local):
-                self.subcharts[key] = Chart(self._workspace, local, parents)
-                self.linked.append(self.subcharts[key])
-            else:
-                self.missing.append(dependency)
+            elif found := self._dependency_folder(dependency):
+                self.subcharts[key] = loader.load(found, parents)
         self.subcharts |= {name: chart for name, chart in by_name.items() if chart not in self.subcharts.values()}
+
+    def _dependency_folder(self, dependency: LocatedValue) -> str:
+        """Finds what `helm dependency build` would bring. If that is not to be had, it is added to `missing`."""
+        repository, refused = dependency.text("repository"), None
+        if repository.startswith("file://"):
+            folder = resolve(self.folder, repository.removeprefix("file://"))
+            if refusal := self._workspace.refusal(folder):
+                reason = f"its dependency {dependency.text('name')} is not read: {refusal}"
+                refused = Unchecked.at(dependency, reason, REFUSED)
+            elif is_chart(folder):
+                return folder
+        self.missing.append((dependency, refused))
+        return ""
 
     def _is_values_file(self, path: str) -> bool:
         *folders, name = os.path.relpath(path, self.folder).split(os.sep)
@@ -138,28 +183,30 @@ class Chart:
             return False
         if "values" in "/".join((*folders, name)).lower() or folders == ["ci"]:
             return True
-        known |= {*self.archives, *(one.text("alias") or one.text("name") for one in self.missing)}
+        known |= {*self.archives, *(entry.text("alias") or entry.text("name") for entry, _ in self.missing)}
         return 2 * sum(key in known or bool(heading(key)) for key in keys) > len(keys)
 
-    def _documents(self, name: str) -> list[Located]:
+    def _documents(self, name: str) -> list[LocatedValue]:
         path = os.path.join(self.folder, name)
-        return self._workspace.documents(path) if os.path.isfile(path) else []
+        return self._workspace.documents(path) if os.path.exists(path) else []
 
-    def _first_document(self, name: str) -> Located:
+    def _first_document(self, name: str) -> LocatedValue:
         nothing = placed(None, Position(self._workspace.shown(os.path.join(self.folder, name))))
         return next(iter(self._documents(name)), nothing)
 
+    def _template_texts(self) -> list[bytes]:
+        return [chart._own_template_text for chart in dict.fromkeys(chart for _, chart in self.family())]
+
     @cached_property
-    def _template_bytes(self) -> bytes:
-        texts = []
-        for _, chart in self.family():
-            for path in chart.templates:
-                with suppress(RenderError):
-                    texts.append(self._workspace.text(path).encode())
-            for path in set(chart.archives.values()):
-                with suppress(OSError, EOFError, tarfile.TarError), tarfile.open(path) as archive:
-                    members = [archive.extractfile(one) for one in archive if "/templates/" in one.name]
-                    texts += [member.read() for member in members if member]
+    def _own_template_text(self) -> bytes:
+        texts, size = [], 0
+        for path in self.templates:
+            with suppress(RenderError):
+                texts += [os.fsencode(os.path.basename(path)), self._workspace.text(path).encode()]
+        for path in set(self.archives.values()):
+            if size < limits.INPUT:
+                texts.append(packaged_templates(path))
+                size += len(texts[-1])
         return b"\n".join(texts)
 
 
@@ -168,11 +215,11 @@ def is_chart(folder: str) -> bool:
 
 
 def chart_above(folder: str) -> str:
-    """The nearest chart that is this folder or holds it; else nothing."""
-    return next(filter(is_chart, files.folders_up(folder)), "")
+    """Returns the nearest chart that is this folder or holds it, or else nothing."""
+    return next(filter(is_chart, folders_up(folder)), "")
 
 
 def is_part_of_chart(path: str, folder: str) -> bool:
-    """Whether the file means nothing without helm."""
+    """Says whether the file means nothing without helm."""
     first, _, rest = path.removeprefix(os.path.join(folder, "")).partition(os.sep)
     return first == "templates" if rest else first in _OWN_FILES

@@ -1,25 +1,27 @@
-"""Which charts the input holds, and with which values each is rendered when no release says."""
+"""Decides which charts the input holds, and with which values each is rendered when no release says."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
 
 from webhook.manifests import files
+from webhook.manifests.boundary import CHART_FILE, is_inside
 from webhook.manifests.reader import Unreadable
 from webhook.model.labels import UNNAMED_RELEASE
 from webhook.model.paths import count, listed
 from webhook.policy.manifests import ChartValues
-from webhook.render.entries import FAILED, NOT_RENDERED, Entry, Unchecked
-from webhook.render.helm.chart import CHART_FILE, Chart, chart_above, is_part_of_chart
+from webhook.render.entries import NOT_RENDERED, REFUSED, InputEntry, Unchecked
+from webhook.render.errors import RenderError
+from webhook.render.helm.chart import Chart, ChartLoader, chart_above, is_part_of_chart
 from webhook.render.helm.job import HelmJob
-from webhook.render.helm.template import Release
-from webhook.render.jobs import Output
+from webhook.render.helm.template import ChartRelease
+from webhook.render.jobs import JobOutput
 from webhook.render.layers import Layer
-from webhook.render.workspace import RenderError, Workspace, is_inside
 
 
 class Charts:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, loader: ChartLoader) -> None:
+        self._loader, self._workspace = loader, loader.workspace
+        workspace = self._workspace
         self.own_files: set[str] = set()  # which mean nothing without helm
         self._charts: dict[str, Chart] = {}
         self._whole: set[str] = set()  # the charts of which more than a values file is in the input
@@ -28,9 +30,9 @@ class Charts:
         self._defaults: set[HelmJob] = set()
         self._default_failures: dict[str, Unchecked] = {}
         self._without_helm: dict[str, Unchecked] = {}
-        self._errors: list[Entry] = []
+        self._errors: list[InputEntry] = []
         folders = {os.path.dirname(path): None for path in workspace.found if os.path.basename(path) == CHART_FILE}
-        folders |= dict.fromkeys(filter(None, map(chart_above, workspace.named)))
+        folders |= dict.fromkeys(filter(workspace.may_read, map(chart_above, workspace.named)))
         self._found: dict[str, list[str]] = {folder: [] for folder in folders}  # the input's files in each chart
         for path in workspace.found:
             folder = os.path.dirname(path)
@@ -40,10 +42,10 @@ class Charts:
         for folder, paths in self._found.items():
             self._add(folder, [path for path in paths if is_part_of_chart(path, folder)])
         self._subcharts = {
-            one.folder
+            member.folder
             for chart in self._charts.values()
-            for _, one in chart.family()
-            if one is not chart and is_inside(one.folder, chart.folder)
+            for _, member in chart.family()
+            if member is not chart and is_inside(member.folder, chart.folder)
         }
 
     def default_jobs(self) -> list[HelmJob]:
@@ -55,7 +57,7 @@ class Charts:
         return self._with_defaults([chart for chart in subcharts if self._templates_used.isdisjoint(chart.templates)])
 
     def values_jobs(self, covered: Collection[str]) -> list[HelmJob]:
-        """`covered` has the files that releases have named, which may be only one of several layers."""
+        """Leaves out the `covered` files, which releases have named, since such a file may be one of several layers."""
         workspace, jobs = self._workspace, []
         for entry in workspace.options.policy.manifests.render.charts:
             folder, paths = os.path.realpath(entry.path), [os.path.realpath(path) for path in entry.values]
@@ -64,15 +66,19 @@ class Charts:
         named = {path for job in jobs for path in job.sources}
         for folder, chart in self._charts.items():
             # Where only a template has been named, the values files that it may be given are still to be tried.
-            inside = files.find([folder]) if folder in self._whole else self._found[folder]
+            inside = (
+                files.find([folder], boundary=workspace.boundary, gitignore=True)
+                if folder in self._whole
+                else self._found[folder]
+            )
             paths = [path for path in inside if isinstance(path, str) and path not in covered and path not in named]
             if not chart.is_library:
                 wanted = chart.values_files(path for path in paths if not workspace.is_excluded(path))
-                jobs += [self._job(Release(chart), [path]) for path in wanted]
+                jobs += [self._job(ChartRelease(chart), [path]) for path in wanted]
         return jobs
 
-    def sift(self, job: HelmJob, output: Output) -> list[Entry]:
-        """The output without the failures that `failures` will report once all is known."""
+    def sift(self, job: HelmJob, output: JobOutput) -> list[InputEntry]:
+        """Returns the entries of an output, without the failures that `failures` will report once all is known."""
         chart, workspace = job.release.chart, self._workspace
         self._templates_used |= job.templates_used
         if output.succeeded:
@@ -84,11 +90,11 @@ class Charts:
             self._without_helm.setdefault(workspace.shown(chart.folder), failure)
         elif job in self._defaults:
             self._default_failures[chart.folder] = failure
-        elif failure.group == FAILED or chart.folder not in self._whole:
+        elif failure.group != NOT_RENDERED or chart.folder not in self._whole:
             return output.entries
         return others
 
-    def failures(self) -> Iterator[Entry]:
+    def failures(self) -> Iterator[InputEntry]:
         yield from self._errors
         # Many charts demand a value on purpose. That is no gap if some other values did render.
         yield from (failure for folder, failure in self._default_failures.items() if folder not in self._rendered)
@@ -100,10 +106,10 @@ class Charts:
     def _add(self, folder: str, own_files: list[str]) -> None:
         workspace = self._workspace
         try:
-            chart = Chart(workspace, folder)
+            chart = self._loader.load(folder)
         except RenderError as error:
             file = workspace.shown(os.path.join(folder, CHART_FILE))
-            self._errors.append(Unchecked(file, 0, f"the chart will not render: {error.reason}", FAILED))
+            self._errors.append(Unchecked(file, 0, f"the chart will not render: {error.reason}", error.group))
         else:
             manifests = [path for path in chart.templates if path.endswith((".yaml", ".yml", ".json"))]
             if manifests and all(map(workspace.is_excluded, manifests)):
@@ -117,20 +123,24 @@ class Charts:
         return [chart for folder, chart in self._charts.items() if folder in self._whole and not chart.is_library]
 
     def _with_defaults(self, charts: list[Chart]) -> list[HelmJob]:
-        jobs = [self._job(Release(chart), []) for chart in charts]
+        jobs = [self._job(ChartRelease(chart), []) for chart in charts]
         self._defaults.update(jobs)
         return jobs
 
     def _from_policy(self, entry: ChartValues, folder: str, paths: list[str]) -> list[HelmJob]:
         try:
             self._workspace.text(os.path.join(folder, CHART_FILE))
-            release = Release(Chart(self._workspace, folder), entry.release_name or UNNAMED_RELEASE, entry.namespace)
+            release = ChartRelease(self._loader.load(folder), entry.release_name or UNNAMED_RELEASE, entry.namespace)
             return [self._job(release, paths)]
         except RenderError as error:
-            self._errors.append(Unreadable(entry.path, 0, f"the policy's render.charts names it, but {error.reason}"))
+            reason = f"the policy's render.charts names it, but {error.reason}"
+            is_refused = error.group == REFUSED
+            self._errors.append(
+                Unchecked(entry.path, 0, reason, REFUSED) if is_refused else Unreadable(entry.path, 0, reason)
+            )
             return []
 
-    def _job(self, release: Release, paths: Sequence[str]) -> HelmJob:
+    def _job(self, release: ChartRelease, paths: Sequence[str]) -> HelmJob:
         workspace, chart = self._workspace, release.chart
         documents = [document for path in paths for document in workspace.documents(path)]
         names = [os.path.relpath(p, chart.folder) if is_inside(p, chart.folder) else workspace.shown(p) for p in paths]

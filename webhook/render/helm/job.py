@@ -1,18 +1,20 @@
-"""One chart with one set of values."""
+"""Renders one chart with one set of values."""
 
 import re
 from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
-from webhook.model.paths import Path, listed, value_at
-from webhook.render.entries import FAILED, REMOTE_CHART, Entry, Manifest, Render, Unchecked, Values
-from webhook.render.helm.template import Release, template
-from webhook.render.helm.tracing import Tracer
-from webhook.render.jobs import Output
+from webhook.model.paths import Obj, Path, listed, value_at
+from webhook.render.entries import FAILED, REMOTE_CHART, InputEntry, Manifest, Render, Unchecked, Values
+from webhook.render.errors import RenderError
+from webhook.render.helm.template import ChartRelease, template
+from webhook.render.helm.tracing import HelmTracer
+from webhook.render.jobs import JobOutput, is_checked
 from webhook.render.layers import Layer, merged
-from webhook.render.located import Located
-from webhook.render.workspace import RenderError, Workspace
+from webhook.render.limits import TimeLimit
+from webhook.render.located import LocatedValue
+from webhook.render.workspace import Workspace
 
 
 class HelmJob:
@@ -21,34 +23,43 @@ class HelmJob:
     def __init__(
         self,
         workspace: Workspace,
-        release: Release,
+        release: ChartRelease,
         layers: list[Layer],
         render: Render,
-        asked_by: Located,
+        asked_by: LocatedValue,
         sources: Collection[str] = (),
     ) -> None:
         self._workspace, self._layers, self._asked_by = workspace, layers, asked_by
         self.release, self.render, self.namespace, self.sources = release, render, release.namespace, sources
         self.templates_used: set[str] = set()
 
-    def run(self) -> Output:
+    def run(self) -> JobOutput:
+        with self._workspace.new_time_limit() as time_limit:
+            return self.inflate(time_limit)[0]
+
+    def inflate(self, time_limit: TimeLimit) -> tuple[JobOutput, list[Obj]]:
+        """Also returns the Secrets and CRDs, which are not checked, but which a patch may be meant for."""
         chart, layers = self.release.chart, self._layers
         own = Values(merged(layers, self.render.file), "Values", chart.name, self.namespace, self.render)
-        missing: list[Located] = []
+        gaps = [entry for _, member in chart.family() for entry in member.files.refused]
+        missing: list[tuple[LocatedValue, Unchecked | None]] = []
         try:
             layers = [*chart.defaults(own=self.release.own_defaults), *layers]
             everything = merged(layers, self.render.file)
             if not self._layers:
                 own = own._replace(located=everything)
             missing = list(self._missing(everything.value))
-            documents, output = template(self._workspace, self.release, own.located.value if self._layers else {})
+            gaps += [refused for _, refused in missing if refused]
+            values = own.located.value if self._layers else {}
+            objects, output = template(self._workspace, self.release, values, time_limit)
         except RenderError as error:
             if missing and error.group == FAILED:  # its templates often call theirs
-                names = listed(list(dict.fromkeys(one.text("name") for one in missing)))
+                names = listed(list(dict.fromkeys(dependency.text("name") for dependency, _ in missing)))
                 error = RenderError(f"it may need {names}, which `helm dependency build` brings ({error.reason})")
-            return Output([error.unchecked(self._asked_by, self.render.via), own], covered=self.sources)
+            return JobOutput([error.unchecked(self._asked_by, self.render.via), own, *gaps], covered=self.sources), []
         self.templates_used = set(map(chart.template_file, re.findall(r"(?m)^# Source: (.+)", output)))
-        tracer, entries = Tracer(self._workspace, self.release, layers, documents), list[Entry]()
+        documents = [document for document in objects if is_checked(document.obj)]
+        tracer, entries = HelmTracer(self._workspace, self.release, layers, documents), list[InputEntry]()
         for index, document in enumerate(documents):
             file = self._workspace.shown(tracer.template_of(index))
             manifest = Manifest(document.obj, partial(tracer.locate, index), file)
@@ -58,23 +69,24 @@ class HelmJob:
         own = own._replace(
             rendered=[document.obj for document in documents],
             mentions=lambda word: chart.mentions(word) or re.search(rf"\b{re.escape(word)}\b", output) is not None,
-            complete=not any(one.missing for _, one in chart.family()),
+            complete=not any(member.missing for _, member in chart.family()),
         )
-        return Output([*entries, own, *map(_not_here, missing)], succeeded=True, covered=self.sources)
+        gaps += [_not_here(dependency) for dependency, refused in missing if not refused]
+        others = [document.obj for document in objects if not is_checked(document.obj)]
+        return JobOutput([*entries, own, *gaps], succeeded=True, covered=self.sources), others
 
-    def _missing(self, values: Any) -> Iterator[Located]:
+    def _missing(self, values: Any) -> Iterator[tuple[LocatedValue, Unchecked | None]]:
         for prefix, chart in self.release.chart.family():
-            yield from (dependency for dependency in chart.missing if _is_enabled(dependency, prefix, values))
+            yield from (missing for missing in chart.missing if _is_enabled(missing[0], prefix, values))
 
 
-def _not_here(dependency: Located) -> Unchecked:
+def _not_here(dependency: LocatedValue) -> Unchecked:
     reason = f"its dependency {dependency.text('name')} is not in this repository; `helm dependency build` brings it"
     return Unchecked.at(dependency, reason, REMOTE_CHART)
 
 
-def _is_enabled(dependency: Located, prefix: Path, values: Any) -> bool:
-    """The first of its conditions that is set decides."""
-    conditions = (
-        value_at(values, (*prefix, *one.strip().split("."))) for one in dependency.text("condition").split(",")
-    )
+def _is_enabled(dependency: LocatedValue, prefix: Path, values: Any) -> bool:
+    """The first of a dependency's conditions that is set decides whether Helm includes it."""
+    paths = [(*prefix, *name.strip().split(".")) for name in dependency.text("condition").split(",")]
+    conditions = (value_at(values, path) for path in paths)
     return next((condition for condition in conditions if isinstance(condition, bool)), True)

@@ -1,4 +1,4 @@
-"""Find where a field of a chart's output is written, by trying and never by guessing.
+"""Finds where a field of a chart's output is written, by trying and never by guessing.
 
 The same text may stand in several values and in a template's unused branch, so a likeness proves nothing. Instead the
 chart is rendered again with a different mark on every candidate, and the mark that comes out in the field names its
@@ -15,16 +15,18 @@ from typing import Any, NamedTuple
 
 from webhook.manifests.reader import Document
 from webhook.model.paths import Path, mapping, value_at
-from webhook.render.helm.template import Release, template
+from webhook.render.errors import RenderError
+from webhook.render.helm.template import ChartRelease, template
+from webhook.render.jobs import is_checked
 from webhook.render.layers import Layer, last_to_write, merged
 from webhook.render.located import Position, existing, walk
-from webhook.render.workspace import RenderError, Workspace
+from webhook.render.workspace import Workspace
 
 _MARK = "-berth-"
 _FRAME = ("apiVersion", "kind", "metadata", "spec", "template")  # with these renamed, no object could be found again
 
 
-class _Source(NamedTuple):
+class _KeyOrigin(NamedTuple):
     """A place where a key is written: among the values, in a row of one of their strings, or in a row of a template."""
 
     values_path: Path = ()
@@ -33,12 +35,15 @@ class _Source(NamedTuple):
     row: int = 0
 
 
-class Tracer:
-    """For one render. An object is known by its index in `documents`."""
+class HelmTracer:
+    """Traces the fields of one render. An object is known by its index in `documents`."""
 
-    def __init__(self, workspace: Workspace, release: Release, layers: list[Layer], documents: list[Document]) -> None:
+    def __init__(
+        self, workspace: Workspace, release: ChartRelease, layers: list[Layer], documents: list[Document]
+    ) -> None:
         self._workspace, self._release, self._layers, self._documents = workspace, release, layers, documents
-        self._by_key: dict[str, tuple[list[_Source], list[Any]]] = {}
+        self._time_limit = workspace.new_time_limit()  # for all of its further runs together
+        self._by_key: dict[str, tuple[list[_KeyOrigin], list[Any]]] = {}
         self._by_value: dict[str, tuple[dict[str, Path], list[Any]]] = {}
 
     def template_of(self, index: int) -> str:
@@ -72,7 +77,7 @@ class Tracer:
             source = _item_row(source, path[-1], value)
         return source and self._position(source)
 
-    def _key_source(self, index: int, path: Path) -> _Source | None:
+    def _key_source(self, index: int, path: Path) -> _KeyOrigin | None:
         key = str(path[-1])
         if key not in self._by_key:
             self._by_key[key] = self._mark_keys(key)
@@ -86,11 +91,11 @@ class Tracer:
             found.sort(key=lambda source: last_to_write(self._layers, source.values_path))
         return found[-1] if found else None
 
-    def _mark_keys(self, key: str) -> tuple[list[_Source], list[Any]]:
-        sources: list[_Source] = []
+    def _mark_keys(self, key: str) -> tuple[list[_KeyOrigin], list[Any]]:
+        sources: list[_KeyOrigin] = []
         written = re.compile(rf"""(?<![\w./-]){re.escape(key)}(?=["']?:(?:\s|$))""")
 
-        def marked(text: str, source: _Source) -> str:
+        def marked(text: str, source: _KeyOrigin) -> str:
             rows = text.split("\n")
 
             def mark(found: re.Match[str]) -> str:
@@ -102,16 +107,16 @@ class Tracer:
         values = self._copy_of_values()
         for path, value in list(walk(values)):
             if isinstance(value, str) and written.search(value):
-                value_at(values, path[:-1])[path[-1]] = marked(value, _Source(path))
+                value_at(values, path[:-1])[path[-1]] = marked(value, _KeyOrigin(path))
             elif isinstance(value, dict) and value.get(key) is not None:
                 value[f"{key}{_MARK}{len(sources)}"] = value[key]
-                sources.append(_Source((*path, key)))
+                sources.append(_KeyOrigin((*path, key)))
         edited = {}
         for _, chart in self._release.chart.family():
             for file in chart.templates:
                 with suppress(RenderError):
                     if file not in edited and written.search(text := self._workspace.text(file)):
-                        edited[file] = marked(text, _Source(template=file))
+                        edited[file] = marked(text, _KeyOrigin(template=file))
         return sources, self._render_again(values, edited)
 
     def _value_source(self, index: int, path: Path, value: Any) -> Path:
@@ -131,9 +136,11 @@ class Tracer:
         return () if came_out == value else marks.get(str(came_out), ())
 
     def _render_again(self, values: Any, edited: dict[str, str]) -> list[Any]:
-        """Each object as it now comes out; None where the marks have changed which objects its template makes."""
+        """Returns each object as it now comes out, or None where the marks have changed what its template makes."""
         try:
-            again, _ = template(self._workspace, self._release, values, edited)
+            with self._time_limit:
+                output, _ = template(self._workspace, self._release, values, self._time_limit, edited)
+            again = [document for document in output if is_checked(document.obj)]
         except RenderError:
             again = []
         before, after = _by_template(self._documents), _by_template(again)
@@ -148,7 +155,7 @@ class Tracer:
     def _copy_of_values(self) -> Any:
         return json.loads(json.dumps(merged(self._layers, "").value))
 
-    def _position(self, source: _Source, leave_out: int = 0) -> Position:
+    def _position(self, source: _KeyOrigin, leave_out: int = 0) -> Position:
         """`leave_out` steps up from a key to what holds it."""
         if source.template:
             return Position(self._workspace.shown(source.template), source.row + 1, source.rows[source.row])
@@ -172,14 +179,14 @@ class Tracer:
 
 
 def _first_key(value: Any) -> Path:
-    """The way to the first key inside a mapping, or inside a list of mappings; else nothing."""
+    """Returns the path to the first key inside a mapping, or inside a list of mappings. Anything else has none."""
     if isinstance(value, list) and value and isinstance(value[0], dict) and value[0]:
         return (0, *_first_key(value[0]))
     return (next(iter(value)),) if isinstance(value, dict) and value else ()
 
 
-def _item_row(source: _Source, index: str | int, value: Any) -> _Source | None:
-    """From the row of a list's key to that of a scalar in it, if the list is written out plainly."""
+def _item_row(source: _KeyOrigin, index: str | int, value: Any) -> _KeyOrigin | None:
+    """Moves from the row of a list's key to the row of a scalar in it, if the list is written out plainly."""
     for row in (source.row, source.row + 1 + int(index)):
         if row < len(source.rows) and value not in (None, "") and str(value) in source.rows[row]:
             return source._replace(row=row)

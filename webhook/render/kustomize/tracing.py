@@ -1,4 +1,4 @@
-"""Find where a field of kustomize's output is written: in the last patch that sets it, or else in the base.
+"""Finds where a field of kustomize's output is written: in the last patch that sets it, or else in the base.
 
 Mostly only one file has the field. Where several do, the tree is built again with its marks, which say what file the
 object came from and which patches reached it.
@@ -14,34 +14,36 @@ from webhook.model.kinds import BUILTIN, group_kind
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, text, value_at
 from webhook.model.sites import find_sites
 from webhook.render.entries import Overwritten
-from webhook.render.kustomize.staging import MARK, TOP, Stage
+from webhook.render.kustomize.staging import MARK, TOP, StagedBuild
 from webhook.render.layers import Layer
-from webhook.render.located import Located, Position, existing
+from webhook.render.located import LocatedValue, Position, existing
 
 _ORIGIN = "config.kubernetes.io/origin"
 _FRAME = {"metadata", "spec", "template", "jobTemplate"}  # a patch has these only to reach what is under them
 
 
-class History(NamedTuple):
+class ObjectHistory(NamedTuple):
     origin: str  # the staged file; nothing if a patch has replaced the annotations
     marks: list[int]
 
 
-def take_history(obj: Obj) -> History:
-    """Out of the object's annotations."""
+def take_history(obj: Obj) -> ObjectHistory:
+    """Reads the object's origin and marks from its annotations, and removes the marks."""
     annotations = mapping(dig(obj, "metadata", "annotations"))
     marks = [key for key in annotations if key.startswith(MARK)]
     origin = re.match(r"path: (\S+)", text(annotations.get(_ORIGIN)))
     for key in marks:
         del annotations[key]
     numbers = sorted(int(mark.removeprefix(MARK)) for mark in marks)
-    return History(posixpath.normpath(f"{TOP}/{origin[1]}") if origin else "", numbers)
+    return ObjectHistory(posixpath.normpath(f"{TOP}/{origin[1]}") if origin else "", numbers)
 
 
-class Tracer:
-    """For one object. `history` takes a second build. `fallback` is the file to name where nothing is certain."""
+class KustomizeTracer:
+    """Traces one object. `history` takes a second build. `fallback` is the file to name where nothing is certain."""
 
-    def __init__(self, obj: Obj, stage: Stage, history: Callable[[], History | None], fallback: str) -> None:
+    def __init__(
+        self, obj: Obj, stage: StagedBuild, history: Callable[[], ObjectHistory | None], fallback: str
+    ) -> None:
         self._obj, self._stage, self._history, self._fallback = obj, stage, history, fallback
 
     def locate(self, path: Path, key: bool) -> Position:
@@ -54,7 +56,7 @@ class Tracer:
         return (self._count(value) if path == ("spec", "replicas") else None) or Position(self._fallback)
 
     def overwritten(self) -> Iterator[Overwritten]:
-        """Labels in a selector for other pods, which a label transformer has turned to this workload's value."""
+        """Yields the labels that selected other pods until a label transformer gave them this workload's value."""
         kind = BUILTIN.get(group_kind(self._obj))
         if kind is None or not self._stage.selector_labels:
             return
@@ -62,7 +64,7 @@ class Tracer:
             for term in site.pod_terms("podAffinity") + site.pod_terms("podAntiAffinity") + site.constraints():
                 pairs = term.child("labelSelector", "matchLabels")
                 for name, value in mapping(pairs.value).items():
-                    labels = [one for one in self._stage.selector_labels if dig(one.value, name) == value]
+                    labels = [given for given in self._stage.selector_labels if dig(given.value, name) == value]
                     before = self._last_written((*pairs.path, name)) if labels else None
                     if before is None or before.value in (value, None):
                         continue
@@ -72,10 +74,10 @@ class Tracer:
 
     def _count(self, replicas: Any) -> Position | None:
         names = (self._name, self._base and self._base.text("metadata", "name"))
-        entries = [one for one in self._stage.replicas if one.text("name") in names]
+        entries = [entry for entry in self._stage.replicas if entry.text("name") in names]
         return entries[-1].locate(("count",)) if entries and dig(entries[-1].value, "count") == replicas else None
 
-    def _last_written(self, path: Path) -> Located | None:
+    def _last_written(self, path: Path) -> LocatedValue | None:
         in_base = self._base and _follow(Layer(self._base), self._obj, path)
         in_patches = [
             (mark, found)
@@ -92,11 +94,11 @@ class Tracer:
         return next((found for mark, found in reversed(in_patches) if mark in history.marks), in_base)
 
     @cached_property
-    def _base(self) -> Located | None:
+    def _base(self) -> LocatedValue | None:
         kind = self._obj["kind"]
         files = {name: resource for name, resource in self._stage.resources.items() if kind in resource.text}
-        of_kind = {name: [one for one in file.objects() if one.text("kind") == kind] for name, file in files.items()}
-        named = [one for found in of_kind.values() for one in found if self._may_be(one)]
+        of_kind = {name: [obj for obj in file.objects() if obj.text("kind") == kind] for name, file in files.items()}
+        named = [obj for found in of_kind.values() for obj in found if self._may_be(obj)]
         if not files or (len(named) == 1 and not self._stage.has_other_writers):
             return next(iter(named), None)
         if (history := self._history()) and history.origin in of_kind:
@@ -104,8 +106,8 @@ class Tracer:
             named = found if len(found) == 1 else list(filter(self._may_be, found))
         return named[0] if len(named) == 1 else None
 
-    def _may_be(self, written: Located) -> bool:
-        """It may have been given a prefix and a suffix."""
+    def _may_be(self, written: LocatedValue) -> bool:
+        """Says whether the written object may be this one, which may have been given a prefix and a suffix."""
         return written.text("metadata", "name") in self._name
 
     @property
@@ -113,8 +115,8 @@ class Tracer:
         return text(dig(self._obj, "metadata", "name"))
 
 
-def _follow(layer: Layer, obj: Obj, path: Path) -> Located | None:
-    """The field as this layer writes it, if it does."""
+def _follow(layer: Layer, obj: Obj, path: Path) -> LocatedValue | None:
+    """Returns the field as this layer writes it, or None if it does not."""
     source, prefix = layer
     if len(prefix) > len(path):
         return None
@@ -135,7 +137,7 @@ def _follow(layer: Layer, obj: Obj, path: Path) -> Located | None:
 
 
 def _same_item(written: list[Any], item: Any, index: int, list_name: str | int) -> int:
-    """Which of the written items has become this one, or -1. A strategic merge joins those with one merge key."""
+    """Returns the index of the written item that has become this one, or -1. A strategic merge joins items by a key."""
     if written[index : index + 1] == [item]:
         return index
     if item in written:
@@ -143,4 +145,4 @@ def _same_item(written: list[Any], item: Any, index: int, list_name: str | int) 
     merge_key = "topologyKey" if list_name == "topologySpreadConstraints" else "name"
     if dig(item, merge_key) is None:
         return index
-    return next((i for i, one in enumerate(written) if dig(one, merge_key) == item[merge_key]), -1)
+    return next((i for i, other in enumerate(written) if dig(other, merge_key) == item[merge_key]), -1)

@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from webhook import log
+from webhook.atomic import replace_files
 from webhook.kube.certificates import CONFIGURATIONS, reconcile
 from webhook.kube.client import Api, ApiError
 from webhook.kube.watch import ClusterWatch
 from webhook.model.labels import BERTH
 from webhook.server import metrics
 from webhook.server.settings import Settings
-from webhook.tls import folder, rotation
+from webhook.tls import rotation
 
 _CONFLICT = 409
 _LEAST_PAUSE = 0.1  # seconds, so that a fight with another writer cannot flood the API server
@@ -34,9 +35,8 @@ def keep_certificates(api: Api, settings: Settings) -> None:
             changed.clear()
             try:
                 data = reconcile(api, settings.cert_secret, BERTH, wanted, datetime.now(UTC))
-                for name, path in files.items():
-                    if not path.exists() or path.read_bytes() != data[name]:
-                        folder.write(path, data[name])
+                if any(not path.exists() or path.read_bytes() != data[name] for name, path in files.items()):
+                    replace_files({path: data[name] for name, path in files.items()})
             except Exception as error:  # the loop must outlive any fault, or the certificate would expire
                 if isinstance(error, ApiError) and error.status == _CONFLICT:
                     pause = 0  # another replica was first: take what it wrote

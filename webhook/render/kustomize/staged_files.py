@@ -1,4 +1,4 @@
-"""The files that kustomize is run on, in memory, and in two forms: as they are, and with marks."""
+"""Holds the files that kustomize is run on in memory, in two forms: as they are, and with marks."""
 
 import json
 import os
@@ -6,16 +6,17 @@ import shutil
 from typing import Any, NamedTuple
 
 from webhook.model.paths import Obj
+from webhook.render.limits import TimeLimit
 
 
-class Only(NamedTuple):
+class InOneForm(NamedTuple):
     """An item of a list that is in only one of the two forms."""
 
     marked: bool
     value: Any
 
 
-class Tree:
+class StagedFiles:
     """Each kustomization has a folder, and they all lie side by side. Every name is made here."""
 
     def __init__(self) -> None:
@@ -36,13 +37,13 @@ class Tree:
         self._texts[f"{folder}/{name}"] = text
         return name
 
-    def new_file_only(self, marked: bool, folder: str, shown: str, text: str) -> Only:
+    def new_file_only(self, marked: bool, folder: str, shown: str, text: str) -> InOneForm:
         name = self.new_file(folder, shown, text)
         self._only[f"{folder}/{name}"] = marked
-        return Only(marked, name)
+        return InOneForm(marked, name)
 
     def new_copy(self, folder: str, shown: str, path: str) -> str:
-        """For a file that need not be text."""
+        """Adds a file that need not be text."""
         name = self._new_name(shown)
         self._copies[f"{folder}/{name}"] = path
         return name
@@ -53,7 +54,7 @@ class Tree:
     def set_kustomization(self, folder: str, kustomization: Obj) -> None:
         self._kustomizations[folder] = kustomization
 
-    def write(self, target: str, *, marked: bool) -> None:
+    def write(self, target: str, time_limit: TimeLimit, *, marked: bool) -> None:
         texts = {file: text for file, text in self._texts.items() if self._only.get(file, marked) == marked}
         for folder, kustomization in self._kustomizations.items():
             os.mkdir(os.path.join(target, folder))
@@ -63,9 +64,11 @@ class Tree:
                 keys["buildMetadata"] = ["originAnnotations"]
             texts[f"{folder}/kustomization.yaml"] = to_json(keys)
         for file, text in texts.items():
+            time_limit.check("copying its files")
             with open(os.path.join(target, file), "w", encoding="utf-8", errors="replace") as stream:
                 stream.write(text)
         for file, path in self._copies.items():
+            time_limit.check("copying its files")
             shutil.copyfile(path, os.path.join(target, file))
 
     def _new_name(self, shown: str) -> str:
@@ -77,7 +80,7 @@ class Tree:
 def in_form(value: Any, marked: bool) -> Any:
     if not isinstance(value, list):
         return value
-    items = [item if isinstance(item, Only) else Only(marked, item) for item in value]
+    items = [item if isinstance(item, InOneForm) else InOneForm(marked, item) for item in value]
     return [item.value for item in items if item.marked == marked]
 
 

@@ -1,0 +1,118 @@
+"""Reads the files that no render has taken in, as they are."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from webhook.manifests import files, reader, source
+from webhook.manifests.reader import Document, Unreadable
+from webhook.model.kinds import group_kind, is_stored
+from webhook.policy import Policy
+from webhook.render import variables
+from webhook.render.entries import BROKEN, REMOTE_CHART, TEMPLATE, InputEntry, Manifest, Unchecked, Values
+from webhook.render.layers import Layer, merged
+from webhook.render.located import written
+from webhook.rules import by_shape
+
+_RELEASES = {
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+}
+_RELEASE_KINDS = {kind for _, kind in _RELEASES}
+# The key with a version after it. Grafana's `apiVersion: 1` is none.
+_API_VERSION = rb"""apiVersion["']?\s*:\s*["']?[a-z{]"""
+_BLOCK = 1 << 16
+
+
+def read_file(file: str | OSError, policy: Policy, *, is_named: bool = False) -> Iterator[InputEntry]:
+    """Takes what `files.find` yields. `is_named` says that the user gave this very path, and not a folder above it."""
+    if isinstance(file, files.RefusedFile):
+        yield Unchecked.refused(file.filename, str(file.strerror))
+        return
+    skipped = False
+    for entry in reader.read_file(file):
+        if isinstance(entry, Document):
+            yield _manifest(entry, policy)
+        elif isinstance(entry, Unreadable):
+            yield _excused(entry, is_named=is_named) or entry
+        else:
+            skipped = True
+            yield entry
+    if skipped and isinstance(file, str) and "values" in os.path.basename(file) and not is_stream(file):
+        yield from _loose_values(file)
+
+
+def read_objects(file: str, policy: Policy) -> list[Manifest]:
+    return [_manifest(entry, policy) for entry in reader.read_file(file) if isinstance(entry, Document)]
+
+
+def is_release(manifest: Manifest) -> bool:
+    """Says whether it is an object of Flux or Argo CD that has something rendered and applied."""
+    return manifest.obj["kind"] in _RELEASE_KINDS and group_kind(manifest.obj) in _RELEASES
+
+
+def is_stream(file: str) -> bool:
+    """Says whether the file can be read only once, as a pipe can."""
+    return file in (files.STDIN, reader.STDIN_NAME) or not os.path.isfile(file)
+
+
+def mentions(file: str, word: bytes) -> bool:
+    """Searches the file's bytes, which is far quicker than parsing it."""
+    return any(word in block for block in _blocks(file))
+
+
+def looks_like_manifest(file: str) -> bool:
+    return any(re.search(_API_VERSION, block) for block in _blocks(file))
+
+
+def seems_to_hold_a_release(file: str) -> bool:
+    """Makes a quick guess. A release that it misses is rendered later, when its file is parsed."""
+    for block in _blocks(file):
+        if b".toolkit.fluxcd.io/v" in block:
+            return True
+        if b"argoproj.io/v" in block:  # Argo Rollouts and Argo Workflows share the group
+            return mentions(file, b"Application") or mentions(file, b".toolkit.fluxcd.io/v")
+    return False
+
+
+def _manifest(document: Document, policy: Policy) -> Manifest:
+    manifest = Manifest.of(document)
+    if document.mentions("${") and not is_stored(document.obj):
+        variables.substitute_from_policy(manifest, policy)
+    return manifest
+
+
+def _excused(error: Unreadable, *, is_named: bool) -> Unchecked | None:
+    """A repository has many files that are not for Kubernetes, and a broken one of those must not fail the run."""
+    if not error.line or is_stream(error.file):
+        return None
+    # A hook names every changed file, and JSON with comments, such as tsconfig.json, is common.
+    if is_named and not error.file.endswith(".json"):
+        return None
+    if error.message == source.TEMPLATE and not is_named:
+        return Unchecked(error.file, error.line, "a template outside a chart; pipe in what it renders to", TEMPLATE)
+    return None if looks_like_manifest(error.file) else Unchecked(*error, BROKEN)
+
+
+def _loose_values(file: str) -> Iterator[InputEntry]:
+    """Values for a chart that is installed by hand, or by a tool that berth does not know."""
+    with suppress(OSError, source.ParseError):  # reading it as a manifest has reported that
+        documents = list(map(written, reader.parse_documents(reader.read_text(file), file)))
+        layers = [
+            Layer(document) for document in documents if not (document.text("apiVersion") and document.text("kind"))
+        ]
+        values = merged(layers, file)
+        if any(by_shape.holders(values.value)):
+            yield Unchecked(file, 0, "no chart in this repository is known to take these values", REMOTE_CHART)
+            yield Values(values, "Values", os.path.basename(file))
+
+
+def _blocks(file: str) -> Iterator[bytes]:
+    """Yields blocks that overlap, so that no word is cut. Without its zero bytes, ASCII reads the same in UTF-16."""
+    with suppress(OSError), open(file, "rb", buffering=0) as stream:
+        block = b""
+        while more := stream.read(_BLOCK):
+            yield (block := block[-100:] + more.replace(b"\0", b""))
