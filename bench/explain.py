@@ -23,7 +23,7 @@ from webhook.model.resources import trim
 from webhook.model.sharing import SharedParts
 from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.policy import Policy
-from webhook.scheduling.report.findings import RULES_AT_ADMISSION
+from webhook.rules.rule import AT_ADMISSION
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.index import ClusterIndex
 
@@ -125,7 +125,7 @@ def warm_warnings(snapshot, cases):
             start = time.perf_counter()
             state = ClusterState(index, policy.scheduling)
             state.more_may_come = True
-            found = list(Forecast(state, [obj], policy, "default").problems(RULES_AT_ADMISSION))
+            found = list(Forecast(state, [obj], policy, "default").problems(AT_ADMISSION))
             times.append(1000 * (time.perf_counter() - start))
         if [rule for _, rule, _ in found] != expected:
             raise SystemExit(f"{name}: expected {expected}, and found {found}")

@@ -10,12 +10,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
-from webhook.model.catalog import RULES
 from webhook.model.disks import DRIVERS
 from webhook.model.findings import AUDIT, ERROR, OFF, WARNING
 from webhook.policy import HELP_URL, parse_policy, schema
 from webhook.policy.manifests import PATH
 from webhook.policy_file import document
+from webhook.rules.catalog import RULES
 
 SAMPLES = sorted((Path(__file__).resolve().parent.parent / "tests/formats").glob("policy-*.yaml"))
 _TOP = "top level"
@@ -36,7 +36,6 @@ _READERS = {
     "section": _section,
     "entries": lambda **_: {"type": ["array", "null"]},
     "string": lambda **_: {"type": ["string", "null"], "pattern": r"\S"},
-    "rule_names": lambda **_: {"type": ["array", "null"], "items": {"enum": list(RULES)}},
     "choice": lambda options, **_: {"enum": [*options, None]},
     "mode": lambda options, **_: _modes(options),
     "boolean": lambda **_: {"type": ["boolean", "null"]},
@@ -49,6 +48,7 @@ _LABEL_KEY = rf"^({_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,
 
 # What the parser does beside its readers. These replace what was noted.
 _BESIDE_READERS = {
+    "rules": {"additionalProperties": False, "properties": dict.fromkeys(RULES)},
     **{f"rules.{name}": _modes((ERROR, WARNING, AUDIT, OFF)) for name in RULES},
     "helpUrl": {"pattern": HELP_URL},
     "nodeTopologyKeys[]": {"pattern": _LABEL_KEY},
@@ -56,9 +56,10 @@ _BESIDE_READERS = {
         "required": ["reason"],
         "anyOf": [{"required": [key]} for key in ("namespaces", "users", "groups")],
     },
-    **{f"exemptions[].{key}": _SOME for key in ("rules", "namespaces", "users", "groups")},
+    **{f"exemptions[].{key}": _SOME for key in ("namespaces", "users", "groups")},
     "ignores[]": {"required": ["files", "reason"]},
-    **{f"ignores[].{key}": _SOME for key in ("files", "rules")},
+    "ignores[].files": _SOME,
+    **{f"{key}[].rules": {"items": {"enum": list(RULES)}, **_SOME} for key in ("exemptions", "ignores")},
     "customResources[]": {"required": ["group", "kind", "plural", "paths"]},
     "customResources[].group": {"pattern": rf"^{_DNS_LABEL}(\.{_DNS_LABEL})+$"},
     "customResources[].plural": {"pattern": f"^{_DNS_LABEL}$"},

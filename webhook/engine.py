@@ -4,20 +4,21 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from webhook.model.catalog import RULES
 from webhook.model.findings import ERROR, OFF, WARNING, Finding, Problem, milder
-from webhook.model.kinds import VOLUME, Kind, is_stored
+from webhook.model.kinds import VOLUME, Kind, group_kind, is_stored
 from webhook.model.owners import controller_of
 from webhook.model.paths import Obj, compact, dig
-from webhook.model.sites import find_sites, is_validated
+from webhook.model.sites import Site, find_sites, is_validated
 from webhook.model.versions import Features, Version, features_of, features_once_accepted
 from webhook.policy import Policy
 from webhook.policy.exemptions import Actor
-from webhook.rules import CHECKS, checks_for
-from webhook.rules.volume import STALE_LABELS
+from webhook.rules.catalog import RULES, SYNTAX_RULES, rules_at, site_rules
+from webhook.rules.checks.volume import STALE_LABELS, TOPOLOGY_CONFLICT
+from webhook.rules.rule import AT_ADMISSION, IN_CHECK, ObjectInCluster, Rule
 
 # Kubernetes' own controllers, and the kind that each one creates.
 CONTROLLERS = {
@@ -41,7 +42,7 @@ class Context(NamedTuple):
     actor: Actor = Actor()
     stored: bool = False  # the object has been through the API server
     old: Obj | None = None  # on UPDATE
-    at_admission: bool = False
+    stage: str = IN_CHECK
 
 
 def at_version(policy: Policy, version: Version | None) -> Policy:
@@ -58,9 +59,11 @@ def evaluate(
 
     With `most_warnings`, a rule whose mode cannot deny stops at that many in one site.
     """
-    version, accepted = policy.scheduling.kubernetes_version, context.at_admission and kind.builtin
+    version, accepted = policy.scheduling.kubernetes_version, context.stage == AT_ADMISSION and kind.builtin
     features = features_once_accepted(version) if accepted else features_of(version)
-    found = problems(obj, kind, policy, stored=context.stored, features=features, most_warnings=most_warnings)
+    found = problems(
+        obj, kind, policy, context.stage, stored=context.stored, features=features, most_warnings=most_warnings
+    )
     # An API server gives a new object its uid just before it validates it. A review written by hand has none.
     if accepted and is_stored(obj) and is_validated(kind, features):
         found = _once_validated(found)
@@ -68,7 +71,7 @@ def evaluate(
     if not findings or not any(finding.severity == ERROR for finding in findings):
         return findings
     if context.old is not None:
-        old = problems(context.old, kind, policy, stored=True, features=features, most_warnings=0)
+        old = problems(context.old, kind, policy, context.stage, stored=True, features=features, most_warnings=0)
         findings = _only_new(findings, old)
         return list(map(_after_move, findings)) if kind is VOLUME and _has_moved(obj, context.old) else findings
     if _by_controller(obj, kind, policy, context.actor):
@@ -80,31 +83,63 @@ def can_deny(obj: Obj, kind: Kind, policy: Policy, context: Context) -> bool:
     """Whether `evaluate` could deny this request, whatever placement the object holds."""
     if context.old is None and _by_controller(obj, kind, policy, context.actor):
         return False
-    return any(severity_of(check.rule, policy, context) == ERROR for check in CHECKS)
+    return any(severity_of(rule.name, policy, context) == ERROR for rule in rules_at(context.stage) if rule.on_site)
 
 
 def problems(
     obj: Obj,
     kind: Kind,
     policy: Policy,
+    stage: str = IN_CHECK,
     *,
     stored: bool = False,
     features: Features | None = None,
     most_warnings: int | None = None,
 ) -> Iterator[tuple[str, Problem]]:
     """Each problem with its rule's name, before modes and exemptions. `features` replace those of the policy."""
-    modes, features = policy.modes, features or features_of(policy.scheduling.kubernetes_version)
+    modes, features = policy.rule_modes, features or features_of(policy.scheduling.kubernetes_version)
     for site in find_sites(obj, kind, stored=stored, features=features):
-        for rule, run, _ in checks_for(frozenset(site.parts)):
-            mode = modes[rule]
-            if mode == OFF:
+        for rule in site_rules(stage, frozenset(site.parts)):
+            if not (run := rule.on_site) or modes.get(rule.name, rule.default) == OFF:
                 continue
             found = run(site, policy)
-            if most_warnings is not None and mode != ERROR:
+            if most_warnings is not None and rule.mode_in(policy) != ERROR:
                 found = islice(found, most_warnings)
             for problem in found:
                 if not (kind.placeholder and re.search(kind.placeholder, compact(problem.value))):
-                    yield rule, problem
+                    yield rule.name, problem
+
+
+def manifest_problems(obj: Obj, kind: Kind, sites: list[Site], stage: str) -> list[tuple[str, Problem]]:
+    """Returns the problems that only a file shows, each with its rule's name."""
+    return [
+        (rule.name, problem)
+        for rule in rules_at(stage)
+        if rule.on_manifest
+        for problem in rule.on_manifest(obj, kind, sites)
+    ]
+
+
+def rules_on(policy: Policy, stage: str) -> list[Rule]:
+    """Returns the rules that run at a stage, and that the policy has not switched off."""
+    return [rule for rule in rules_at(stage) if rule.mode_in(policy) != OFF]
+
+
+@cache
+def types_held_against_cluster(stage: str) -> frozenset[tuple[str, str]]:
+    return frozenset(type_ for rule in rules_at(stage) if rule.in_cluster for type_ in rule.types)
+
+
+def problems_in_cluster(subject: ObjectInCluster, stage: str) -> Iterator[tuple[str, Problem]]:
+    """Yields the problems of one object against a cluster, each with its rule's name."""
+    for rule in rules_on(subject.policy, stage):
+        if rule.in_cluster and group_kind(subject.obj) in rule.types:
+            yield from ((rule.name, problem) for problem in rule.in_cluster(subject))
+
+
+def has_errors(policy: Policy) -> bool:
+    """Says whether the policy leaves any rule that denies."""
+    return any(rule.mode_in(policy) == ERROR for rule in RULES.values())
 
 
 def judge(found: Iterable[tuple[str, Problem]], policy: Policy, context: Context) -> list[Finding]:
@@ -124,7 +159,7 @@ def judge(found: Iterable[tuple[str, Problem]], policy: Policy, context: Context
 
 def severity_of(rule: str, policy: Policy, context: Context) -> str:
     """The rule's mode, lowered by each exemption that covers this request."""
-    severity = policy.modes[rule]
+    severity = RULES[rule].mode_in(policy)
     for exemption in policy.exemptions:
         if exemption.covers(rule, context.namespace, context.actor):
             severity = milder(severity, exemption.mode)
@@ -134,7 +169,7 @@ def severity_of(rule: str, policy: Policy, context: Context) -> str:
 def _once_validated(found: Iterable[tuple[str, Problem]]) -> Iterator[tuple[str, Problem]]:
     """The syntax is right for that API server, which may be newer than berth, or have a feature gate on."""
     for rule, problem in found:
-        yield rule, problem._replace(mild=True) if rule.endswith("-invalid") and not problem.mistyped else problem
+        yield rule, problem._replace(mild=True) if rule in SYNTAX_RULES and not problem.mistyped else problem
 
 
 def _has_moved(volume: Obj, old: Obj) -> bool:
@@ -144,7 +179,7 @@ def _has_moved(volume: Obj, old: Obj) -> bool:
 
 def _after_move(finding: Finding) -> Finding:
     """A denial would keep the volume's affinity at the place that its disk has left."""
-    if (finding.rule, finding.path, finding.severity) != ("volume-topology-conflict", ("spec", "nodeAffinity"), ERROR):
+    if (finding.rule, finding.path, finding.severity) != (TOPOLOGY_CONFLICT.name, ("spec", "nodeAffinity"), ERROR):
         return finding
     return finding._replace(severity=WARNING, remedy=STALE_LABELS)
 

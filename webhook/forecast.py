@@ -4,18 +4,20 @@ It applies the input's other objects, sets aside what the API server would refus
 rest. The callers differ only in what they say of the outcomes.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
 from webhook import engine
 from webhook.model.cluster import Cluster, key_of
-from webhook.model.findings import OFF, Problem
+from webhook.model.findings import Problem
 from webhook.model.kinds import BUILTIN, group_kind, is_stored
 from webhook.model.paths import Obj
 from webhook.model.versions import Features, features_of, version_of
 from webhook.policy import Policy
+from webhook.rules.catalog import RULES
+from webhook.rules.rule import IN_CHECK
 from webhook.scheduling.controllers import CONTROLLERS
 from webhook.scheduling.controllers.autoscaler import as_it_will_scale
 from webhook.scheduling.controllers.custom import reader_of
@@ -26,7 +28,7 @@ from webhook.scheduling.controllers.workload import MOST_REPLICAS, Workload
 from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.report.custom_resources import as_one, as_written
 from webhook.scheduling.report.explanation import Explanation, explain_outcome, explain_refusal, with_limit
-from webhook.scheduling.report.findings import RULES, on_the_object, problems_of, refusal_problems, runs_already
+from webhook.scheduling.report.findings import on_the_object, runs_already
 from webhook.scheduling.report.pending import Stuck, stuck_workloads
 from webhook.scheduling.report.reasons import uncertain
 from webhook.scheduling.report.summary import headline
@@ -108,23 +110,26 @@ class Forecast:
         every = [*(as_one(list(same)) for _, same in by_object), *map(_explain_unknown, self._unknown)]
         return sorted(every, key=attrgetter("position"))
 
-    def problems(
-        self, rules: Collection[str] = RULES, not_known: NotKnown = _ignore
-    ) -> Iterator[tuple[int, str, Problem]]:
+    def problems(self, stage: str = IN_CHECK, not_known: NotKnown = _ignore) -> Iterator[tuple[int, str, Problem]]:
         """Each with its object's position and its rule's name."""
         for position, workload, why in self._unknown:
             not_known(position, workload.title, why.message)
-        rules = [rule for rule in rules if self._policy.modes[rule] != OFF]
+        rules = engine.rules_on(self._policy, stage)[::-1]  # a preemption is reported before the deadlock after it
         for number, outcome in self._outcomes(only_trouble=True):
             position, workload = self.workloads[number]
             try:
                 if isinstance(outcome, Refused):
                     raise outcome
-                found = list(problems_of(outcome, rules))
+                found = [(rule.name, p) for rule in rules if rule.on_forecast for p in rule.on_forecast(outcome)]
                 if outcome.cause == NOT_KNOWN and not runs_already(outcome):
                     not_known(position, workload.title, outcome.uncertainties[0].message)
             except Refused as fault:
-                found = list(refusal_problems(self.standing, workload, fault))
+                found = [
+                    (rule.name, p)
+                    for rule in rules
+                    if rule.on_refusal
+                    for p in rule.on_refusal(self.standing, workload, fault)
+                ]
             yield from ((position, rule, on_the_object(workload, problem)) for rule, problem in found)
 
     def stuck(self, namespace: str | None) -> list[Stuck]:
@@ -198,7 +203,7 @@ class Forecast:
         kind = BUILTIN["apps", "Deployment"] if isinstance(workload, Group) else BUILTIN[group_kind(obj)]
         policy = Policy(scheduling=self._policy.scheduling._replace(kubernetes_version=version))
         for rule, problem in engine.problems(obj, kind, policy, stored=is_stored(obj)):
-            if (rule.endswith("-invalid") and not problem.mild) or rule == "match-label-keys-clash":
+            if (RULES[rule].is_syntax and not problem.mild) or RULES[rule].stops_pods:
                 raise Refused(problem.path, problem.message, ruled=True)
 
 
@@ -224,15 +229,16 @@ def cluster_problems(
     cluster: Cluster,
     policy: Policy,
     *,
+    stage: str = IN_CHECK,
     namespace: str = "default",
     progress: Progress = silent,
     not_known: NotKnown = _ignore,
 ) -> Iterator[tuple[int, str, Problem]]:
     """`objects` are all those of `placed_kinds`, in order."""
     if any(is_workload(obj, policy.manifests.kinds) for obj in objects) and any(
-        policy.modes[rule] != OFF for rule in RULES
+        rule.on_forecast for rule in engine.rules_on(policy, stage)
     ):
-        yield from Forecast(state_of(cluster, policy), objects, policy, namespace, progress).problems(RULES, not_known)
+        yield from Forecast(state_of(cluster, policy), objects, policy, namespace, progress).problems(stage, not_known)
 
 
 @lru_cache(maxsize=1)

@@ -5,8 +5,9 @@ from typing import Any
 import yaml
 
 from webhook.model.paths import printable, show
-from webhook.policy import Policy, parse_policy
+from webhook.policy import Policy, parse_policy, require_known_rules
 from webhook.policy.schema import PolicyError
+from webhook.rules.catalog import RULES
 
 _MAX_BYTES = 1 << 20  # what a ConfigMap holds
 _MAX_NODES = 200_000  # after aliases are expanded
@@ -41,7 +42,9 @@ def read_bytes(path: str) -> bytes:
 
 def policy_from(data: bytes, name: str) -> Policy:
     try:
-        return parse_policy(document(data))
+        policy = parse_policy(document(data))
+        require_known_rules(policy, RULES)
+        return policy
     except PolicyError as error:
         raise PolicyError(f"policy file {name}: {error}") from None
     except Exception as error:  # YAML has values that JSON lacks, such as a date as a key

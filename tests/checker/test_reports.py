@@ -9,9 +9,9 @@ from tests.support.objects import pod
 from tests.support.process import ROOT, berth
 from webhook.checker import reports
 from webhook.checker.audit import audit, live_documents
-from webhook.model.catalog import RULES
 from webhook.model.cluster import Cluster
 from webhook.policy import Policy
+from webhook.rules.catalog import RULES
 
 HOSTILE = 'x\n::error::forged\r\x1b[2J\0\u202e\ud800 ]]></failure><a b="&"> %0A [link](https://example.com) {0}'
 HOSTILE_FILE = "::a,b:c %41\n<&>#.json"

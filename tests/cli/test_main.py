@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.process import BERTH, ROOT, tool
 from webhook.cli.main import overview
-from webhook.model.catalog import RULES
+from webhook.rules.catalog import RULES
 
 RULE = "anti-affinity-all-namespaces"
 FULL = "cannot write: No space left on device\n"

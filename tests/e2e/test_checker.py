@@ -11,7 +11,8 @@ from tests.support.process import berth, until
 from tests.support.server import Server
 from webhook.model.labels import BETA_ZONE, HOSTNAME, LEGACY_AFFINITY, ZONE
 from webhook.model.sites import PREFERRED, REQUIRED
-from webhook.rules import CHECKS, placement_schema
+from webhook.rules import placement_schema
+from webhook.rules.catalog import RULES
 
 FENCE = repels("other", ZONE, namespaceSelector={})
 SPREAD = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
@@ -58,11 +59,11 @@ def test_the_webhook_and_the_checker_agree(tmp_path):
             }
             assert response["allowed"] == all(finding.severity != "error" for finding in found), obj
             for severity, words in said.items():
-                named = {check.rule for check in CHECKS if re.search(rf"(?<![\w-]){check.rule}(?![\w-])", words)}
+                named = {rule for rule in RULES if re.search(rf"(?<![\w-]){rule}(?![\w-])", words)}
                 assert named == {finding.rule for finding in found if finding.severity == severity}, words
             assert all(f.field in said["error"] and f.message in said["error"] for f in found if f.severity == "error")
             seen |= {finding.rule for finding in found}
-    assert seen == {check.rule for check in CHECKS} - {"field-dropped"}  # which only 1.30 has
+    assert seen == {name for name, rule in RULES.items() if rule.on_site} - {"field-dropped"}  # which only 1.30 has
 
 
 def test_the_keys_of_placement_are_the_api_servers(plane):

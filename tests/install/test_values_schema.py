@@ -6,9 +6,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tools.values_schema import SAMPLES, policy_schema
-from webhook.policy import parse_policy
+from webhook.policy import parse_policy, require_known_rules
 from webhook.policy.schema import PolicyError
 from webhook.policy_file import document
+from webhook.rules.catalog import RULES
 
 SCHEMA = policy_schema()
 CHART = Draft202012Validator(SCHEMA)
@@ -21,7 +22,7 @@ SERVER_ONLY = ("placeholder", "kind", "paths", "labels", "allocatable", "value")
 
 def server_accepts(policy):
     try:
-        parse_policy(policy)
+        require_known_rules(parse_policy(policy), RULES)
     except PolicyError:
         return False
     return True

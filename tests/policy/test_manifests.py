@@ -3,9 +3,10 @@ import pytest
 from tests.support.checking import findings, resource
 from tests.support.objects import expr, required, term
 from tests.support.process import ROOT
-from webhook.policy import parse_policy
+from webhook.policy import parse_policy, require_known_rules
 from webhook.policy.schema import PolicyError
 from webhook.policy_file import load_policy
+from webhook.rules.catalog import RULES
 
 WIDGET = {"group": "example.com", "kind": "Widget", "plural": "widgets", "paths": {"spec.template.spec": "podSpec"}}
 HDD = required(term(expr("disk", "In", "hdd")))
@@ -93,7 +94,7 @@ def test_a_bad_custom_resource_is_refused(change, words):
 )
 def test_a_bad_ignore_is_refused(ignore, words):
     with pytest.raises(PolicyError, match=words):
-        parse_policy({"ignores": [ignore]})
+        require_known_rules(parse_policy({"ignores": [ignore]}), RULES)
 
 
 def test_the_stored_format_opens():

@@ -4,13 +4,14 @@ from tests.support.process import ROOT
 from webhook.policy import Policy
 from webhook.policy.schema import PolicyError
 from webhook.policy_file import load_policy, policy_from
+from webhook.rules.catalog import RULES
 
 RELEASED = ROOT / "tests/formats/policy-0.1.yaml"
 
 
 def test_a_released_policy_file_opens_whole():
     policy = load_policy(str(RELEASED))
-    assert [policy.modes[f"{name}-invalid"] for name in ("toleration", "pod-affinity")] == ["off", "audit"]
+    assert [RULES[f"{name}-invalid"].mode_in(policy) for name in ("toleration", "pod-affinity")] == ["off", "audit"]
     assert policy.node_topology_keys == ("kubernetes.io/hostname", "example.com/chassis")
     assert [tuple(exemption) for exemption in policy.exemptions] == [
         ("owns its own node pool", ("anti-affinity-all-namespaces",), ("batch-*",), (), (), "exempt"),
@@ -23,7 +24,8 @@ def test_a_released_policy_file_opens_whole():
 
 def test_the_released_keys_for_a_roll_out_open_whole():
     policy = load_policy(str(RELEASED.with_name("policy-rollout-0.2.yaml")))
-    assert (set(policy.modes.values()), policy.modes["toleration-invalid"]) == ({"warning", "audit"}, "audit")
+    modes = {name: rule.mode_in(policy) for name, rule in RULES.items()}
+    assert (set(modes.values()), modes["toleration-invalid"]) == ({"warning", "audit"}, "audit")
     assert (policy.exemptions[0].mode, policy.help_url) == ("audit", "https://wiki.example.com/placement")
 
 

@@ -11,7 +11,7 @@ from webhook.model.kinds import group_kind
 from webhook.model.labels import BETA_ZONE, HOSTNAME, LEGACY_AFFINITY, NAMESPACE_NAME, ZONE
 from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.policy import Policy, parse_policy
-from webhook.rules import CHECKS
+from webhook.rules.catalog import RULES
 
 TERMS = f"spec.affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms"
 PREFERENCE = f"spec.affinity.nodeAffinity.{PREFERRED}[0].preference"
@@ -190,7 +190,7 @@ def test_findings(obj, expected):
 def test_every_rule_has_a_row():
     by_version = {"field-dropped"}  # in test_versions.py
     with_rows = {rule for _, expected in ROWS.values() for rule, _, _ in expected}
-    assert with_rows | by_version == {check.rule for check in CHECKS}
+    assert with_rows | by_version == {name for name, rule in RULES.items() if rule.on_site}
 
 
 @pytest.mark.parametrize("kind", sorted(set(KINDS) - {"PersistentVolume"}))

@@ -14,8 +14,9 @@ from webhook.model.owners import controller_of
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, text
 from webhook.policy import Policy
 from webhook.render.entries import Manifest
-from webhook.rules import budgets
-from webhook.scheduling.report.findings import RULES as CLUSTER_RULES
+from webhook.rules.catalog import FORECAST_RULES
+from webhook.rules.checks import budgets
+from webhook.rules.rule import IN_AUDIT
 
 _Id = tuple[str, str, str, str]  # group, kind, namespace, name
 _COPIES = {("", "Pod"), ("apps", "ReplicaSet"), ("batch", "Job")}  # an owner stamps these out from one template
@@ -49,6 +50,8 @@ def audit(entries: Iterable[FileEntry], cluster: Cluster, policy: Policy, progre
 
 
 class _Audit(Scan):
+    _stage = IN_AUDIT
+
     def __init__(self, policy: Policy, namespace: str, cluster: Cluster) -> None:
         super().__init__(policy, namespace, cluster)
         self._owners: dict[_Id, _Id] = {}
@@ -103,14 +106,14 @@ class _Audit(Scan):
 
     def _reportable(self, results: list[Result]) -> Iterator[Result]:
         found = {(_id_of(result), *_fault(result)) for result in results}
-        unplaced = {_id_of(result) for result in results if result.finding.rule in CLUSTER_RULES}
+        unplaced = {_id_of(result) for result in results if result.finding.rule in FORECAST_RULES}
         first: dict[tuple[_Id, str, str], _Id] = {}
         for result in results:
             own = _id_of(result)
             ancestors = self._ancestors(own)
             if any((ancestor, *_fault(result)) in found for ancestor in ancestors):
                 continue
-            if result.finding.rule in CLUSTER_RULES and not unplaced.isdisjoint(ancestors):
+            if result.finding.rule in FORECAST_RULES and not unplaced.isdisjoint(ancestors):
                 continue
             # A fault that no owner shows, perhaps put in by a webhook, is reported on the first of the copies.
             if (

@@ -5,9 +5,7 @@ from collections.abc import Hashable, Iterable
 
 from webhook.checker.results import Result
 from webhook.model.paths import listed
-
-# What these say depends on the render's replicas and namespace, so two messages are two findings.
-_FROM_A_CLUSTER = ("unschedulable", "rollout-deadlock", "no-room", "preempts-others")
+from webhook.rules.catalog import FORECAST_RULES
 
 
 def same_mistakes(results: Iterable[Result]) -> Iterable[list[Result]]:
@@ -18,7 +16,8 @@ def same_mistakes(results: Iterable[Result]) -> Iterable[list[Result]]:
         key: Hashable = index
         if result.mistake is not None:
             in_object[result.order, result.mistake] += 1
-            message = result.finding.message if result.finding.rule in _FROM_A_CLUSTER else ""
+            # What a forecast says depends on the render's replicas and namespace, so two messages are two findings.
+            message = result.finding.message if result.finding.rule in FORECAST_RULES else ""
             key = result.mistake, in_object[result.order, result.mistake], message
         groups.setdefault(key, []).append(result)
     return groups.values()

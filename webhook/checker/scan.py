@@ -20,7 +20,10 @@ from webhook.policy import Policy
 from webhook.render import fragments, variables
 from webhook.render.entries import NOT_PLACED, InputEntry, Manifest, Overwritten, Unchecked, Values
 from webhook.render.plain import is_release
-from webhook.rules import by_shape, misplaced, own_pods, repeated_keys
+from webhook.rules import by_shape, repeated_keys
+from webhook.rules.catalog import RULES, SYNTAX_RULES
+from webhook.rules.checks import misplaced, own_pods
+from webhook.rules.rule import IN_CHECK, ObjectInCluster
 
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
@@ -31,6 +34,8 @@ class Scan:
 
     `order` is where the numbers of its objects start, for a scan that another will absorb.
     """
+
+    _stage = IN_CHECK
 
     def __init__(
         self,
@@ -46,7 +51,7 @@ class Scan:
         self._kinds: dict[tuple[str, str], Kind | None] = dict(policy.manifests.kinds)
         self._order = order
         self._results: list[Result] = []
-        self._across = across.Across()
+        self._across = across.Across(self._stage)
         self._to_place: dict[Manifest, Subject] = {}
         self._placed_kinds: frozenset[tuple[str, str]] = frozenset()
         if cluster is not None:
@@ -88,7 +93,7 @@ class Scan:
             self._across.add_stored(self._cluster)
             self._place(self._cluster, progress)
         for later, rule, problem in self._across.problems():
-            if self._policy.modes[rule] != OFF:  # to find a place may take a render
+            if RULES[rule].mode_in(self._policy) != OFF:  # to find a place may take a render
                 place = place_from(later)
                 self._results += [result_at(place, found) for found in self._judged(place.names[1], [(rule, problem)])]
         self._results.sort(key=lambda result: (result.order, result.finding.line))
@@ -113,7 +118,9 @@ class Scan:
         elif type_ in self._placed_kinds and not manifest.is_patch:
             self._keep(subject)
         if type_ in across.TYPES:
-            self._across.add_object(subject)
+            self._across.add_object(subject, type_)
+        if self._cluster is not None and type_ in engine.types_held_against_cluster(self._stage):
+            self._hold_against(self._cluster, subject)
         # A release's values come as Values, with what the planner knows of its chart.
         is_unknown = kind is None and by_shape.may_hold_placement(type_[0])
         is_unknown = is_unknown and (manifest.is_patch or not is_release(manifest))
@@ -147,7 +154,7 @@ class Scan:
     def _holder(self, subject: Subject, kind: Kind) -> None:
         """Checks an object of a kind that holds placement."""
         manifest, obj = subject.manifest, subject.manifest.obj
-        context = engine.Context(namespace=subject.namespace, stored=self._is_stored(obj))
+        context = engine.Context(namespace=subject.namespace, stored=self._is_stored(obj), stage=self._stage)
         sites = list(find_sites(obj, kind))
         is_whole = context.stored or manifest.render is not None
         fragment = manifest.is_patch or (not is_whole and fragments.is_fragment(obj, kind, sites))
@@ -157,11 +164,9 @@ class Scan:
         found = [finding for finding in evaluated if not fragments.excuses(obj, kind, finding, fragment=fragment)]
         for finding in found:
             self._add_result(subject, finding)
-        refused = {
-            finding.path[:-1] for finding in found if finding.rule.endswith("-invalid") and finding.severity == ERROR
-        }
-        if stray := misplaced.problems(obj, kind, sites):
-            self._judge(subject, [(misplaced.RULE, problem) for problem in stray])
+        refused = {finding.path[:-1] for finding in found if finding.rule in SYNTAX_RULES and finding.severity == ERROR}
+        if written := engine.manifest_problems(obj, kind, sites, self._stage):
+            self._judge(subject, written)
         shows_pods = not fragment or fragments.shows_pods(kind, sites)
         for site in sites:
             self._across.add_site(subject, site, is_patch=fragment, shows_pods=shows_pods, refused=refused)
@@ -185,7 +190,10 @@ class Scan:
         """Reports an overwritten selector in the kustomization, since the selector was right as it was written."""
         path, before, label = overwritten
         where = before.locate()
-        problem = own_pods.overwritten(path, before.value, label.value, f"{where.file}:{where.line}")
+        problem = (
+            own_pods.OVERWRITTEN.name,
+            own_pods.overwritten(path, before.value, label.value, f"{where.file}:{where.line}"),
+        )
         place = place_of(subject, path, position=label.locate())
         self._results += [result_at(place, found) for found in self._judged(subject.namespace, [problem])]
 
@@ -206,8 +214,16 @@ class Scan:
         earlier = {str(repeat.path[0]): repeat.value for repeat in duplicates if len(repeat.path) == 1}
         kinds = [kind for kind in (subject.kind, self._kind(group_kind({**obj, **earlier}))) if kind]
         for problem in repeated_keys.problems(obj, kinds, duplicates):
-            for found in self._judged(subject.namespace, [(misplaced.RULE, problem)]):
+            for found in self._judged(subject.namespace, [(misplaced.MISPLACED.name, problem)]):
                 self._results.append(result_at(place_of(subject, found.path, key=True), found))
+
+    def _hold_against(self, cluster: "Cluster", subject: Subject) -> None:
+        from webhook.forecast import state_of
+
+        if not subject.manifest.is_patch:
+            state = state_of(cluster, self._policy)
+            held = ObjectInCluster(subject.manifest.obj, subject.namespace or "default", state, self._policy)
+            self._judge(subject, engine.problems_in_cluster(held, self._stage))
 
     def _place(self, cluster: "Cluster", progress: Callable[[str], None]) -> None:
         from webhook.forecast import cluster_problems
@@ -222,6 +238,7 @@ class Scan:
                 objects,
                 cluster,
                 self._policy,
+                stage=self._stage,
                 namespace=self._namespace or "default",
                 progress=progress,
                 not_known=partial(not_known, group),

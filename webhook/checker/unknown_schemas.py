@@ -9,7 +9,8 @@ from webhook.model.sites import Part
 from webhook.policy import Policy
 from webhook.render.entries import Values
 from webhook.render.located import walk
-from webhook.rules import by_shape, misplaced
+from webhook.rules import by_shape
+from webhook.rules.checks import misplaced
 from webhook.rules.placement_schema import HEADINGS
 
 
@@ -27,7 +28,7 @@ def in_values(values: Values, policy: Policy) -> Iterator[tuple[str, Problem]]:
     for holder in holders:
         for problem in by_shape.misspelt_keys(holder, surely=values.complete):
             if not (values.mentions and values.mentions(problem.value)):
-                yield misplaced.RULE, problem
+                yield misplaced.MISPLACED.name, problem
         # A block that the chart has reworked, as by quoting its values, is judged only as it came out.
         blocks = {
             key: block for key, block in holder.value.items() if not words or block in came_out or _words(block) - words

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import shtab
 
 from webhook.cli.main import overview
-from webhook.model.catalog import RULES
 from webhook.model.paths import mapping
+from webhook.rules.catalog import RULES
 
 _PATHS = {"FILE": shtab.FILE, "PATH": shtab.FILE, "SNAPSHOT": shtab.FILE, "DIR": shtab.DIRECTORY}  # by metavar
 

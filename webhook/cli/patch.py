@@ -16,7 +16,7 @@ from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, Path, dig, dotted, printable, show
 from webhook.model.selectors import Labels
 from webhook.policy import Policy
-from webhook.rules.volume import wrong_type
+from webhook.rules.checks.volume import TOPOLOGY_CONFLICT, wrong_type
 from webhook.volumes import affinity
 from webhook.volumes.place import labels_of
 
@@ -82,7 +82,7 @@ def _as_stored(document: Document, policy: Policy, nodes: list[Labels]) -> Obj |
         say(fault.path, ERROR, f"{dotted(fault.path)}: {fault.message}")
         return None
     plan = affinity.on_create(volume, beta_keys=policy.volumes.beta_keys, nodes=nodes)
-    findings = engine.judge((("volume-topology-conflict", p) for p in plan.conflicts), policy, engine.Context())
+    findings = engine.judge(((TOPOLOGY_CONFLICT.name, p) for p in plan.conflicts), policy, engine.Context())
     for finding in findings:
         if finding.severity in (ERROR, WARNING):
             say(

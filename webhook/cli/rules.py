@@ -6,13 +6,14 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 
 from webhook.errors import BerthError
-from webhook.model.catalog import RULES, Rule
 from webhook.model.paths import show
+from webhook.rules.catalog import RULES
+from webhook.rules.rule import Rule
 
 _INTRODUCTION = """\
 # Rules
 
-<!-- Written by `make generate` from webhook/model/catalog.py. Edit that file, not this one. -->
+<!-- Written by `make generate` from webhook/rules/checks/. Edit the rule there, not this file. -->
 
 An `error` is a denial at admission, and exit status 1 from `berth check`. A `warning` is an admission warning, and
 fails a check only with `--fail-on warning`. The [policy file](policy.md) changes a rule's mode.

@@ -14,8 +14,9 @@ from webhook.model.labels import NAMESPACE_NAME
 from webhook.model.revisions import IN_TERMS, TO_TERMS
 from webhook.model.sites import REQUIRED
 from webhook.policy import Policy
+from webhook.rules.checks.anti_affinity import ALL_NAMESPACES
 
-RULE = "anti-affinity-all-namespaces"
+RULE = ALL_NAMESPACES.name
 GLOB_TOKEN = r"(?s)\[(?:!?\]|![^\]]|[^!\]])[^\]]*\]|."  # a character class, or one character
 
 
@@ -98,7 +99,8 @@ def added_keys(policy: Policy) -> str:
     exemptions = [
         {"groups": _regex(e.groups), "namespaces": _regex(e.namespaces), "users": _regex(e.users)}
         for e in policy.exemptions
-        if (not e.rules or RULE in e.rules) and SEVERITIES.index(e.mode) < SEVERITIES.index(policy.modes[RULE])
+        if (not e.rules or RULE in e.rules)
+        and SEVERITIES.index(e.mode) < SEVERITIES.index(ALL_NAMESPACES.mode_in(policy))
     ]
     values = {
         "nodeKeys": policy.node_topology_keys,

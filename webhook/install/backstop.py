@@ -3,22 +3,22 @@
 from webhook.install import registration
 from webhook.install.all_namespaces import RULE, added_keys, literal
 from webhook.install.options import Options, resource
-from webhook.model.catalog import RULES
 from webhook.model.findings import AUDIT, ERROR, OFF, WARNING
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
+from webhook.rules.checks.anti_affinity import ALL_NAMESPACES
 
 ACTIONS = {ERROR: "Deny", WARNING: "Warn", AUDIT: "Audit"}
 VALIDATION = {
     "expression": "size(variables.added) == 0",
     "messageExpression": f"'[{RULE}] required anti-affinity on \"' + string(variables.added[0])"
-    f" + '\" repels pods of all namespaces. Fix: {RULES[RULE].remedy}' + variables.help",
+    f" + '\" repels pods of all namespaces. Fix: {ALL_NAMESPACES.remedy}' + variables.help",
     "reason": "Forbidden",
 }
 
 
 def objects(options: Options) -> list[Obj]:
-    mode = options.policy.modes[RULE]
+    mode = ALL_NAMESPACES.mode_in(options.policy)
     if mode == OFF:
         return []
     variables = {"added": added_keys(options.policy), "help": literal(options.policy.with_help(""))}

@@ -11,6 +11,7 @@ from webhook.model.kinds import VOLUME, Kind
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
 from webhook.model.revisions import REVISION
+from webhook.rules.checks.anti_affinity import ALL_NAMESPACES
 
 API_VERSION = "admissionregistration.k8s.io/v1"
 _WRITES = ("CREATE", "UPDATE")
@@ -67,7 +68,7 @@ def _validating(options: Options) -> list[Obj]:
 
 
 def _only_all_namespaces_fails_closed(options: Options) -> bool:
-    denies = options.policy.modes[all_namespaces.RULE] == ERROR
+    denies = ALL_NAMESPACES.mode_in(options.policy) == ERROR
     return denies and options.anti_affinity_failure_policy == "Fail" and options.failure_policy != "Fail"
 
 

@@ -1,23 +1,21 @@
 """The policy file's strict schema. Each subject parses its own top-level keys."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from webhook.model import labels
-from webhook.model.catalog import RULES
-from webhook.model.findings import AUDIT, ERROR, OFF, WARNING, milder
-from webhook.model.paths import Obj, show
+from webhook.model.findings import AUDIT, ERROR, OFF, WARNING
+from webhook.model.paths import show
 from webhook.policy import manifests, scheduling, schema, volumes
 from webhook.policy.exemptions import Exemption, parse_exemption
 
 _KEYS = ("mode", "helpUrl", "rules", "nodeTopologyKeys", "exemptions", "controllerChildren")
 HELP_URL = r"^https?://[!-~]{1,500}$"
-_DEFAULT_MODES = {name: rule.default for name, rule in RULES.items()}
 
 
 class Policy(NamedTuple):
-    modes: Mapping[str, str] = _DEFAULT_MODES  # each rule's, and none stricter than the policy's `mode`
+    rule_modes: Mapping[str, str] = {}  # as the file sets them; `Rule.mode_in` gives the one in effect
     node_topology_keys: tuple[str, ...] = (labels.HOSTNAME,)
     exemptions: tuple[Exemption, ...] = ()
     strict_controllers: bool = False
@@ -32,13 +30,13 @@ class Policy(NamedTuple):
 
 
 def parse_policy(document: Any) -> Policy:
-    """Raises PolicyError for anything unknown or of the wrong type."""
+    """Raises PolicyError for an unknown key or a wrong type. `require_known_rules` checks the rules' names."""
     raw = schema.section(document, "top level", (*_KEYS, *manifests.KEYS, *volumes.KEYS, *scheduling.KEYS))
     children = schema.choice(raw.get("controllerChildren"), "controllerChildren", ("warn", "deny"))
     mode = schema.choice(raw.get("mode"), "mode", (ERROR, WARNING, AUDIT))
     return Policy(
         mode=mode,
-        modes=_modes(raw, mode),
+        rule_modes=_rule_modes(raw.get("rules")),
         node_topology_keys=_topology_keys(raw.get("nodeTopologyKeys")),
         exemptions=tuple(parse_exemption(*entry) for entry in schema.entries(raw.get("exemptions"), "exemptions")),
         strict_controllers=children == "deny",
@@ -49,11 +47,22 @@ def parse_policy(document: Any) -> Policy:
     )
 
 
-def _modes(raw: Obj, strictest: str) -> dict[str, str]:
-    modes = dict(_DEFAULT_MODES)
-    for name, mode in schema.section(raw.get("rules"), "rules", RULES, "rule").items():
-        modes[name] = schema.mode(mode, f"rules.{name}", (ERROR, WARNING, AUDIT, OFF))
-    return {name: milder(mode, strictest) for name, mode in modes.items()}
+def require_known_rules(policy: Policy, known: Collection[str]) -> None:
+    """Raises PolicyError if the policy names any other rule. The rules import this package, so it cannot list them."""
+    named = [
+        ("rules", policy.rule_modes),
+        *((f"exemptions[{i}].rules", exemption.rules) for i, exemption in enumerate(policy.exemptions)),
+        *((f"ignores[{i}].rules", ignore.rules) for i, ignore in enumerate(policy.manifests.ignores)),
+    ]
+    for where, names in named:
+        for name in names:
+            if name not in known:
+                raise schema.unknown(where, "rule", name, known)
+
+
+def _rule_modes(value: Any) -> dict[str, str]:
+    written = schema.section(value, "rules", value)
+    return {name: schema.mode(mode, f"rules.{name}", (ERROR, WARNING, AUDIT, OFF)) for name, mode in written.items()}
 
 
 def _help_url(value: Any) -> str:

@@ -45,7 +45,7 @@ def parse_exemption(value: Any, where: str) -> Exemption:
     if not (namespaces or users or groups):
         raise schema.PolicyError(f"{where}: needs namespaces, users or groups; to exempt everyone, turn the rule off")
     reason = schema.string(raw.get("reason"), f"{where}.reason")
-    rules = schema.rule_names(raw.get("rules"), f"{where}.rules")
+    rules = schema.strings(raw.get("rules"), f"{where}.rules")
     if "mode" not in raw:
         return Exemption(reason, rules, namespaces, users, groups)
     return Exemption(

@@ -91,7 +91,7 @@ def _ignore(value: Any, where: str) -> Ignore:
         raise schema.PolicyError(f"{where}.rules: is empty; list something, or leave the key out")
     return Ignore(
         schema.strings(raw["files"], f"{where}.files"),
-        schema.rule_names(raw.get("rules"), f"{where}.rules"),
+        schema.strings(raw.get("rules"), f"{where}.rules"),
         schema.string(raw.get("reason"), f"{where}.reason"),
     )
 

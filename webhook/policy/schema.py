@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import Any
 
 from webhook.errors import BerthError
-from webhook.model.catalog import RULES
 from webhook.model.findings import OFF
 from webhook.model.paths import Obj, show
 
@@ -21,7 +20,7 @@ def unknown(where: str, what: str, name: Any, known: Collection[str]) -> PolicyE
     return PolicyError(f"{where}: unknown {what} {show(name)}; {hint}")
 
 
-def section(value: Any, where: str, keys: Collection[str], what: str = "key") -> Obj:
+def section(value: Any, where: str, keys: Collection[str]) -> Obj:
     """A mapping with no keys but these. Null is an empty one."""
     if value is None:
         return {}
@@ -29,7 +28,7 @@ def section(value: Any, where: str, keys: Collection[str], what: str = "key") ->
         raise PolicyError(f"{where}: must be a mapping, not {show(value)}")
     for key in value:
         if key not in keys:
-            raise unknown(where, what, key, keys)
+            raise unknown(where, "key", key, keys)
     return value
 
 
@@ -52,14 +51,6 @@ def string(value: Any, where: str) -> str:
 
 def strings(value: Any, where: str) -> tuple[str, ...]:
     return tuple(string(*entry) for entry in entries(value, where))
-
-
-def rule_names(value: Any, where: str) -> tuple[str, ...]:
-    names = strings(value, where)
-    for name in names:
-        if name not in RULES:
-            raise unknown(where, "rule", name, RULES)
-    return names
 
 
 def choice(value: Any, where: str, options: tuple[str, ...]) -> str:

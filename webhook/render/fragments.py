@@ -6,6 +6,7 @@ from webhook.model.findings import Finding
 from webhook.model.kinds import VOLUME, Kind
 from webhook.model.paths import Obj, dig, mapping, sequence, value_at
 from webhook.model.sites import Site
+from webhook.rules.catalog import SYNTAX_RULES
 from webhook.rules.inventory import REPLICATED
 
 _SPREAD = "topologySpreadConstraints"
@@ -61,7 +62,7 @@ def excuses(obj: Obj, kind: Kind, finding: Finding, *, fragment: bool) -> bool:
     for depth, step in enumerate(path):
         if _is_directive(step) or _only_directs(value_at(obj, path[: depth + 1])):
             return True
-    if not (fragment and kind.builtin and finding.rule.endswith("-invalid")):
+    if not (fragment and kind.builtin and finding.rule in SYNTAX_RULES):
         return False  # a patch to a custom resource replaces its lists whole
     if len(path) > 2 and path[-3] == _SPREAD:  # the one placement list that merges item by item
         needed = {"minDomains": "whenUnsatisfiable", "matchLabelKeys": "labelSelector"}.get(str(path[-1]), path[-1])

@@ -14,8 +14,10 @@ from webhook.model.paths import Obj, Path, compact, dig, mapping, show, value_at
 from webhook.model.sites import AFFINITY_PARTS, PREFERRED, REQUIRED, Part, find_sites
 from webhook.model.versions import features_of
 from webhook.policy import Policy
-from webhook.rules import checks_for, misplaced
+from webhook.rules.catalog import site_rules
+from webhook.rules.checks import misplaced
 from webhook.rules.placement_schema import CONSTRAINT, HEADINGS, heading, meant
+from webhook.rules.rule import IN_CHECK
 
 _SPREAD = "topologySpreadConstraints"
 _TOLERATION = ("key", "operator", "value", "effect", "tolerationSeconds")
@@ -64,9 +66,9 @@ def problems(holder: Part, policy: Policy) -> Iterator[tuple[str, Problem]]:
         return
     obj, kind = {"spec": blocks}, Kind("", "", "", (Location(("spec",), fields),), complete=False)
     sites = list(find_sites(obj, kind, features=features_of(policy.scheduling.kubernetes_version)))
-    checks = [check for check in checks_for(frozenset(sites[0].parts)) if policy.modes[check.rule] != OFF]
-    found = [(check.rule, problem) for check in checks for problem in check.run(sites[0], policy)]
-    found += [(misplaced.RULE, problem) for problem in misplaced.problems(obj, kind, sites)]
+    rules = [rule for rule in site_rules(IN_CHECK, frozenset(sites[0].parts)) if rule.mode_in(policy) != OFF]
+    found = [(rule.name, problem) for rule in rules for problem in rule.site_problems(sites[0], policy)]
+    found += [(misplaced.MISPLACED.name, problem) for problem in misplaced.problems(obj, kind, sites)]
     for rule, problem in found:
         if not _PLACEHOLDER(compact(problem.value)) and not _may_be_filled_in(obj, problem):
             yield rule, _moved(problem, holder.path)

@@ -31,7 +31,7 @@ class Scope(NamedTuple):
     render: int = 0  # 0 for a plain file
 
 
-class Workload(NamedTuple):
+class WorkloadRecord(NamedTuple):
     scope: Scope
     kind: str
     name: str
@@ -63,7 +63,7 @@ class Inventory:
         self._workloads: list[bytes] = []
         self._autoscalers: dict[tuple[str, str, str], list[Autoscaler]] = {}
 
-    def add_workload(self, workload: Workload) -> None:
+    def add_workload(self, workload: WorkloadRecord) -> None:
         if workload.labels:
             record: Any = (*workload.scope, *workload[1:])
             self._workloads.append(marshal.dumps(record, 2))
@@ -82,19 +82,19 @@ class Inventory:
         for key, autoscalers in other._autoscalers.items():
             self._autoscalers.setdefault(key, []).extend(autoscalers)
 
-    def workloads(self) -> Iterator[Workload]:
+    def workloads(self) -> Iterator[WorkloadRecord]:
         return map(self.workload, range(len(self._workloads)))
 
-    def workload(self, index: int) -> Workload:
+    def workload(self, index: int) -> WorkloadRecord:
         record = marshal.loads(self._workloads[index])
-        return Workload(Scope(*record[:3]), *record[3:])
+        return WorkloadRecord(Scope(*record[:3]), *record[3:])
 
-    def autoscaler(self, workload: Workload) -> Autoscaler | None:
+    def autoscaler(self, workload: WorkloadRecord) -> Autoscaler | None:
         key = workload.scope.namespace or "default", workload.kind, workload.name
         return next(iter(nearest(workload.scope, self._autoscalers.get(key, ()))), None)
 
 
-def workload_at(site: Site, scope: Scope, *, is_patch: bool) -> Workload:
+def workload_at(site: Site, scope: Scope, *, is_patch: bool) -> WorkloadRecord:
     obj, type_ = site.obj, (site.kind.group, site.kind.kind)
     labels = {key: value for key, value in mapping(dig(site.metadata.value, "labels")).items() if type(value) is str}
     owner = controller_of(obj.get("metadata"))
@@ -106,7 +106,7 @@ def workload_at(site: Site, scope: Scope, *, is_patch: bool) -> Workload:
         replicas = 1
     is_copy = owner is not None and (owner[:2] in BUILTIN or owner[:2] in REPLICATED)
     is_counted = not (is_patch or is_copy or type_[0] == "batch" or type_[1] == "PodTemplate")
-    return Workload(scope, site.kind.kind, text(dig(obj, "metadata", "name")), labels, replicas, is_counted)
+    return WorkloadRecord(scope, site.kind.kind, text(dig(obj, "metadata", "name")), labels, replicas, is_counted)
 
 
 def can_meet(one: Scope, other: Scope) -> bool:

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from webhook import log
+from webhook import engine, log
 from webhook.errors import BerthError
 from webhook.forecast import Forecast as Pipeline
 from webhook.model.cluster import key_of
@@ -16,9 +16,9 @@ from webhook.model.resources import FORECAST, FORECAST_IF_ALLOWED, kinds_for
 from webhook.model.sharing import SharedParts
 from webhook.model.versions import Version, features_of
 from webhook.policy import Policy
+from webhook.rules.rule import AT_ADMISSION, ObjectInCluster
 from webhook.scheduling.controllers import CONTROLLERS
 from webhook.scheduling.errors import OutOfTime
-from webhook.scheduling.report.findings import RULES_AT_ADMISSION
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.index import ClusterIndex
 from webhook.server.review import Request
@@ -53,7 +53,10 @@ class Forecast:
 
     def problems(self, request: Request, policy: Policy) -> list[tuple[str, Problem]]:
         """Each problem with its rule's name. Called with the whole object, for what no other rule denies."""
-        if self._index is None or not self._indexed or not self._is_current() or not _asks(request):
+        if self._index is None or not self._indexed or not self._is_current():
+            return []
+        asks = _asks(request)
+        if not asks and request.group_kind not in engine.types_held_against_cluster(AT_ADMISSION):
             return []
         now = time.monotonic()
         until = now + min(policy.scheduling.budget_milliseconds / 1000, (request.deadline - now) / 2)
@@ -62,7 +65,10 @@ class Forecast:
         group, kind = request.group_kind
         obj, namespace = {**request.object, "apiVersion": f"{group}/v1", "kind": kind}, request.namespace or "default"
         try:
-            found = list(Pipeline(state, [obj], policy, namespace).problems(RULES_AT_ADMISSION))
+            found = list(Pipeline(state, [obj], policy, namespace).problems(AT_ADMISSION)) if asks else []
+            held = list(
+                engine.problems_in_cluster(ObjectInCluster(obj, namespace, state, policy, request.old), AT_ADMISSION)
+            )
         except OutOfTime:
             log.event("warning", "forecast out of time", kind=kind, namespace=namespace, name=request.name)
             return []
@@ -70,7 +76,7 @@ class Forecast:
             log.event("error", "forecast failed", kind=kind, name=request.name, error=type(error).__name__)
             return []
         mild = request.old is not None and _asks_no_more(request.object, request.old)
-        return [(rule, problem._replace(mild=mild)) for _, rule, problem in found]
+        return [(rule, problem._replace(mild=mild)) for _, rule, problem in found] + held
 
     def _is_current(self) -> bool:
         return self._state.synced(*_NEEDED) and self._state.settled(*_OPTIONAL)

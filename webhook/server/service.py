@@ -10,7 +10,6 @@ import msgspec
 
 from webhook import engine, log
 from webhook.errors import BerthError
-from webhook.model.findings import ERROR
 from webhook.model.revisions import REVISION
 from webhook.model.versions import Version, features_of
 from webhook.policy import Policy
@@ -119,7 +118,7 @@ class Service:
                 return validation.too_large(request, kind, policy)
             return self._mutation.mutate(request, policy)
         except RecursionError:
-            return unchecked("the object is nested too deeply to check", deny=ERROR in policy.modes.values())
+            return unchecked("the object is nested too deeply to check", deny=engine.has_errors(policy))
 
     def _connect(self) -> None:
         if self.settings.has_cluster and self.state is None:
@@ -171,7 +170,7 @@ class _Unconnected(Exception):
 def _answer_to_bad(error: review.BadReview, policy: Policy) -> tuple[int, bytes]:
     if not error.uid:
         return problem(error.status, str(error))
-    return 200, encode(unchecked(str(error), deny=ERROR in policy.modes.values()), error.uid, error.version, policy)
+    return 200, encode(unchecked(str(error), deny=engine.has_errors(policy)), error.uid, error.version, policy)
 
 
 def problem(status: int, message: str) -> tuple[int, bytes]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from webhook import engine, log
 from webhook.model.kinds import Kind
 from webhook.policy import Policy
+from webhook.rules.rule import AT_ADMISSION
 from webhook.server import bulk
 from webhook.server.review import Request
 from webhook.server.verdict import ALLOW, WARNINGS_KEPT, Verdict, unchecked
@@ -65,4 +66,4 @@ def _could_be_denied(request: Request, kind: Kind, policy: Policy) -> bool:
 
 
 def _context(request: Request) -> engine.Context:
-    return engine.Context(request.namespace, request.actor, stored=True, old=request.old, at_admission=True)
+    return engine.Context(request.namespace, request.actor, stored=True, old=request.old, stage=AT_ADMISSION)

@@ -13,7 +13,7 @@ from webhook.clouds.base import Answer
 from webhook.model.findings import ERROR, Problem
 from webhook.model.paths import Obj, dig, dotted
 from webhook.policy import Policy
-from webhook.rules.volume import wrong_type
+from webhook.rules.checks.volume import TOPOLOGY_CONFLICT, wrong_type
 from webhook.server import bulk
 from webhook.server.nodes import NodeLabels
 from webhook.server.review import Request
@@ -98,7 +98,7 @@ def _created(request: Request, policy: Policy, answer: Answer | None, nodes: Nod
     if answer and answer.zoneless and (conflicts := asking.zoneless_conflicts(volume)):
         plan = affinity.Plan(volume, conflicts, [])
     context = engine.Context(actor=request.actor)
-    findings = engine.judge((("volume-topology-conflict", problem) for problem in plan.conflicts), policy, context)
+    findings = engine.judge(((TOPOLOGY_CONFLICT.name, problem) for problem in plan.conflicts), policy, context)
     notes = [answer.note, *plan.notes] if answer and answer.note else plan.notes
     return Verdict(findings, _patch(volume, plan.volume), notes, feature=FEATURE)
 

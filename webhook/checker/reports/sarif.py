@@ -12,8 +12,9 @@ from webhook.checker.reports.text import sentence
 from webhook.checker.results import Finding, Report, Result
 from webhook.manifests import files
 from webhook.manifests.reader import STDIN_NAME
-from webhook.model.catalog import RULES, Rule
 from webhook.model.paths import Obj, printable
+from webhook.rules.catalog import RULES
+from webhook.rules.rule import Rule
 
 
 def render(report: Report, options: ReportOptions) -> str:

@@ -1,6 +1,6 @@
-"""The rules that need a cluster."""
+"""Words a forecast as a problem, for the rules that report forecasts."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from webhook.model.findings import Problem
 from webhook.model.paths import count, printable, show
@@ -10,34 +10,34 @@ from webhook.scheduling.errors import OutOfTime, Refused
 from webhook.scheduling.report.custom_resources import written_fixes
 from webhook.scheduling.report.explanation import diagnose
 from webhook.scheduling.report.fixes import Fix, refusal_fixes
-from webhook.scheduling.report.summary import ROLLOUT, in_one_line, victims_in_words
-from webhook.scheduling.simulate.outcome import BLOCKED, FITS, NEVER, Outcome
+from webhook.scheduling.report.summary import in_one_line, victims_in_words
+from webhook.scheduling.simulate.outcome import Outcome
 from webhook.scheduling.simulate.rollout import DEADLOCK
 from webhook.scheduling.state.cluster_state import ClusterState
 
-UNSCHEDULABLE, NO_ROOM, PREEMPTS_OTHERS = "unschedulable", "no-room", "preempts-others"
-RULES = (UNSCHEDULABLE, ROLLOUT, NO_ROOM, PREEMPTS_OTHERS)
-# Room comes and goes, and a pod that was denied cannot make an autoscaler add a node.
-RULES_AT_ADMISSION = (UNSCHEDULABLE, ROLLOUT)
 _CORRECT = "Correct the field as the message says."
 _EXPLAIN = "Run `berth explain` for every constraint in the way."
 
 
-def problems_of(outcome: Outcome, rules: Collection[str]) -> Iterator[tuple[str, Problem]]:
-    """Each with its rule's name. Raises Refused."""
-    runs = runs_already(outcome)
-    rule = {NEVER: UNSCHEDULABLE, BLOCKED: "" if runs else NO_ROOM, FITS: ROLLOUT}.get(outcome.verdict)
-    if outcome.victims and not outcome.now.left and not runs and PREEMPTS_OTHERS in rules:
-        message = f"it runs only by preempting {count(len(outcome.victims), 'pod')}: {victims_in_words(outcome)}"
-        yield PREEMPTS_OTHERS, Problem((*outcome.template.path, "priorityClassName"), message, "preempts")
-    if rule is None or rule not in rules:
-        return
+def shortfall(outcome: Outcome) -> Problem:
+    """Says why some replicas have no place. Raises Refused."""
+    reasons, fixes, _ = diagnose(outcome)
+    remedy = _remedy(written_fixes(outcome.workload, fixes, outcome))
+    return Problem(reasons[0].path, in_one_line(outcome, reasons[0]), reasons[0].kind, remedy)
+
+
+def deadlock(outcome: Outcome) -> Problem | None:
+    """Says why the next rolling update of a workload that fits cannot make progress, if it cannot. Raises Refused."""
     reasons, fixes, rollout = diagnose(outcome)
-    fixes = written_fixes(outcome.workload, fixes, outcome)
-    if outcome.verdict != FITS:
-        yield rule, Problem(reasons[0].path, in_one_line(outcome, reasons[0]), reasons[0].kind, _remedy(fixes))
-    elif rollout == DEADLOCK:
-        yield rule, Problem(reasons[0].path, reasons[0].message, reasons[-1].kind, _remedy(fixes))
+    if rollout != DEADLOCK:
+        return None
+    remedy = _remedy(written_fixes(outcome.workload, fixes, outcome))
+    return Problem(reasons[0].path, reasons[0].message, reasons[-1].kind, remedy)
+
+
+def preemption(outcome: Outcome) -> Problem:
+    message = f"it runs only by preempting {count(len(outcome.victims), 'pod')}: {victims_in_words(outcome)}"
+    return Problem((*outcome.template.path, "priorityClassName"), message, "preempts")
 
 
 def runs_already(outcome: Outcome) -> bool:
@@ -45,11 +45,10 @@ def runs_already(outcome: Outcome) -> bool:
     return outcome.workload.is_stored(outcome.state) and sum(pod.bound for pod in outcome.own) >= len(outcome.pods)
 
 
-def refusal_problems(state: ClusterState, workload: Workload, fault: Refused) -> Iterator[tuple[str, Problem]]:
-    if not fault.ruled:
-        message = printable(f"no pod can be made of it: {fault.message}")
-        fixes = written_fixes(workload, refusal_fixes(state, workload, fault))
-        yield UNSCHEDULABLE, Problem(fault.path, message, "refused", _remedy(fixes, _CORRECT))
+def refusal(state: ClusterState, workload: Workload, fault: Refused) -> Problem:
+    message = printable(f"no pod can be made of it: {fault.message}")
+    fixes = written_fixes(workload, refusal_fixes(state, workload, fault))
+    return Problem(fault.path, message, "refused", _remedy(fixes, _CORRECT))
 
 
 def on_the_object(workload: Workload, problem: Problem) -> Problem:

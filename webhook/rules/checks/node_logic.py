@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from webhook.model import labels
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, WARNING, Problem
 from webhook.model.paths import printable, show
 from webhook.model.satisfiability import allowed_values, contradiction
 from webhook.model.selectors import NODE_NAME, NodeTerm, Requirement, Selector, is_live, parse_label_map
 from webhook.model.sites import Site, Term
 from webhook.policy import Policy
 from webhook.rules import karpenter
+from webhook.rules.rule import NODE_TERMS, Rule
 
 _EMPTY_REMEDY = "Add a requirement or remove the term. To allow every node, leave out the required node affinity."
 
@@ -48,18 +49,6 @@ def preferred_unparsable(site: Site, policy: Policy) -> Iterator[Problem]:
                     what = "a whole number" if labels.is_value(value) else "a valid label value"
                     path = (*term.path, "matchExpressions", i, "values", j)
                     yield Problem(path, f"{show(value)} is not {what}, so {effect}", value, mild=unscored)
-
-
-def excludes_nothing(site: Site, policy: Policy) -> Iterator[Problem]:
-    first: dict[str, tuple[set[str], str]] = {}
-    for term in site.required_terms if len(site.required_terms) > 1 else ():
-        requirements = term.parsed.expressions + (() if site.is_volume else term.parsed.fields)
-        if term.parsed.parsable and len(requirements) == 1 and requirements[0].operator == "NotIn":
-            key, _, values = requirements[0]
-            earlier, shown = first.setdefault(key, (set(values), show(values)))
-            if earlier.isdisjoint(values):
-                message = f"{key} NotIn {show(values)} is ORed with NotIn {shown}, so every node passes"
-                yield Problem(term.path, message, requirements[0])
 
 
 def _impossible_required(site: Site) -> tuple[list[Problem], bool]:
@@ -129,3 +118,35 @@ def _never_scored(site: Site) -> bool:
         if pins and None not in pins and len({name for pin in pins for name in pin or ()}) <= 1:
             return True
     return False
+
+
+UNSATISFIABLE = Rule(
+    "node-selector-unsatisfiable",
+    ERROR,
+    "No conceivable node meets the nodeSelector and required terms. The API server stores it; pods stay Pending.",
+    "Requirements in one term are ANDed. Put alternatives in one values list, or in separate terms.",
+    order=60,
+    on_site=unsatisfiable,
+    roles=NODE_TERMS,
+)
+
+PREFERRED_UNPARSABLE = Rule(
+    "preferred-term-unparsable",
+    ERROR,
+    "The API server stores this preferred node term, and the scheduler then fails while scoring, so the pod stays "
+    "Pending. Only a warning for a DaemonSet or a pod pinned to one node, which are never scored.",
+    "Use valid label values, and for Gt or Lt a whole number that is not negative.",
+    order=70,
+    on_site=preferred_unparsable,
+    roles=NODE_TERMS,
+)
+
+DEAD_TERM = Rule(
+    "node-selector-dead-term",
+    WARNING,
+    "A node selector term can match no node: it is empty, or impossible beside terms that are possible.",
+    "Correct the term or remove it.",
+    order=100,
+    on_site=dead_term,
+    roles=NODE_TERMS,
+)

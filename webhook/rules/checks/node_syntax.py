@@ -4,12 +4,13 @@ import re
 from typing import Any
 
 from webhook.model import labels
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, Problem
 from webhook.model.paths import Obj, Path, compact, show
 from webhook.model.selectors import NODE_NAME, NODE_OPERATORS
 from webhook.model.sites import PREFERRED, REQUIRED, Site, Term
 from webhook.policy import Policy
 from webhook.rules import karpenter
+from webhook.rules.rule import REFUSED, Rule
 from webhook.rules.syntax import Validator
 
 _NAMES_SHOWN = 5
@@ -112,3 +113,14 @@ def _one_name_each(operator: str, names: list[str]) -> str:
         return f"Write one term per name, since terms are ORed: nodeSelectorTerms: {compact(terms)}{more}"
     # ORed exclusions would exclude nothing.
     return f"Write one requirement per name in the same term, where they are ANDed: matchFields: {compact(each)}{more}"
+
+
+INVALID = Rule(
+    "node-selector-invalid",
+    ERROR,
+    f"A nodeSelector, node selector term, weight or volume nodeAffinity is malformed. {REFUSED}",
+    "Correct the field as the message says.",
+    order=10,
+    on_site=invalid,
+    is_syntax=True,
+)

@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import Any
 
 from webhook.model import labels
-from webhook.model.findings import Problem
+from webhook.model.findings import WARNING, Problem
 from webhook.model.paths import Path, dig, mapping, sequence, show
 from webhook.model.sites import Part, Site
 from webhook.model.spelling import squashed, within
 from webhook.policy import Policy
+from webhook.rules.rule import NODE_LABELS, Rule
 
 _OS, _ARCH = "kubernetes.io/os", "kubernetes.io/arch"
 
@@ -114,3 +115,15 @@ def _meant_value(value: str, possible: tuple[str, ...]) -> str:
             if within(word, squashed(one), edits):
                 return one
     return ""
+
+
+MISSPELT = Rule(
+    "well-known-label-misspelt",
+    WARNING,
+    "A node label narrowly misses one that Kubernetes, Karpenter or a cloud sets, or asks for a value that such a "
+    "label never has. No node carries it, so pods stay Pending or the rule has no effect.",
+    "Use the key or the value that the message names.",
+    order=160,
+    on_site=misspelt,
+    roles=NODE_LABELS,
+)

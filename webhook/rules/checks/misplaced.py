@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from webhook.model import labels
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, Problem
 from webhook.model.kinds import Kind, Location
 from webhook.model.paths import Obj, Path, dotted, mapping, printable, show, value_at
 from webhook.model.sites import AFFINITY_PARTS, Part, Site, parts_at
@@ -25,8 +25,7 @@ from webhook.rules.placement_schema import (
     meant,
     site_type,
 )
-
-RULE = "misplaced-field"
+from webhook.rules.rule import Rule
 
 _NOT_LIVE = ("status", "managedFields")
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
@@ -247,3 +246,14 @@ def _stray(path: Path, place: str) -> Problem:
 def _misspelt(path: Path, name: str) -> Problem:
     message = f"{show(path[-1])} is not a field here, so it has no effect; did you mean {name}?"
     return Problem(path, message, path[-1], f"Rename it to {name}.")
+
+
+MISPLACED = Rule(
+    "misplaced-field",
+    ERROR,
+    "A placement field is misspelt, under the wrong parent, or discarded by a duplicate key, so it has no effect. "
+    "Only `berth check` can see this: the API server drops the field before any webhook is called.",
+    "Correct the spelling or the indentation.",
+    order=90,
+    on_manifest=problems,
+)

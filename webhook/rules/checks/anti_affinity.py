@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from webhook.model import labels
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, Problem
 from webhook.model.paths import dig, show
 from webhook.model.selectors import parse_label_selector
 from webhook.model.sites import Site
 from webhook.policy import Policy
+from webhook.rules.rule import Rule
 
 # A namespace that nobody has named or labelled. No valid selector can list this value.
 _STRANGER = {labels.NAMESPACE_NAME: "<any new namespace>"}
@@ -32,3 +33,15 @@ def all_namespaces(site: Site, policy: Policy) -> Iterator[Problem]:
 def reaches_all(namespace_selector: Any) -> bool:
     selector = parse_label_selector(namespace_selector)
     return selector is not None and all(r.accepts(_STRANGER.get(r.key)) for r in selector)
+
+
+ALL_NAMESPACES = Rule(
+    "anti-affinity-all-namespaces",
+    ERROR,
+    "Required anti-affinity reaches all namespaces on a key that is not a node key. "
+    "One such pod keeps other tenants out of a whole zone or region.",
+    "Remove namespaceSelector to mean your own namespace, name the namespaces, or make the term preferred.",
+    order=50,
+    on_site=all_namespaces,
+    roles=frozenset({"podAntiAffinity"}),
+)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, WARNING, Problem
 from webhook.model.kinds import VOLUME
 from webhook.model.labels import HOSTNAME
 from webhook.model.paths import Obj, compact
 from webhook.model.sites import Site, find_sites
 from webhook.policy import Policy
-from webhook.rules import node_syntax
+from webhook.rules.checks import node_syntax
+from webhook.rules.rule import Rule
 from webhook.rules.syntax import Validator
 from webhook.volumes.topology import locate
 
@@ -44,3 +45,23 @@ def match_fields_ignored(site: Site, policy: Policy) -> Iterator[Problem]:
             message = f"the scheduler ignores matchFields on a volume, so {effect}"
             remedy = f"Select by the node's hostname label: matchExpressions: {compact(instead)}"
             yield Problem((*term.path, "matchFields"), message, fields, remedy)
+
+
+TOPOLOGY_CONFLICT = Rule(
+    "volume-topology-conflict",
+    ERROR,
+    "A volume's affinity or labels exclude the place where its disk is, so no pod could attach it.",
+    "Check that this is the right disk, then correct the labels or the affinity.",
+    order=80,
+    on_site=topology_conflict,
+)
+
+MATCH_FIELDS_IGNORED = Rule(
+    "volume-match-fields-ignored",
+    WARNING,
+    "The scheduler ignores matchFields on a volume, so it pins the volume to nothing.",
+    "Use matchExpressions on the label kubernetes.io/hostname.",
+    order=140,
+    on_site=match_fields_ignored,
+    roles=frozenset({"volumeNodeAffinity"}),
+)

@@ -6,19 +6,19 @@ Avoiding another app is legitimate, so it takes a near miss to raise a suspicion
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from webhook.model import labels
-from webhook.model.findings import Problem
+from webhook.model.findings import WARNING, Problem
 from webhook.model.paths import Obj, Path, dig, mapping, printable, sequence, show, text
 from webhook.model.selectors import Labels, Requirement, Selector, matches, parse_label_selector
 from webhook.model.sites import Site
 from webhook.model.spelling import squashed, within
-from webhook.rules.inventory import Inventory
+from webhook.rules.inventory import Inventory, Scope, WorkloadRecord
 from webhook.rules.placement_schema import CONSTRAINT, POD_TERM
+from webhook.rules.rule import Collector, Locate, Rule
 
-RULE, OVERWRITTEN = "selector-misses-own-pods", "selector-overwritten"
-KUSTOMIZATION, COMPONENT = ("kustomize.config.k8s.io", "Kustomization"), ("kustomize.config.k8s.io", "Component")
+_KUSTOMIZE = "kustomize.config.k8s.io"
 
 # Other operators add labels of their own to the pods, so their templates do not tell.
 _UNDERSTOOD = {("argoproj.io", "Rollout"), *(("apps.kruise.io", k) for k in ("CloneSet", "StatefulSet", "DaemonSet"))}
@@ -38,13 +38,40 @@ class Suspect(NamedTuple):
     namespace: str
 
 
-def common_labels(kustomization: Obj) -> Iterator[tuple[str, str]]:
+class Suspects(Collector):
+    def __init__(self) -> None:
+        self._suspects: list[tuple[Suspect, Any]] = []
+        self._common_labels: set[tuple[str, str]] = set()
+
+    def add_site(
+        self, site: Site, workload: WorkloadRecord, locate: Locate, is_patch: bool, refused: set[Path]
+    ) -> None:
+        for suspect in _suspects(site, workload.scope.namespace, workload.labels):
+            # A patch's base may have the selector.
+            if suspect.selector or not (is_patch or suspect.problem.path in refused):
+                self._suspects.append((suspect, locate(suspect.problem.path)))
+
+    def add_object(self, obj: Obj, scope: Scope, name: str, locate: Locate, is_patch: bool) -> None:
+        self._common_labels.update(_common_labels(obj))
+
+    def absorb(self, later: Self) -> None:
+        self._suspects += later._suspects
+        self._common_labels |= later._common_labels
+
+    def problems(self, inventory: Inventory) -> Iterator[tuple[Any, Problem]]:
+        confirmed = _confirmed([suspect for suspect, _ in self._suspects], inventory, self._common_labels)
+        for (suspect, place), is_confirmed in zip(self._suspects, confirmed, strict=True):
+            if is_confirmed:
+                yield place, suspect.problem
+
+
+def _common_labels(kustomization: Obj) -> Iterator[tuple[str, str]]:
     """Labels that Kustomize may put on any template, where it could not be run."""
     sets = [kustomization.get("commonLabels"), *(dig(e, "pairs") for e in sequence(kustomization.get("labels")))]
     return ((key, value) for pairs in sets for key, value in mapping(pairs).items() if isinstance(value, str))
 
 
-def confirmed(suspects: Sequence[Suspect], inventory: Inventory, common: set[tuple[str, str]]) -> list[bool]:
+def _confirmed(suspects: Sequence[Suspect], inventory: Inventory, common: set[tuple[str, str]]) -> list[bool]:
     """For each suspect, whether it selects nothing at all."""
     selectors = [
         s.selector and tuple(r for r in s.selector if r.operator != "In" or common.isdisjoint(_pairs(r)))
@@ -63,13 +90,13 @@ def confirmed(suspects: Sequence[Suspect], inventory: Inventory, common: set[tup
     ]
 
 
-def overwritten(path: Path, before: Any, after: Any, where: str) -> tuple[str, Problem]:
+def overwritten(path: Path, before: Any, after: Any, where: str) -> Problem:
     """The converse: a selector that was meant for other pods, and that Kustomize has turned to the workload's own."""
     message = f"Kustomize turns {path[-1]}: {show(before)} in this selector ({where}) into {show(after)}"
-    return OVERWRITTEN, Problem(path, printable(f"{message}, so it misses the pods that it was written for"), before)
+    return Problem(path, printable(f"{message}, so it misses the pods that it was written for"), before)
 
 
-def suspects(site: Site, namespace: str, own: Labels) -> Iterator[Suspect]:
+def _suspects(site: Site, namespace: str, own: Labels) -> Iterator[Suspect]:
     if not site.location.pod_spec or not (site.kind.builtin or (site.kind.group, site.kind.kind) in _UNDERSTOOD):
         return
     terms = [(part, False) for part in site.pod_terms("podAntiAffinity")]
@@ -190,3 +217,25 @@ def _last(key: str) -> str:
 
 def _added_later(key: str) -> bool:
     return key in _ADDED_LATER or key.startswith(_ADDED_PREFIXES)
+
+
+MISSES_OWN_PODS = Rule(
+    "selector-misses-own-pods",
+    WARNING,
+    "Anti-affinity or spread was evidently meant for the workload's own pods and does not select them. "
+    "Only `berth check` and `berth audit` look for this, since it takes the other workloads to tell.",
+    "Make the labelSelector match the pod template's labels.",
+    order=180,
+    collector=Suspects,
+    types=frozenset((_KUSTOMIZE, kind) for kind in ("Kustomization", "Component")),
+)
+
+OVERWRITTEN = Rule(
+    "selector-overwritten",
+    WARNING,
+    "A Kustomize label transformer gives another value to a label in an affinity or spread selector, which then "
+    "misses the pods that it was written for. Only `berth check` can see this.",
+    "Use labels with includeTemplates in place of commonLabels or includeSelectors, or write the selector with "
+    "matchExpressions, which Kustomize leaves alone.",
+    order=190,
+)

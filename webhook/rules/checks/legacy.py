@@ -3,22 +3,23 @@
 import json
 from collections.abc import Iterator
 
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, WARNING, Problem
 from webhook.model.kinds import POD
 from webhook.model.labels import BETA_REGION, BETA_TO_GA, BETA_ZONE, LEGACY_AFFINITY
 from webhook.model.paths import Obj, Path, compact, dig, mapping, show
 from webhook.model.sites import Site, find_sites
 from webhook.model.versions import Features
 from webhook.policy import Policy
-from webhook.rules import anti_affinity, node_logic, node_syntax, pod_syntax
+from webhook.rules.checks import anti_affinity, node_logic, node_syntax, pod_syntax
+from webhook.rules.rule import NODE_LABELS, Rule
 
-_DENIALS = {
-    "anti-affinity-all-namespaces": anti_affinity.all_namespaces,
-    "node-selector-invalid": node_syntax.invalid,
-    "pod-affinity-invalid": pod_syntax.affinity_invalid,
-    "node-selector-unsatisfiable": node_logic.unsatisfiable,
-    "preferred-term-unparsable": node_logic.preferred_unparsable,
-}
+_DENIALS = (
+    anti_affinity.ALL_NAMESPACES,
+    node_syntax.INVALID,
+    pod_syntax.AFFINITY_INVALID,
+    node_logic.UNSATISFIABLE,
+    node_logic.PREFERRED_UNPARSABLE,
+)
 
 
 def beta_label(site: Site, policy: Policy) -> Iterator[Problem]:
@@ -69,9 +70,30 @@ def _conversion(affinity: Obj, features: Features, policy: Policy) -> str:
             del term["namespaces"]
             term["namespaceSelector"] = {}
     denied = [
-        rule
-        for rule, check in _DENIALS.items()
-        if policy.modes[rule] == "error" and any(not problem.mild for problem in check(site, policy))
+        rule.name
+        for rule in _DENIALS
+        if rule.mode_in(policy) == ERROR and any(not problem.mild for problem in rule.site_problems(site, policy))
     ]
     verdict = f"would be denied by {', '.join(denied)}" if denied else "would be admitted"
     return f"Its equivalent {verdict}: spec.affinity: {compact(affinity)}"
+
+
+BETA_LABEL = Rule(
+    "deprecated-topology-label",
+    WARNING,
+    "A selector or topologyKey uses a beta zone, region, OS, architecture or instance-type key. "
+    "Newer nodes may not carry it.",
+    "Use the GA key.",
+    order=150,
+    on_site=beta_label,
+    roles=NODE_LABELS,
+)
+
+AFFINITY_ANNOTATION = Rule(
+    "legacy-affinity-annotation",
+    WARNING,
+    "No scheduler reads the annotation scheduler.alpha.kubernetes.io/affinity any more.",
+    "Move it to spec.affinity.",
+    order=170,
+    on_site=affinity_annotation,
+)

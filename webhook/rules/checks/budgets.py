@@ -2,17 +2,17 @@
 
 import marshal
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from webhook.model.budgets import Amount, Budget
-from webhook.model.findings import Problem
-from webhook.model.paths import Path, count, listed, printable, show
+from webhook.model.budgets import Amount, Budget, parse_budget
+from webhook.model.findings import WARNING, Problem
+from webhook.model.paths import Obj, Path, count, listed, printable, show
 from webhook.model.selectors import Requirement, matches
-from webhook.rules.inventory import Inventory, Scope, Workload, can_meet, nearest
+from webhook.rules.inventory import Inventory, Scope, WorkloadRecord, can_meet, nearest
+from webhook.rules.rule import Collector, Locate, Rule
 
-RULE = "budget-blocks-drain"
 TYPE = ("policy", "PodDisruptionBudget")
-SELECTOR: Path = ("spec", "selector")
+_SELECTOR: Path = ("spec", "selector")
 
 
 class Written(NamedTuple):
@@ -21,7 +21,24 @@ class Written(NamedTuple):
     budget: Budget
 
 
-def pack(written: Written) -> bytes:
+class Budgets(Collector):
+    def __init__(self) -> None:
+        self._budgets: list[tuple[bytes, Any, Any]] = []  # each with the places of its amount and its selector
+
+    def add_object(self, obj: Obj, scope: Scope, name: str, locate: Locate, is_patch: bool) -> None:
+        if not is_patch and (budget := parse_budget(obj)):
+            self._budgets.append((_pack(Written(scope, name, budget)), locate(_amount_path(budget)), locate(_SELECTOR)))
+
+    def absorb(self, later: Self) -> None:
+        self._budgets += later._budgets
+
+    def problems(self, inventory: Inventory) -> Iterator[tuple[Any, Problem]]:
+        for index, problem in _problems([packed for packed, _, _ in self._budgets], inventory):
+            _, amount, selector = self._budgets[index]
+            yield selector if problem.path == _SELECTOR else amount, problem
+
+
+def _pack(written: Written) -> bytes:
     """There may be a budget for each of thousands of workloads, and all are kept to the end."""
     selector, *amounts = written.budget
     plain: Any = tuple(written.scope), written.name, list(map(tuple, selector)), [a and tuple(a) for a in amounts]
@@ -34,13 +51,13 @@ def _unpack(packed: bytes) -> Written:
     return Written(Scope(*scope), name, budget)
 
 
-def amount_path(budget: Budget) -> Path:
+def _amount_path(budget: Budget) -> Path:
     if budget.min_available is None and budget.max_unavailable is None:
         return ("spec",)
     return "spec", "minAvailable" if budget.min_available else "maxUnavailable"
 
 
-def problems(budgets: Sequence[bytes], inventory: Inventory) -> Iterator[tuple[int, Problem]]:
+def _problems(budgets: Sequence[bytes], inventory: Inventory) -> Iterator[tuple[int, Problem]]:
     """Each with the index of its budget. Those are packed."""
     if not budgets:
         return
@@ -56,7 +73,7 @@ def problems(budgets: Sequence[bytes], inventory: Inventory) -> Iterator[tuple[i
             if other.name != written.name and can_meet(other.scope, written.scope):
                 message = f"the budget {show(other.name)} also selects the pods of {printable(workload.subject)}"
                 message += ", and the API server evicts no pod that has two"
-                yield i, Problem(SELECTOR, message, other.name, "Narrow one of the selectors, or remove one budget.")
+                yield i, Problem(_SELECTOR, message, other.name, "Narrow one of the selectors, or remove one budget.")
                 break
 
 
@@ -81,7 +98,7 @@ def _index(budgets: Sequence[bytes], inventory: Inventory) -> _Index:
     return index
 
 
-def _selected(written: Written, index: _Index, inventory: Inventory) -> list[Workload]:
+def _selected(written: Written, index: _Index, inventory: Inventory) -> list[WorkloadRecord]:
     """The workloads that would be on one cluster with the budget, each once."""
     way = min(_keys(written), key=lambda keys: sum(len(index[key]) for key in keys))
     candidates = map(inventory.workload, sorted(number for key in way for number in index[key]))
@@ -89,19 +106,19 @@ def _selected(written: Written, index: _Index, inventory: Inventory) -> list[Wor
     if len(matched) < 2:
         return nearest(written.scope, matched)
     renders = [one.scope.render for one in nearest(written.scope, matched)]
-    copies: dict[str, list[Workload]] = {}
+    copies: dict[str, list[WorkloadRecord]] = {}
     for workload in matched:
         if workload.scope.render in renders[:1]:
             copies.setdefault(workload.subject, []).append(workload)
     return [max(nearest(written.scope, same), key=lambda one: one.replicas or 0) for same in copies.values()]
 
 
-def _is_evicted(workload: Workload) -> bool:
+def _is_evicted(workload: WorkloadRecord) -> bool:
     return workload.kind != "DaemonSet" and workload.replicas != 0
 
 
-def _blocks(budget: Budget, selected: list[Workload], inventory: Inventory) -> Problem | None:
-    evicted, path = list(filter(_is_evicted, selected)), amount_path(budget)
+def _blocks(budget: Budget, selected: list[WorkloadRecord], inventory: Inventory) -> Problem | None:
+    evicted, path = list(filter(_is_evicted, selected)), _amount_path(budget)
     if selected and not evicted:
         return None
     amount = budget.min_available or budget.max_unavailable
@@ -125,7 +142,7 @@ def _blocks(budget: Budget, selected: list[Workload], inventory: Inventory) -> P
     return _too_few(budget, setting, evicted, inventory)
 
 
-def _too_few(budget: Budget, setting: str, workloads: list[Workload], inventory: Inventory) -> Problem | None:
+def _too_few(budget: Budget, setting: str, workloads: list[WorkloadRecord], inventory: Inventory) -> Problem | None:
     healthy = scale = 0
     is_autoscaled = False
     for workload in workloads:
@@ -138,7 +155,7 @@ def _too_few(budget: Budget, setting: str, workloads: list[Workload], inventory:
         is_autoscaled = is_autoscaled or autoscaler is not None
     if budget.disruptions_allowed(healthy, scale):
         return None
-    path, names = amount_path(budget), printable(listed([one.subject for one in workloads]))
+    path, names = _amount_path(budget), printable(listed([one.subject for one in workloads]))
     if budget.needs_scale and not scale:
         message = f"{names} has no controller to count replicas by, so {setting} allows no eviction"
         return Problem(path, message, setting, "Give minAvailable as a number, or run the pods from a Deployment.")
@@ -147,3 +164,15 @@ def _too_few(budget: Budget, setting: str, workloads: list[Workload], inventory:
         message += " at the autoscaler's minimum"
         return Problem(path, message, setting, "Use maxUnavailable: 1, or raise the autoscaler's minimum.")
     return Problem(path, message, setting, "Use maxUnavailable: 1, or run more replicas.")
+
+
+BLOCKS_DRAIN = Rule(
+    "budget-blocks-drain",
+    WARNING,
+    "A PodDisruptionBudget allows no eviction with every replica healthy, or two budgets select one pod. "
+    "A drain or an upgrade of its node then never ends. Only `berth check` and `berth audit` look for this.",
+    "Use maxUnavailable: 1, and give each pod one budget at most.",
+    order=200,
+    collector=Budgets,
+    types=frozenset({TYPE}),
+)

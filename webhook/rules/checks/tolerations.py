@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, Problem
 from webhook.model.paths import Obj, Path, show
 from webhook.model.selectors import parse_plain_int
 from webhook.model.sites import Site, is_validated
 from webhook.policy import Policy
+from webhook.rules.rule import REFUSED, Rule
 from webhook.rules.syntax import Validator
 
 _OPERATORS, _COMPARISONS = ("", "Equal", "Exists"), ("Gt", "Lt")
@@ -69,3 +70,15 @@ def _operator(check: Validator, site: Site, operator: Any, path: Path) -> str | 
         check.report(path, message, operator, "Check that the cluster has the gate on, or use Equal or Exists.")
         check.problems[-1] = check.problems[-1]._replace(mild=True)
     return str(operator)
+
+
+INVALID = Rule(
+    "toleration-invalid",
+    ERROR,
+    f"A toleration is malformed. {REFUSED}",
+    "Correct the toleration as the message says.",
+    order=40,
+    on_site=invalid,
+    roles=frozenset({"tolerations"}),
+    is_syntax=True,
+)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from webhook.model import labels
-from webhook.model.findings import Problem
+from webhook.model.findings import ERROR, WARNING, Problem
 from webhook.model.kinds import POD
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, text
 from webhook.model.sites import PREFERRED, REQUIRED, Part, Site
 from webhook.policy import Policy
+from webhook.rules.rule import POD_TERMS, REFUSED, SPREAD, Rule
 from webhook.rules.syntax import Validator
 
 _ACTIONS = ("DoNotSchedule", "ScheduleAnyway")
@@ -181,3 +182,49 @@ def _key_uses(selector: Obj) -> Counter[str]:
     uses = Counter(mapping(selector.get("matchLabels")).keys())
     uses.update(text(dig(item, "key")) for item in sequence(selector.get("matchExpressions")))
     return uses
+
+
+AFFINITY_INVALID = Rule(
+    "pod-affinity-invalid",
+    ERROR,
+    f"A pod affinity or anti-affinity term is malformed. {REFUSED}",
+    "Correct the term as the message says.",
+    order=20,
+    on_site=affinity_invalid,
+    roles=POD_TERMS,
+    is_syntax=True,
+)
+
+SPREAD_INVALID = Rule(
+    "topology-spread-invalid",
+    ERROR,
+    f"A topology spread constraint is malformed. {REFUSED}",
+    "Correct the constraint as the message says.",
+    order=30,
+    on_site=spread_invalid,
+    roles=SPREAD,
+    is_syntax=True,
+)
+
+LABEL_KEYS_CLASH = Rule(
+    "match-label-keys-clash",
+    WARNING,
+    "A template has a key in both matchLabelKeys and labelSelector. The API server stores the template "
+    "and then refuses each of its pods.",
+    "Remove the key from matchLabelKeys or from labelSelector.",
+    order=120,
+    on_site=template_clash,
+    roles=POD_TERMS | SPREAD,
+    stops_pods=True,
+)
+
+FIELD_DROPPED = Rule(
+    "field-dropped",
+    WARNING,
+    "The cluster's Kubernetes version drops this field in silence: matchLabelKeys and mismatchLabelKeys in a pod "
+    "affinity term on 1.30.",
+    "Upgrade to Kubernetes 1.31, or put what the term must select in its labelSelector.",
+    order=130,
+    on_site=dropped_label_keys,
+    roles=POD_TERMS,
+)

@@ -6,20 +6,21 @@ pod is scheduled, and then waits with a Multi-Attach error.
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from webhook.model import annotations, labels
 from webhook.model.budgets import parse_pod_amount
+from webhook.model.cluster import Cluster, key_of
 from webhook.model.fields import DISKS
-from webhook.model.findings import Problem
+from webhook.model.findings import WARNING, Problem
 from webhook.model.kinds import VOLUME
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, text
 from webhook.model.selectors import NODE_NAME, parse_label_selector
 from webhook.model.sites import Part, Site, find_sites
-from webhook.rules.inventory import REPLICATED, Inventory, Scope, Workload, nearest
+from webhook.rules.inventory import REPLICATED, Inventory, Scope, WorkloadRecord, nearest
+from webhook.rules.rule import Collector, Locate, Rule
 
-RULE = "read-write-once-shared"
-TYPES = {("", "PersistentVolumeClaim"), ("", "PersistentVolume"), ("storage.k8s.io", "StorageClass")}
+_TYPES = frozenset({("", "PersistentVolumeClaim"), ("", "PersistentVolume"), ("storage.k8s.io", "StorageClass")})
 
 # By the name of a class or a driver: storage that lies on one node, which its pods follow, or that is never attached.
 _NOT_ATTACHED = re.compile(r"local|host-?path|lvm|zfs|nfs|efs|cephfs|smb|file|no-provisioner", re.IGNORECASE).search
@@ -27,7 +28,7 @@ _ONE_POD = "ReadWriteOncePod"
 
 
 class Mount(NamedTuple):
-    workload: Workload
+    workload: WorkloadRecord
     claim: str
     path: Path
     on_one_node: bool
@@ -89,7 +90,40 @@ class Storage:
         return self._classes.get(claim.storage_class, not _NOT_ATTACHED(claim.storage_class or ""))
 
 
-def mounts(site: Site, workload: Workload) -> Iterator[Mount]:
+class Mounts(Collector):
+    def __init__(self) -> None:
+        self._mounts: list[tuple[Mount, Any]] = []
+        self._storage = Storage()
+
+    def add_site(
+        self, site: Site, workload: WorkloadRecord, locate: Locate, is_patch: bool, refused: set[Path]
+    ) -> None:
+        self._mounts += [(mount, locate(mount.path)) for mount in _mounts(site, workload)]
+
+    def add_object(self, obj: Obj, scope: Scope, name: str, locate: Locate, is_patch: bool) -> None:
+        if not is_patch:
+            self._storage.add(obj, scope)
+
+    def add_stored(self, cluster: Cluster) -> None:
+        stored = Storage()
+        for _, kind in sorted(_TYPES):
+            for obj in cluster.objects(kind).values():
+                stored.add({"kind": kind, **obj}, Scope(key_of(obj)[0]))
+        self._storage.fall_back_on(stored)
+
+    def absorb(self, later: Self) -> None:
+        self._mounts += later._mounts
+        self._storage.absorb(later._storage)
+
+    def problems(self, inventory: Inventory) -> Iterator[tuple[Any, Problem]]:
+        reported = None  # one change mends all of a workload's claims
+        for mount, place in self._mounts:
+            if (problem := _problem(mount, self._storage, inventory)) and mount.workload is not reported:
+                reported = mount.workload
+                yield place, problem
+
+
+def _mounts(site: Site, workload: WorkloadRecord) -> Iterator[Mount]:
     if not workload.is_counted or not (
         site.kind.kind == "DaemonSet" or (site.kind.group, site.kind.kind) in REPLICATED
     ):
@@ -100,7 +134,7 @@ def mounts(site: Site, workload: Workload) -> Iterator[Mount]:
             yield Mount(workload, claim.value, claim.path, _is_on_one_node(site), _overlaps(site.obj))
 
 
-def problem(mount: Mount, storage: Storage, inventory: Inventory) -> Problem | None:
+def _problem(mount: Mount, storage: Storage, inventory: Inventory) -> Problem | None:
     workload, mode = mount.workload, storage.limit(mount)
     if not mode or workload.replicas == 0:
         return None
@@ -164,3 +198,15 @@ def _is_attached(volume: Obj) -> bool:
     if "csi" in spec:
         return not _NOT_ATTACHED(text(dig(spec, "csi", "driver")))
     return not spec.keys().isdisjoint((*DISKS, "iscsi", "rbd", "fc"))
+
+
+SHARED = Rule(
+    "read-write-once-shared",
+    WARNING,
+    "Replicas, or the old and the new pod of a rolling update, share a ReadWriteOnce disk and may get different "
+    "nodes. The second then waits for the disk for ever. Only `berth check` and `berth audit` look for this.",
+    "Use the strategy Recreate for one replica, and a StatefulSet's volumeClaimTemplates for several.",
+    order=210,
+    collector=Mounts,
+    types=_TYPES,
+)
