@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from webhook.model.findings import ERROR, OFF, WARNING, Finding, Problem, milder
+from webhook.model.findings import ERROR, OFF, WARNING, Problem, RuleFinding, milder
 from webhook.model.kinds import VOLUME, Kind, group_kind, is_stored
 from webhook.model.owners import controller_of
 from webhook.model.paths import Obj, compact, dig
@@ -54,7 +54,7 @@ def at_version(policy: Policy, version: Version | None) -> Policy:
 
 def evaluate(
     obj: Obj, kind: Kind, policy: Policy, context: Context, *, most_warnings: int | None = None
-) -> list[Finding]:
+) -> list[RuleFinding]:
     """All findings of the rules that are not off, exempt and audited ones included.
 
     With `most_warnings`, a rule whose mode cannot deny stops at that many in one site.
@@ -142,7 +142,7 @@ def has_errors(policy: Policy) -> bool:
     return any(rule.mode_in(policy) == ERROR for rule in RULES.values())
 
 
-def judge(found: Iterable[tuple[str, Problem]], policy: Policy, context: Context) -> list[Finding]:
+def judge(found: Iterable[tuple[str, Problem]], policy: Policy, context: Context) -> list[RuleFinding]:
     """Give each problem its severity. Rules that run outside `evaluate` come through here too."""
     findings = []
     severities: dict[str, str] = {}
@@ -150,7 +150,7 @@ def judge(found: Iterable[tuple[str, Problem]], policy: Policy, context: Context
         if rule not in severities:
             severities[rule] = severity_of(rule, policy, context)
         if severities[rule] != OFF:
-            finding = Finding.of(rule, severities[rule], RULES[rule].remedy, problem)
+            finding = RuleFinding.of(rule, severities[rule], RULES[rule].remedy, problem)
             if finding.severity == ERROR and policy.help_url:
                 finding = finding._replace(remedy=policy.with_help(finding.remedy))
             findings.append(finding)
@@ -177,14 +177,14 @@ def _has_moved(volume: Obj, old: Obj) -> bool:
     return before is not None and before != dig(volume, "spec", "nodeAffinity")
 
 
-def _after_move(finding: Finding) -> Finding:
+def _after_move(finding: RuleFinding) -> RuleFinding:
     """A denial would keep the volume's affinity at the place that its disk has left."""
     if (finding.rule, finding.path, finding.severity) != (TOPOLOGY_CONFLICT.name, ("spec", "nodeAffinity"), ERROR):
         return finding
     return finding._replace(severity=WARNING, remedy=STALE_LABELS)
 
 
-def _only_new(findings: list[Finding], old: Iterable[tuple[str, Problem]]) -> list[Finding]:
+def _only_new(findings: list[RuleFinding], old: Iterable[tuple[str, Problem]]) -> list[RuleFinding]:
     """Each old problem excuses one finding with the same rule and value, wherever it now stands."""
     excuses = Counter(_identity(rule, problem) for rule, problem in old if not problem.mild)
     judged = []
@@ -196,11 +196,11 @@ def _only_new(findings: list[Finding], old: Iterable[tuple[str, Problem]]) -> li
     return judged
 
 
-def _identity(rule: str, found: Problem | Finding) -> tuple[str, str]:
+def _identity(rule: str, found: Problem | RuleFinding) -> tuple[str, str]:
     return rule, json.dumps(found.value, sort_keys=True, default=str)
 
 
-def _waive(finding: Finding, why: str) -> Finding:
+def _waive(finding: RuleFinding, why: str) -> RuleFinding:
     return finding._replace(severity=WARNING, waiver=why) if finding.severity == ERROR else finding
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from webhook.clouds import providers
 from webhook.clouds.base import Answer, Failure
-from webhook.clouds.lookup import Bounds, Lookups
+from webhook.clouds.lookup import LookupLimits, Lookups
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +52,7 @@ def finder():
                 query = cloud.query(disk, zones)
             except Failure as failure:
                 return failure
-            lookups = Lookups(cloud, lambda *_: None, Bounds(backoff=0.001, patience=60, **bounds))
+            lookups = Lookups(cloud, lambda *_: None, LookupLimits(backoff=0.001, patience=60, **bounds))
             return query and lookups.find(query, time.monotonic() + seconds)
 
         return find

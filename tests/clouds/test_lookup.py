@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.process import until
 from webhook.clouds import base
 from webhook.clouds.base import Answer, Failure, Query
-from webhook.clouds.lookup import Bounds, Lookups
+from webhook.clouds.lookup import LookupLimits, Lookups
 from webhook.model.disks import Topology
 
 FOUND = Answer(Topology(("a",), ("r",)))
@@ -16,7 +16,7 @@ class Cloud:
 
     def __init__(self, *steps, **bounds):
         self.steps, self.asked, self.outcomes = list(steps), [], []
-        limits = Bounds(**{"patience": 60, "backoff": 0.001, **bounds})
+        limits = LookupLimits(**{"patience": 60, "backoff": 0.001, **bounds})
         self.lookups = Lookups(self, lambda outcome, _: self.outcomes.append(outcome), limits)
 
     def fetch(self, query):

@@ -79,7 +79,7 @@ def test_the_keys_of_placement_are_the_api_servers(plane):
         return inside and {key: theirs(inner) for key, inner in inside.items()}
 
     def ours(type_):
-        type_ = type_.item if isinstance(type_, placement_schema.Many) else type_
+        type_ = type_.item if isinstance(type_, placement_schema.ListOf) else type_
         return type_ and {key: ours(inner) for key, inner in type_.items()}
 
     spec = schemas["io.k8s.api.core.v1.PodSpec"]["properties"]

@@ -9,14 +9,14 @@ from webhook.model.findings import Problem
 from webhook.model.paths import Path
 from webhook.model.sites import Site
 from webhook.rules.catalog import RULES, rules_at
-from webhook.rules.inventory import AUTOSCALERS, Inventory, Scope, workload_at
+from webhook.rules.inventory import AUTOSCALERS, Scope, WorkloadInventory, workload_at
 
 TYPES = AUTOSCALERS.union(*(rule.types for rule in RULES.values() if rule.collector))
 
 
 class Across:
     def __init__(self, stage: str) -> None:
-        self._inventory = Inventory()
+        self._inventory = WorkloadInventory()
         self._collectors = {rule.name: rule.collector() for rule in rules_at(stage) if rule.collector}
 
     def add_site(self, subject: Subject, site: Site, *, is_patch: bool, shows_pods: bool, refused: set[Path]) -> None:

@@ -117,13 +117,13 @@ def names_of(obj: Any, namespace: str) -> ObjectNames:
     return obj["kind"], text(dig(metadata, "namespace")) or namespace, name
 
 
-def is_about_key(found: findings.Finding) -> bool:
+def is_about_key(found: findings.RuleFinding) -> bool:
     """Says whether the field's name is what offends. The rules on syntax give the field's name, then the value."""
     offender = found.value[-1] if isinstance(found.value, list) and found.value else found.value
     return bool(found.path) and isinstance(offender, str) and offender == found.path[-1]
 
 
-def result_at(place: FindingPlace, found: findings.Finding) -> Result:
+def result_at(place: FindingPlace, found: findings.RuleFinding) -> Result:
     from hashlib import sha256  # a clean run never needs it
 
     finding = Finding(

@@ -254,10 +254,10 @@ class Scan:
         for found in self._judged(subject.namespace, problems):
             self._add_result(subject, found)
 
-    def _judged(self, namespace: str, problems: Iterable[tuple[str, Problem]]) -> list[findings.Finding]:
+    def _judged(self, namespace: str, problems: Iterable[tuple[str, Problem]]) -> list[findings.RuleFinding]:
         return engine.judge(problems, self._policy, engine.Context(namespace=namespace))
 
-    def _add_result(self, subject: Subject, found: findings.Finding) -> None:
+    def _add_result(self, subject: Subject, found: findings.RuleFinding) -> None:
         if not (subject.manifest.unknown and variables.is_in(found.value)):
             self._results.append(result_at(place_of(subject, found.path, key=is_about_key(found)), found))
 

@@ -19,7 +19,7 @@ from webhook.model.paths import show
 Observer = Callable[[str, float], None]  # is told the outcome of each attempt, and how many seconds it took
 
 
-class Bounds(NamedTuple):
+class LookupLimits(NamedTuple):
     entries: int = 1024  # in the cache
     lifetime: float = 30  # seconds in the cache: few, since a disk can be made again elsewhere under the same name
     calls: int = 32  # how many SDK calls may run at once
@@ -42,8 +42,8 @@ class _SharedLookup:
 
 
 class Lookups:
-    def __init__(self, cloud: Cloud, observe: Observer, bounds: Bounds | None = None) -> None:
-        self._cloud, self._observe, self._bounds = cloud, observe, bounds or Bounds()
+    def __init__(self, cloud: Cloud, observe: Observer, bounds: LookupLimits | None = None) -> None:
+        self._cloud, self._observe, self._bounds = cloud, observe, bounds or LookupLimits()
         self._cache: OrderedDict[Query, tuple[float, Answer]] = OrderedDict()
         self._under_way: dict[Query, _SharedLookup] = {}
         self._lock = threading.Lock()

@@ -38,7 +38,7 @@ class Datastore(NamedTuple):
     hosts: frozenset[str]
 
 
-class Inventory(NamedTuple):
+class VcenterInventory(NamedTuple):
     """A vCenter's hosts and datastores, and the parent of each entity. Entities go by their managed object ids."""
 
     parents: dict[str, str]
@@ -93,14 +93,14 @@ class Session:
         self._soap.DropConnections()
         self._cns.DropConnections()
 
-    def inventory(self) -> Inventory:
+    def inventory(self) -> VcenterInventory:
         kinds = [vim.Folder, vim.Datacenter, vim.ComputeResource, vim.HostSystem, vim.Datastore]
         view = self._content.viewManager.CreateContainerView(self._content.rootFolder, kinds, True)
         contents = _Collector.TraversalSpec(type=vim.view.ContainerView, path="view", skip=False)
         wanted = {vim.ManagedEntity: ["name", "parent"], vim.Datastore: ["summary.url", "browser", "host"]}
         found = list(self._properties(_Collector.ObjectSpec(obj=view, skip=True, selectSet=[contents]), wanted))
         parents = {ref._moId: values["parent"]._moId for ref, values in found if values.get("parent")}
-        inventory = Inventory(parents, [ref._moId for ref, _ in found if isinstance(ref, vim.HostSystem)], [])
+        inventory = VcenterInventory(parents, [ref._moId for ref, _ in found if isinstance(ref, vim.HostSystem)], [])
         names = self.server.datacenters
         chosen = {ref._moId for ref, values in found if isinstance(ref, vim.Datacenter) and values["name"] in names}
         for ref, values in found:

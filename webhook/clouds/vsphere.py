@@ -12,7 +12,7 @@ from pyVmomi import vim, vmodl
 
 from webhook.clouds import base, config, vcenter
 from webhook.clouds.base import Answer, Failure, Query
-from webhook.clouds.vcenter import Inventory, Server, Session
+from webhook.clouds.vcenter import Server, Session, VcenterInventory
 from webhook.errors import BerthError
 from webhook.model import labels
 from webhook.model.disks import VSPHERE_PREFIX, Topology
@@ -75,7 +75,7 @@ class Vsphere:
             raise Failure.of_status(int(status[0]) if status else 503, error) from None
         return self._answer_for(inventory, mounting, tags)
 
-    def _answer_for(self, inventory: Inventory, mounting: set[str], tags: Tags) -> Answer:
+    def _answer_for(self, inventory: VcenterInventory, mounting: set[str], tags: Tags) -> Answer:
         domain_of: Callable[[list[str], Tags], Domain] = _csi_driver_tags if self._uses_csi_keys else _nearest_tags
         members: dict[Domain, set[str]] = defaultdict(set)
         for host in inventory.hosts:
@@ -94,7 +94,7 @@ class Vsphere:
         return Answer(Topology(*levels), driver_requires=tuple(required))
 
 
-def _hosts_with(disk_id: str, session: Session, inventory: Inventory) -> set[str]:
+def _hosts_with(disk_id: str, session: Session, inventory: VcenterInventory) -> set[str]:
     """Returns the hosts that mount the disk's datastore. One datastore appears once in each datacenter that uses it."""
     if path := _PATH(disk_id):
         name = path[1].rpartition("/")[2]  # it may be prefixed with its datastore cluster

@@ -11,7 +11,7 @@ import msgspec
 import urllib3
 
 from webhook.errors import BerthError
-from webhook.kube.connection.context import Context, service_account
+from webhook.kube.connection.context import KubeContext, service_account
 from webhook.kube.connection.transport import ConnectionLost, Transport
 from webhook.model.paths import Obj, dig, printable, sequence, text
 
@@ -152,7 +152,7 @@ class Api:
         return ApiError(f"{self.context}: {method} {path}: {message}", response.status)
 
 
-def _find_context(kubeconfig: str | None, name: str | None) -> Context:
+def _find_context(kubeconfig: str | None, name: str | None) -> KubeContext:
     from webhook.kube.connection.kubeconfig import find_context  # a replica in a cluster never pays for this import
 
     return find_context(kubeconfig, name)

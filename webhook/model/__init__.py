@@ -1,1 +1,1 @@
-"""Plain values that everything else speaks in: selectors, placement sites, findings, cluster state."""
+"""Holds the plain values that the rest of berth shares: selectors, placement sites, findings and cluster state."""

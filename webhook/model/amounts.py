@@ -1,4 +1,4 @@
-"""Resource quantities, as whole thousandths."""
+"""Parses and prints resource quantities, which berth holds as whole thousandths."""
 
 import math
 import re
@@ -12,7 +12,7 @@ _QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(
 
 
 def parse_amount(value: Any) -> int | None:
-    """Rounded up, as the API server rounds. None for what is no quantity, or a negative one."""
+    """Returns thousandths, rounded up as the API server rounds, or None for a negative or malformed quantity."""
     if value is None:
         return 0
     return _parse(str(value)) if isinstance(value, str | int | float) else None
@@ -30,7 +30,7 @@ def _parse(written: str) -> int | None:
 
 
 def format_amount(resource: str, amount: int) -> str:
-    """Exact, in the largest unit that divides it."""
+    """Prints an amount exactly, in the largest unit that divides it."""
     if amount % 1000:
         return f"{amount}m"
     whole = amount // 1000
@@ -42,7 +42,7 @@ def format_amount(resource: str, amount: int) -> str:
 
 
 def describe_amount(resource: str, amount: int) -> str:
-    """For a person: an odd number of bytes is rounded down to a tenth of a MiB."""
+    """Prints an amount for a person to read. An odd number of bytes is rounded down to a tenth of a MiB."""
     exact = format_amount(resource, amount)
     odd = amount >= 1000 << 20 and (exact.endswith("Ki") or (exact.isdigit() and _in_bytes(resource)))
     return f"{amount // 100 // (1 << 20) / 10}Mi" if odd else exact

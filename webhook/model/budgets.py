@@ -25,7 +25,7 @@ class Amount(NamedTuple):
 
 
 def parse_pod_amount(value: Any) -> Amount | None:
-    """None for what the API server refuses."""
+    """Parses a number of pods or a percentage, and returns None for what the API server refuses."""
     if type(value) is int and value >= 0:
         return Amount(value)
     found = _PERCENT(value) if isinstance(value, str) else None
@@ -33,10 +33,11 @@ def parse_pod_amount(value: Any) -> Amount | None:
 
 
 class Budget(NamedTuple):
-    """At most one of the two amounts is set.
+    """A PodDisruptionBudget's spec, in which at most one of the two amounts is set.
 
-    `scale` is the sum of the replicas that the selected pods' controllers ask for. A pod with no controller adds
-    nothing to it, and it is None if some controller, such as a DaemonSet or a Job, has no replica count.
+    In its methods, `scale` is the sum of the replicas that the selected pods' controllers ask for. A pod with no
+    controller adds nothing to it, and it is None if some controller, such as a DaemonSet or a Job, has no replica
+    count.
     """
 
     selector: Selector
@@ -54,7 +55,10 @@ class Budget(NamedTuple):
         return self.min_available.of(scale) if self.min_available else 0
 
     def disruptions_allowed(self, healthy: int, scale: int | None) -> int:
-        """None is allowed where the controller expects no pods, or cannot tell how many to expect."""
+        """Returns how many pods may be evicted.
+
+        That is 0 if the controller expects no pods, or cannot tell how many to expect.
+        """
         if self.min_available is None and self.max_unavailable is None:
             return 0
         if self.needs_scale and not scale:
@@ -63,7 +67,7 @@ class Budget(NamedTuple):
 
 
 def parse_budget(obj: Obj) -> Budget | None:
-    """None for one that selects no pod whatever its labels, or that the API server refuses."""
+    """Returns None for a budget that selects no pod whatever its labels, or that the API server refuses."""
     selector = parse_label_selector(dig(obj, "spec", "selector"))
     # An empty selector is the whole namespace only since policy/v1.
     if selector is None or (not selector and obj.get("apiVersion") == "policy/v1beta1"):

@@ -1,4 +1,4 @@
-"""What is known of a cluster, from a snapshot or from watches."""
+"""Holds what is known of a cluster, from a snapshot or from watches."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -24,7 +24,7 @@ class Cluster:
         self._objects: dict[str, dict[Key, Obj]] = {}
         self._listeners: list[Listener] = []
         self.withheld: set[str] = set()  # kinds that were asked for across the cluster, and refused
-        # What could be read of those all the same: whole namespaces, and objects that were asked for by name.
+        # Of those kinds, the namespaces that could be listed, and the objects that could be read by name.
         self.known_namespaces: dict[str, set[str]] = {}
         self.known_names: dict[str, set[Key]] = {}
         # The version of the snapshot format whose fields it has. With 0, it is not berth's own list: its objects are
@@ -38,7 +38,10 @@ class Cluster:
         self.gaps: list[str] = []  # sentences that say what a dump is known to lack
 
     def knows(self, kind: str, namespace: str = "", name: str = "") -> bool:
-        """Whether what is missing here does not exist: in the whole cluster, in one namespace, or of one name."""
+        """Says whether an object that is missing here really does not exist.
+
+        It answers for the whole cluster, for one namespace, or for one name.
+        """
         if kind not in self.withheld:
             return kind in self._objects
         return namespace in self.known_namespaces.get(kind, ()) or (namespace, name) in self.known_names.get(kind, ())
@@ -50,7 +53,7 @@ class Cluster:
         return self.objects(kind).get((namespace, name))
 
     def listen(self, listener: Listener) -> None:
-        """Be told of every later change, to keep an index."""
+        """Calls the listener at every later change, so that it can keep an index."""
         self._listeners.append(listener)
 
     def declare(self, kind: str) -> None:
@@ -65,7 +68,7 @@ class Cluster:
             self._tell(kind, old, obj)
 
     def fill(self, kind: str, objects: dict[Key, Obj]) -> None:
-        """Add many at once, which is quick while nobody listens."""
+        """Adds many objects at once, which is quick while nothing listens."""
         self.declare(kind)
         if self._listeners:
             for obj in objects.values():

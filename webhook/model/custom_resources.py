@@ -1,7 +1,7 @@
 """Custom resources that embed core/v1 placement.
 
-A field is listed only where the operator's own type for it is the core/v1 one, but for Karpenter's requirements, which
-have their own rules. Whatever merely looks like placement, such as Argo Rollouts' antiAffinity, is never read.
+A field is listed only where the operator's own type for it is the core/v1 one. Karpenter's requirements are the
+exception, and have their own rules. What only looks like placement, such as Argo Rollouts' antiAffinity, is never read.
 """
 
 from itertools import product

@@ -39,7 +39,7 @@ _PLUGINS = {
 
 
 def csi_driver(provisioner: str) -> str:
-    """The CSI driver that does an in-tree plugin's work. Any other name is a driver's own."""
+    """Returns the CSI driver that does an in-tree plugin's work. Any other name is returned as it is."""
     return _PLUGINS.get(provisioner, provisioner)
 
 
@@ -50,14 +50,14 @@ class Disk(NamedTuple):
 
 
 class Topology(NamedTuple):
-    """Where a disk is. Both are sorted; either may be empty."""
+    """The zones and regions that a disk is in. Both are sorted, and either may be empty."""
 
     zones: tuple[str, ...] = ()
     regions: tuple[str, ...] = ()
 
 
 def cloud_disk(spec: Obj) -> Disk | None:
-    """The cloud disk behind a PersistentVolume's spec or a pod's inline volume."""
+    """Returns the cloud disk behind a PersistentVolume's spec or a pod's inline volume, if there is one."""
     if driver := CSI_DRIVERS.get(text(dig(spec, "csi", "driver"))):
         return Disk(driver, text(spec["csi"].get("volumeHandle")), in_tree=False)
     for driver in DRIVERS:
@@ -67,14 +67,17 @@ def cloud_disk(spec: Obj) -> Disk | None:
 
 
 class Attachment(NamedTuple):
-    """One slot on a node. Volumes that share a disk share it."""
+    """A disk as it counts against a node's attach limit. Volumes that share a disk count once."""
 
     driver: str
     handle: str
 
 
 def attachment_of(spec: Obj) -> Attachment | None:
-    """For a PersistentVolume's spec or a pod's inline volume. An in-tree disk counts under its CSI driver."""
+    """Returns what a PersistentVolume's spec or a pod's inline volume attaches to a node.
+
+    An in-tree disk counts under its CSI driver.
+    """
     if driver := text(dig(spec, "csi", "driver")):
         return Attachment(driver, text(spec["csi"].get("volumeHandle")))
     if handle := text(dig(spec, "portworxVolume", "volumeID")):

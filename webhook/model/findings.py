@@ -1,4 +1,7 @@
-"""What a rule reports, before and after the policy has had its say."""
+"""Defines what a rule reports.
+
+A Problem comes from its check, and becomes a RuleFinding once the policy gives it a severity.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,8 +12,8 @@ EXEMPT = "exempt"  # not a mode: the severity of a finding that an exemption cov
 SEVERITIES = (OFF, EXEMPT, AUDIT, WARNING, ERROR)  # from the mildest up
 
 
-def milder(one: str, other: str) -> str:
-    return min(one, other, key=SEVERITIES.index)
+def milder(severity: str, other: str) -> str:
+    return min(severity, other, key=SEVERITIES.index)
 
 
 class Problem(NamedTuple):
@@ -23,7 +26,7 @@ class Problem(NamedTuple):
     mistyped: bool = False  # the wrong JSON type, not just a wrong value
 
 
-class Finding(NamedTuple):
+class RuleFinding(NamedTuple):
     rule: str
     severity: str
     path: Path
@@ -34,7 +37,7 @@ class Finding(NamedTuple):
     waiver: str = ""  # why an error became a warning: "existing" or "controller"
 
     @classmethod
-    def of(cls, rule: str, severity: str, remedy: str, problem: Problem) -> "Finding":
+    def of(cls, rule: str, severity: str, remedy: str, problem: Problem) -> "RuleFinding":
         if problem.mild and severity == ERROR:
             severity = WARNING
         field = dotted(problem.api_path or problem.path)

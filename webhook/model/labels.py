@@ -46,7 +46,7 @@ def _is_key(key: str) -> bool:
 
 
 def is_subdomain(name: str) -> bool:
-    """The syntax of a node's name."""
+    """Says whether a name is a DNS subdomain, as a node's name must be."""
     return len(name) <= 253 and _SUBDOMAIN(name) is not None
 
 

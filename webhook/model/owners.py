@@ -1,4 +1,4 @@
-"""Which object controls another."""
+"""Finds which object controls another."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ class Owner(NamedTuple):
 
 
 def controller_of(metadata: Any) -> Owner | None:
-    """The owner that is marked as the controller. Other owners only bear on garbage collection."""
+    """Returns the owner that is marked as the controller. Other owners bear only on garbage collection."""
     for reference in sequence(dig(metadata, "ownerReferences")):
         if dig(reference, "controller") is True:
             group = text(reference.get("apiVersion")).rpartition("/")[0]

@@ -1,4 +1,4 @@
-"""Field paths, and how users' values are shown in messages."""
+"""Reads fields by their paths, and shows users' values in messages."""
 
 import json
 from typing import Any
@@ -24,12 +24,12 @@ def printable(text: str) -> str:
 
 
 def compact(value: Any) -> str:
-    """A value as one line of JSON, which is also YAML that can be pasted."""
+    """Returns a value as one line of JSON, which is also YAML that can be pasted."""
     return printable(_encode(value))
 
 
 def show(value: Any) -> str:
-    """A value quoted for a message, cut to a readable length."""
+    """Quotes a value for a message, and cuts it to a readable length."""
     text = compact(value)
     return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
@@ -39,13 +39,16 @@ def count(number: int, noun: str) -> str:
 
 
 def listed(names: list[str], most: int = 3, *, total: int | None = None) -> str:
-    """`total` is for a caller who has only the first few at hand."""
+    """Joins the first few names, and says how many more there are.
+
+    A caller that has only those few gives the `total`.
+    """
     more = (len(names) if total is None else total) - most
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """The value under these keys, or None where the way is missing or is not a mapping."""
+    """Returns the value under these keys, or None if a step is missing or is not a mapping."""
     for key in keys:
         if not isinstance(value, dict):
             return None
@@ -63,7 +66,10 @@ def value_at(value: Any, path: Path) -> Any:
 
 
 def mapping(value: Any) -> Obj:
-    """The value if it is a mapping, else an empty one. Not for selectors, where null and {} differ."""
+    """Returns the value if it is a mapping, and else an empty one.
+
+    Do not use it on a selector, where null and {} differ.
+    """
     return value if isinstance(value, dict) else {}
 
 

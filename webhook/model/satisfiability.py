@@ -1,4 +1,4 @@
-"""Whether any conceivable node meets a set of requirements."""
+"""Decides whether any conceivable node meets a set of requirements."""
 
 from webhook.model.selectors import MAX_INT64, Requirement, Selector, parse_int
 
@@ -6,9 +6,10 @@ COMPARISONS = ("Gt", "Lt", "Gte", "Lte")  # the last two are Karpenter's
 
 
 def contradiction(selector: Selector) -> Selector:
-    """The requirements on the first key that no label can meet, or () when all can. They must be well formed.
+    """Returns the requirements on the first key that no label can meet, or () if all can be met.
 
-    Keys are independent, so the answer is exact, but for a range whose every spelling NotIn excludes.
+    The requirements must be well formed. Keys are independent, so the answer is exact, except for a numeric range in
+    which NotIn excludes every value.
     """
     for requirements in by_key(selector).values():
         if not _can_be_met(requirements):
@@ -24,7 +25,7 @@ def by_key(selector: Selector) -> dict[str, list[Requirement]]:
 
 
 def allowed_values(requirements: list[Requirement]) -> set[str] | None:
-    """The values of one key that meet all its requirements, or None where no `In` lists them."""
+    """Returns the values of one key that meet all its requirements, or None if no `In` lists them."""
     listed = [set(r.values) for r in requirements if r.operator == "In"]
     if not listed:
         return None

@@ -1,4 +1,4 @@
-"""A label selector as kubectl's -l takes it."""
+"""Parses a label selector as kubectl's -l takes it."""
 
 import re
 
@@ -15,7 +15,7 @@ _OPERATORS = {"=": "In", "==": "In", "!=": "NotIn", ">": "Gt", "<": "Lt", "in": 
 
 
 def parse_selector(written: str) -> Selector:
-    """Such as `pool=general,zone in (a, b),!spot`."""
+    """Parses text such as `pool=general,zone in (a, b),!spot`, or raises BerthError."""
     selector: list[Requirement] = []
     position = 0
     while position < len(written) or not selector:

@@ -21,7 +21,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*").fullmatch
 
 
 def parse_int(value: str) -> int | None:
-    """Go's base-10 int64, which is stricter than `int`."""
+    """Parses a base-10 int64 as Go does, which is stricter than `int`, or returns None."""
     if not _INTEGER(value):
         return None
     number = int(value)
@@ -29,7 +29,7 @@ def parse_int(value: str) -> int | None:
 
 
 def parse_plain_int(value: str) -> int | None:
-    """As a toleration with Gt or Lt reads its own value and a taint's: with no plus sign and no leading zero."""
+    """Parses a number as a toleration with Gt or Lt does, which allows no plus sign and no leading zero."""
     return parse_int(value) if _PLAIN_INTEGER(value) else None
 
 
@@ -39,7 +39,7 @@ class Requirement(NamedTuple):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """Whether a label with this value, or None for no such label, meets the requirement."""
+        """Says whether a label with this value meets the requirement. None stands for a missing label."""
         operator = self.operator
         if operator == "In":
             return value in self.values
@@ -56,7 +56,7 @@ class Requirement(NamedTuple):
 
     @property
     def well_formed(self) -> bool:
-        """A valid key, and as many values as a known operator takes."""
+        """Says whether the key is valid, and the operator is known and has as many values as it takes."""
         if self.operator in ("In", "NotIn"):
             counted = len(self.values) > 0
         elif self.operator in ("Gt", "Lt"):
@@ -67,7 +67,7 @@ class Requirement(NamedTuple):
 
     @property
     def bad_values(self) -> list[str]:
-        """Values that stop the scheduler from parsing a well-formed requirement."""
+        """Returns the values that stop the scheduler from parsing a well-formed requirement."""
         if self.operator in ("Gt", "Lt"):
             return [v for v in self.values if not labels.is_value(v) or parse_int(v) is None]
         return list(filterfalse(labels.is_value, self.values))
@@ -81,7 +81,7 @@ Selector = tuple[Requirement, ...]  # ANDed; no requirements select everything
 
 
 def matches(selector: Selector | None, found: Labels) -> bool:
-    """None, the null or unparsable selector, selects nothing."""
+    """Says whether labels meet a selector. None stands for a null or unparsable selector, and selects nothing."""
     return selector is not None and all(r.accepts(found.get(r.key)) for r in selector)
 
 
@@ -93,7 +93,7 @@ class NodeTerm(NamedTuple):
     empty: bool = False
 
     def matches(self, found: Labels, name: str | None) -> bool:
-        """Volumes pass no name: the scheduler ignores their matchFields."""
+        """Says whether a node meets the term. A volume gives no `name`, since the scheduler ignores its matchFields."""
         if not is_live(self) or not matches(self.expressions, found):
             return False
         return name is None or all(r.accepts(name) for r in self.fields)
@@ -123,7 +123,7 @@ def parse_node_term(term: Any) -> NodeTerm:
 
 
 def parse_label_selector(selector: Any) -> Selector | None:
-    """None for null, and for anything that the scheduler could not parse."""
+    """Returns None for null, and for anything that the scheduler could not parse."""
     if not isinstance(selector, dict):
         return None
     if not selector:
@@ -137,7 +137,7 @@ def parse_label_selector(selector: Any) -> Selector | None:
 
 
 def parse_label_map(pairs: Any) -> Selector | None:
-    """A `nodeSelector` or `matchLabels`; None where it is not a map of valid labels."""
+    """Parses a `nodeSelector` or `matchLabels`, or returns None if it is not a map of valid labels."""
     if pairs is None:
         return ()
     if not isinstance(pairs, dict):

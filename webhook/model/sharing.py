@@ -12,13 +12,16 @@ _UNIQUE = frozenset({"name", "uid", "startTime"})
 
 
 class SharedParts:
-    """The parts that have been seen lately. Objects that have been through it must never be changed in place."""
+    """Remembers the parts of the pods that it saw lately.
+
+    A pod that has been through it must never be changed in place.
+    """
 
     def __init__(self) -> None:
         self._seen: dict[bytes, Any] = {}
 
     def share(self, pod: Obj) -> None:
-        """Replace each field of its metadata, spec and status by an equal value that another pod has."""
+        """Replaces each field of a pod's metadata, spec and status by an equal value that another pod has."""
         if len(self._seen) > _REMEMBERED:
             self._seen.clear()
         for section in ("metadata", "spec", "status"):

@@ -1,4 +1,4 @@
-"""How far one word is from another."""
+"""Measures how far one word is from another, to tell what a misspelt name meant."""
 
 from collections.abc import Iterable
 
@@ -8,31 +8,31 @@ _CORE_GROUPS = ("", "core", "apps", "batch", "extensions")
 
 
 def squashed(word: str) -> str:
-    """Without what differs between camelCase, snake_case and kebab-case."""
+    """Removes what differs between camelCase, snake_case and kebab-case."""
     return word.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
-def within(one: str, other: str, edits: int) -> bool:
-    """Whether this many insertions, deletions, replacements or swaps of neighbours turn one into the other."""
-    if one == other:
+def within(word: str, other: str, edits: int) -> bool:
+    """Says whether so many insertions, deletions, replacements or swaps of neighbours turn one word into another."""
+    if word == other:
         return True
-    if edits == 0 or abs(len(one) - len(other)) > edits:
+    if edits == 0 or abs(len(word) - len(other)) > edits:
         return False
-    if len(set(one).symmetric_difference(other)) > 2 * edits:  # an edit takes one letter and adds one, at most
+    if len(set(word).symmetric_difference(other)) > 2 * edits:  # an edit takes one letter and adds one, at most
         return False
-    same = next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
-    one, other = one[same:], other[same:]
-    rests = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
-    if one[:2] == other[1::-1]:
-        rests.append((one[2:], other[2:]))
+    same = next((i for i, (a, b) in enumerate(zip(word, other, strict=False)) if a != b), min(len(word), len(other)))
+    word, other = word[same:], other[same:]
+    rests = [(word[1:], other), (word, other[1:]), (word[1:], other[1:])]
+    if word[:2] == other[1::-1]:
+        rests.append((word[2:], other[2:]))
     return any(within(a, b, edits - 1) for a, b in rests)
 
 
 def meant_type(type_: tuple[str, str], known: Iterable[tuple[str, str]]) -> tuple[str, str] | None:
-    """The (group, kind) behind an old or mistaken one, such as extensions/v1beta1 or `deployment`."""
+    """Returns the (group, kind) behind an old or mistaken one, such as extensions/v1beta1 or `deployment`."""
     group, name = type_[0].strip().lower(), _letters(type_[1])
     groups = _CORE_GROUPS if group in _CORE_GROUPS else (group,)
-    return next((one for one in known if one[0] in groups and one[1].lower() == name), None)
+    return next((candidate for candidate in known if candidate[0] in groups and candidate[1].lower() == name), None)
 
 
 def no_such_type(obj: Obj, meant: tuple[str, str]) -> str:

@@ -9,7 +9,10 @@ from webhook.model.selectors import Selector, matches, parse_label_selector
 
 
 def class_of(obj: Obj) -> str | None:
-    """A claim's or a volume's class, or None where it names none. The old annotation wins, even when it is empty."""
+    """Returns a claim's or a volume's class, or None if it names none.
+
+    The old annotation wins, even when it is empty.
+    """
     for value in (dig(obj, "metadata", "annotations", BETA_CLASS), dig(obj, "spec", "storageClassName")):
         if isinstance(value, str):
             return value
@@ -51,7 +54,10 @@ class ClaimSpec(NamedTuple):
         return cls(VolumeSpec._read(spec, "resources", "requests"), selector)
 
     def met_by(self, offered: VolumeSpec, volume: Obj, *, reserved: bool = False) -> bool:
-        """A volume that is `reserved` for the claim by its claimRef need not match the selector."""
+        """Says whether a volume meets the claim.
+
+        One that is `reserved` for it by its claimRef need not match the selector.
+        """
         wanted = self.wanted
         if offered.size < wanted.size or not offered.access_modes >= wanted.access_modes or offered[2:] != wanted[2:]:
             return False
@@ -59,7 +65,7 @@ class ClaimSpec(NamedTuple):
 
 
 def is_available(volume: Obj) -> bool:
-    """Whether any claim may take it. A manifest has no phase, and is Available once it is applied."""
+    """Says whether any claim may take a volume. A manifest has no phase, and is Available once it is applied."""
     if dig(volume, "spec", "claimRef") or dig(volume, "metadata", "deletionTimestamp"):
         return False
     return (dig(volume, "status", "phase") or "Available") == "Available"

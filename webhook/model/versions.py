@@ -1,4 +1,4 @@
-"""Kubernetes versions, each resolved once to the behaviour that placement depends on."""
+"""Resolves each Kubernetes version, once, to the behaviour that placement depends on."""
 
 import re
 from functools import cache
@@ -23,13 +23,16 @@ class Version(NamedTuple):
 
 
 def parse_version(written: str) -> Version | None:
-    """1.34, or a gitVersion such as v1.34.3-eks-113cf36."""
+    """Parses 1.34, or a gitVersion such as v1.34.3-eks-113cf36. It returns None for anything else."""
     found = _WRITTEN(written.strip())
     return Version(int(found[1]), int(found[2]) if found[2] else None) if found else None
 
 
 def version_of(cluster: "Cluster") -> Version | None:
-    """The API server's. A list made by kubectl has only the kubelets', and the server is never older than they are."""
+    """Returns the API server's version.
+
+    If a dump does not give it, this returns the newest kubelet's, since the server is never older than that.
+    """
     kubelets = {text(dig(node, "status", "nodeInfo", "kubeletVersion")) for node in cluster.objects("Node").values()}
     versions = filter(None, map(parse_version, [cluster.version] if cluster.version else kubelets))
     return max(versions, key=lambda version: (version.minor, version.patch or 0), default=None)
@@ -65,7 +68,7 @@ class Features(NamedTuple):
 
     @property
     def caveat(self) -> str:
-        """Empty unless the version is outside those that berth knows."""
+        """Returns a warning if the version is outside those that berth knows, and else an empty string."""
         if self.version is None or self.version.minor == self.modelled.minor:
             return ""
         end = "newest" if self.too_new else "oldest"
@@ -102,7 +105,10 @@ def features_of(version: Version | None) -> Features:
 
 @cache
 def features_once_accepted(version: Version | None) -> Features:
-    """For a built-in object that an API server has let through: what it holds is evidence of what the server takes."""
+    """Returns the features to assume for a built-in object that an API server has let through.
+
+    What the object holds is evidence of what that server accepts.
+    """
     features = features_of(version)._replace(may_compare_tolerations=True)
     return features._replace(validates_required_values=False) if version is None else features
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from webhook.model.findings import Finding
+from webhook.model.findings import RuleFinding
 from webhook.model.kinds import VOLUME, Kind
 from webhook.model.paths import Obj, dig, mapping, sequence, value_at
 from webhook.model.sites import Site
@@ -56,7 +56,7 @@ def drop_deletions(sites: list[Site]) -> None:
                 del part.value[key]
 
 
-def excuses(obj: Obj, kind: Kind, finding: Finding, *, fragment: bool) -> bool:
+def excuses(obj: Obj, kind: Kind, finding: RuleFinding, *, fragment: bool) -> bool:
     """Says whether the finding is only about what the merge will supply or consume."""
     path = finding.path
     for depth, step in enumerate(path):

@@ -1,4 +1,4 @@
-"""Placement where no schema says that it is: in Helm values, and in custom resources that berth does not know.
+"""Finds placement where no schema says that it is: in Helm values, and in custom resources that berth does not know.
 
 A block counts only if it has both the name and the shape of a core/v1 one. A chart or an operator may add to it, so
 nothing that is left out is a fault, and every problem is mild.
@@ -36,7 +36,7 @@ def may_hold_placement(group: str) -> bool:
 
 
 def holders(value: Any, path: Path = ()) -> Iterator[Part]:
-    """Each mapping with a key that is a placement field's name, or near it; and of each, only those keys."""
+    """Yields each mapping that has a key with the name of a placement field, or nearly, cut down to those keys."""
     if isinstance(value, list):
         for i, item in enumerate(value):
             if isinstance(item, dict | list):
@@ -57,7 +57,7 @@ def holders(value: Any, path: Path = ()) -> Iterator[Part]:
 
 
 def problems(holder: Part, policy: Policy) -> Iterator[tuple[str, Problem]]:
-    """In the blocks whose names are spelt right."""
+    """Runs the rules on the blocks whose names are spelt right, and yields each problem with its rule's name."""
     blocks = {key: value for key, value in holder.value.items() if key in HEADINGS}
     if "nodeSelector" in blocks:  # in values, null takes a label away
         blocks["nodeSelector"] = {key: value for key, value in blocks["nodeSelector"].items() if value is not None}
@@ -75,7 +75,11 @@ def problems(holder: Part, policy: Policy) -> Iterator[tuple[str, Problem]]:
 
 
 def misspelt_keys(holder: Part, *, surely: bool) -> Iterator[Problem]:
-    """With `surely`, the chart is known not to read the key. Else only what no chart would call a key counts."""
+    """Yields a problem for each key that nearly has the name of a placement field.
+
+    `surely` says that the chart is known not to read the key. Without it, a name that a chart might well choose is let
+    pass.
+    """
     for key in holder.value:
         name = heading(key)
         is_a_style = key in _OWN_SPELLINGS or "_" in key or "-" in key or key[0].isupper()
@@ -119,6 +123,6 @@ def _may_be_filled_in(obj: Obj, problem: Problem) -> bool:
 
 
 def _moved(problem: Problem, path: Path) -> Problem:
-    """From the object that was made up for the rules, back to where the block is."""
+    """Moves a problem from the object that was made up for the rules back to where the block really is."""
     message, remedy = (words.replace("spec.", "") for words in (problem.message, problem.remedy))
     return problem._replace(path=(*path, *problem.path[1:]), api_path=(), message=message, remedy=remedy, mild=True)

@@ -1,7 +1,7 @@
-"""What the rules that take several objects remember of each. It is kept small, as it is all that outlives a document.
+"""Keeps a small record of each workload and autoscaler, for the rules that hold objects against each other.
 
-The input may hold alternatives: the same Deployment in a dev and a prod folder, or in two overlays. So every record
-has a scope, and an object is held against those that are nearest to it.
+The input may hold alternatives: the same Deployment in a dev and a prod folder, or in two overlays. So every record has
+a scope, and an object is held against those that are nearest to it.
 """
 
 import marshal
@@ -37,17 +37,17 @@ class WorkloadRecord(NamedTuple):
     name: str
     labels: Labels
     replicas: int | None  # None where the object does not say
-    is_counted: bool  # not so a patch, a Job's short-lived pods, or a copy that its owner stands for
+    is_counted: bool  # false for a patch, a Job's short-lived pods, and a child whose owner is counted
 
     @property
     def subject(self) -> str:
         return f"{self.kind} {self.name}"
 
 
-class Autoscaler(NamedTuple):
+class AutoscalerRecord(NamedTuple):
     scope: Scope
-    least: int | None
-    most: int | None
+    min_replicas: int | None
+    max_replicas: int | None
 
 
 class _Scoped(Protocol):
@@ -58,10 +58,10 @@ class _Scoped(Protocol):
 _Record = TypeVar("_Record", bound=_Scoped)
 
 
-class Inventory:
+class WorkloadInventory:
     def __init__(self) -> None:
         self._workloads: list[bytes] = []
-        self._autoscalers: dict[tuple[str, str, str], list[Autoscaler]] = {}
+        self._autoscalers: dict[tuple[str, str, str], list[AutoscalerRecord]] = {}
 
     def add_workload(self, workload: WorkloadRecord) -> None:
         if workload.labels:
@@ -70,14 +70,16 @@ class Inventory:
 
     def add_autoscaler(self, obj: Obj, scope: Scope) -> None:
         spec, target = mapping(obj.get("spec")), dig(obj, "spec", "scaleTargetRef")
-        if obj.get("kind") == "ScaledObject":  # at zero it has no pods to hold, so what matters is one
+        if obj.get("kind") == "ScaledObject":  # at zero replicas no pod can hold a drain, so the minimum counts as 1
             least, most = spec.get("minReplicaCount") or 1, spec.get("maxReplicaCount", 100)
         else:
             least, most = spec.get("minReplicas") or 1, spec.get("maxReplicas")
         key = scope.namespace or "default", text(dig(target, "kind")) or "Deployment", text(dig(target, "name"))
-        self._autoscalers.setdefault(key, []).append(Autoscaler(scope, _whole(least), _whole(most)))
+        self._autoscalers.setdefault(key, []).append(
+            AutoscalerRecord(scope, _replica_count(least), _replica_count(most))
+        )
 
-    def absorb(self, other: "Inventory") -> None:
+    def absorb(self, other: "WorkloadInventory") -> None:
         self._workloads += other._workloads
         for key, autoscalers in other._autoscalers.items():
             self._autoscalers.setdefault(key, []).extend(autoscalers)
@@ -89,7 +91,7 @@ class Inventory:
         record = marshal.loads(self._workloads[index])
         return WorkloadRecord(Scope(*record[:3]), *record[3:])
 
-    def autoscaler(self, workload: WorkloadRecord) -> Autoscaler | None:
+    def autoscaler(self, workload: WorkloadRecord) -> AutoscalerRecord | None:
         key = workload.scope.namespace or "default", workload.kind, workload.name
         return next(iter(nearest(workload.scope, self._autoscalers.get(key, ()))), None)
 
@@ -101,7 +103,7 @@ def workload_at(site: Site, scope: Scope, *, is_patch: bool) -> WorkloadRecord:
     replicas = None
     if type_ in REPLICATED:
         written = dig(obj, "spec", "replicas")
-        replicas = 1 if written is None else _whole(written)
+        replicas = 1 if written is None else _replica_count(written)
     elif type_ == ("", "Pod") and owner is None:
         replicas = 1
     is_copy = owner is not None and (owner[:2] in BUILTIN or owner[:2] in REPLICATED)
@@ -109,17 +111,23 @@ def workload_at(site: Site, scope: Scope, *, is_patch: bool) -> WorkloadRecord:
     return WorkloadRecord(scope, site.kind.kind, text(dig(obj, "metadata", "name")), labels, replicas, is_counted)
 
 
-def can_meet(one: Scope, other: Scope) -> bool:
-    """Whether both may be applied to one cluster. Two renders that name no namespace are more likely alternatives."""
-    return one.render == other.render or not (one.render and other.render) or one.namespace not in ("", "default")
+def can_meet(scope: Scope, other: Scope) -> bool:
+    """Says whether two objects may be applied to one cluster.
+
+    Two renders that name no namespace are more likely alternatives.
+    """
+    return scope.render == other.render or not (scope.render and other.render) or scope.namespace not in ("", "default")
 
 
-def nearness(one: Scope, other: Scope) -> tuple[bool, int]:
-    """The same render comes first; among plain files, then the same file, then the deepest folder in common."""
-    if one.render and one.render == other.render:
+def nearness(scope: Scope, other: Scope) -> tuple[bool, int]:
+    """Ranks how close two objects are.
+
+    The same render ranks highest. Among plain files, the same file comes next, and then the deepest folder in common.
+    """
+    if scope.render and scope.render == other.render:
         return True, 0
-    steps = zip(one.file.split("/"), other.file.split("/"), strict=False)
-    return one.render == other.render, len(list(takewhile(lambda pair: pair[0] == pair[1], steps)))
+    steps = zip(scope.file.split("/"), other.file.split("/"), strict=False)
+    return scope.render == other.render, len(list(takewhile(lambda pair: pair[0] == pair[1], steps)))
 
 
 def nearest(scope: Scope, records: Sequence[_Record]) -> list[_Record]:
@@ -130,5 +138,5 @@ def nearest(scope: Scope, records: Sequence[_Record]) -> list[_Record]:
     return [record for rank, record in ranked if rank == best]
 
 
-def _whole(value: Any) -> int | None:
+def _replica_count(value: Any) -> int | None:
     return value if type(value) is int and value >= 0 else None

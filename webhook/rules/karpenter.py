@@ -1,4 +1,4 @@
-"""The requirements of a Karpenter NodePool, which are ANDed with each other and with the template's labels.
+"""Checks the requirements of a Karpenter NodePool, which are ANDed with each other and with its template's labels.
 
 Karpenter's operators change from release to release, and a pool holds no pod, so every problem here is mild.
 """
@@ -15,7 +15,7 @@ from webhook.model.sites import Site
 from webhook.rules.syntax import Validator
 
 
-class _Entry(NamedTuple):
+class _PoolRequirement(NamedTuple):
     path: Path
     requirement: Requirement
     min_values: int
@@ -28,7 +28,7 @@ def invalid(site: Site) -> list[Problem]:
 
 
 def unsatisfiable(site: Site) -> Iterator[Problem]:
-    by_key: dict[str, list[_Entry]] = {}
+    by_key: dict[str, list[_PoolRequirement]] = {}
     for entry in _entries(Validator(), site):
         by_key.setdefault(entry.requirement.key, []).append(entry)
     template_labels = {r.key: r for r in parse_label_map(dig(site.spec, "metadata", "labels")) or ()}
@@ -48,8 +48,8 @@ def unsatisfiable(site: Site) -> Iterator[Problem]:
             yield Problem(neediest.path, message, sorted(requirements), remedy, mild=True)
 
 
-def _entries(check: Validator, site: Site) -> list[_Entry]:
-    """The requirements that Karpenter accepts. The others are reported to `check`."""
+def _entries(check: Validator, site: Site) -> list[_PoolRequirement]:
+    """Returns the requirements that Karpenter accepts, and reports the others to `check`."""
     part = site.parts.get("nodeSelectorTerm")
     if part is None:
         return []
@@ -62,7 +62,7 @@ def _entries(check: Validator, site: Site) -> list[_Entry]:
     return entries
 
 
-def _entry(check: Validator, item: Obj, path: Path) -> _Entry:
+def _entry(check: Validator, item: Obj, path: Path) -> _PoolRequirement:
     key = check.string(item.get("key"), (*path, "key"))
     if key is not None:
         check.label_key(key, (*path, "key"))
@@ -77,4 +77,6 @@ def _entry(check: Validator, item: Obj, path: Path) -> _Entry:
         check.report((*path, "values"), message, item, "Give one quoted whole number.")
     min_values = check.integer(item.get("minValues"), (*path, "minValues"))
     ga_key = labels.BETA_TO_GA.get(key or "", key or "")  # Karpenter reads a beta key as its GA one
-    return _Entry(path, Requirement(ga_key, operator or "", tuple(value for value, _ in values)), min_values or 0)
+    return _PoolRequirement(
+        path, Requirement(ga_key, operator or "", tuple(value for value, _ in values)), min_values or 0
+    )

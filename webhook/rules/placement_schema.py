@@ -1,4 +1,4 @@
-"""The keys of core/v1's placement types, and which of them a stray key was meant to be."""
+"""Lists the keys of core/v1's placement types, and works out which of them a stray key was meant to be."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -10,23 +10,23 @@ from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.model.spelling import squashed, within
 
 
-class Many(NamedTuple):
-    """A list of mappings."""
+class ListOf(NamedTuple):
+    """The type of a list whose items are mappings."""
 
     item: "Type"
 
 
 # Each key with the type of its value. None is a value with no fixed keys inside.
-Type = Mapping[str, "Type | Many | None"]
+Type = Mapping[str, "Type | ListOf | None"]
 
 
 def _leaves(names: str) -> Type:
     return dict.fromkeys(names.split())
 
 
-_REQUIREMENTS = Many(_leaves("key operator values"))
+_REQUIREMENTS = ListOf(_leaves("key operator values"))
 _TERM: Type = {"matchExpressions": _REQUIREMENTS, "matchFields": _REQUIREMENTS}
-_NODE_SELECTOR: Type = {"nodeSelectorTerms": Many(_TERM)}
+_NODE_SELECTOR: Type = {"nodeSelectorTerms": ListOf(_TERM)}
 LABEL_SELECTOR: Type = {"matchLabels": None, "matchExpressions": _REQUIREMENTS}
 POD_TERM: Type = {
     **dict.fromkeys(("labelSelector", "namespaceSelector"), LABEL_SELECTOR),
@@ -36,9 +36,9 @@ CONSTRAINT: Type = {
     "labelSelector": LABEL_SELECTOR,
     **_leaves("maxSkew topologyKey whenUnsatisfiable minDomains nodeAffinityPolicy nodeTaintsPolicy matchLabelKeys"),
 }
-_POD_AFFINITY: Type = {REQUIRED: Many(POD_TERM), PREFERRED: Many({"weight": None, "podAffinityTerm": POD_TERM})}
+_POD_AFFINITY: Type = {REQUIRED: ListOf(POD_TERM), PREFERRED: ListOf({"weight": None, "podAffinityTerm": POD_TERM})}
 _AFFINITY: Type = {
-    "nodeAffinity": {REQUIRED: _NODE_SELECTOR, PREFERRED: Many({"weight": None, "preference": _TERM})},
+    "nodeAffinity": {REQUIRED: _NODE_SELECTOR, PREFERRED: ListOf({"weight": None, "preference": _TERM})},
     "podAntiAffinity": _POD_AFFINITY,
     "podAffinity": _POD_AFFINITY,
 }
@@ -46,8 +46,8 @@ ROLES: Type = {
     "affinity": _AFFINITY,
     **_AFFINITY,
     "nodeSelector": None,
-    "topologySpreadConstraints": Many(CONSTRAINT),
-    "tolerations": Many(_leaves("key operator value effect tolerationSeconds")),
+    "topologySpreadConstraints": ListOf(CONSTRAINT),
+    "tolerations": ListOf(_leaves("key operator value effect tolerationSeconds")),
     "nodeSelectorTerm": _TERM,
     "volumeNodeAffinity": {"required": _NODE_SELECTOR},
 }
@@ -85,7 +85,7 @@ _NESTED = (dict, list)
 
 
 def site_type(fields: Fields) -> Type:
-    """The keys that lead from a site to its placement."""
+    """Returns the keys that lead from a site to its placement, as a type."""
     root: dict[str, Any] = {}
     for role, keys in fields.items():
         if keys:
@@ -98,7 +98,7 @@ def site_type(fields: Fields) -> Type:
 
 @lru_cache(maxsize=4096)
 def meant(key: str, candidates: tuple[str, ...], most: int = 2) -> str:
-    """The candidate that this key is, or misspells by at most so many letters; else nothing."""
+    """Returns the candidate that a key is, or misspells by at most `most` letters, or else an empty string."""
     word = squashed(key)
     for edits in range(most + 1):
         for name in candidates:
@@ -119,9 +119,9 @@ def heading(key: str) -> str:
     return meant(key, DISTINCTIVE)
 
 
-def conforms(value: Any, expected: Type | Many | None) -> bool:
-    """Whether every key inside is one of its type's."""
-    if isinstance(expected, Many):
+def conforms(value: Any, expected: Type | ListOf | None) -> bool:
+    """Says whether every key inside a value belongs to the expected type."""
+    if isinstance(expected, ListOf):
         return type(value) is not list or all(conforms(item, expected.item) for item in value)
     if expected is not None and type(value) is dict:
         for key, inner in value.items():
@@ -131,7 +131,7 @@ def conforms(value: Any, expected: Type | Many | None) -> bool:
 
 
 def has_heading(value: Any) -> bool:
-    """Whether a placement key may be somewhere inside, which is quicker to ask than where."""
+    """Says whether a placement key may be somewhere inside a value, which is quicker than finding where."""
     if type(value) is dict:
         for key, inner in value.items():
             if type(inner) in _NESTED and key != "managedFields" and (heading(key) or has_heading(inner)):
@@ -140,16 +140,16 @@ def has_heading(value: Any) -> bool:
     return type(value) is list and any(map(has_heading, value))
 
 
-class Level(NamedTuple):
-    """A mapping on the way from a site down to some key."""
+class SchemaLevel(NamedTuple):
+    """One of the mappings on the way from a site down to some key, with the type that it should have."""
 
     path: Path
     value: Any
     type: Type
 
 
-def home(key: str, value: Any, levels: Iterable[Level]) -> str:
-    """The likeliest right place for a key, looking under each level in turn; nothing if it has none."""
+def right_place(key: str, value: Any, levels: Iterable[SchemaLevel]) -> str:
+    """Returns the likeliest right path for a key, looking under each level in turn, or else an empty string."""
     for level in levels:
         if routes := list(_routes(level.type, level.value, key, value)):
             return f"{dotted(level.path)}.{max(routes, key=lambda route: route[0])[1]}".removeprefix(".")
@@ -157,20 +157,24 @@ def home(key: str, value: Any, levels: Iterable[Level]) -> str:
 
 
 def _routes(holder: Type, present: Any, key: str, value: Any) -> Iterator[tuple[tuple[int, int, int], str]]:
-    """Each route with its merit: the value has the right shape; the file already has the parents; it is short."""
+    """Yields each path at which a key is allowed, after its rank.
+
+    A path ranks higher if the value has the right shape there, then if the file already has its parents, and then if it
+    is short.
+    """
     for name, inner in holder.items():
         if name == key:
             yield (_fit(inner, value), 0, 0), name
         elif inner is not None:
             child, written = mapping(present).get(name), name in mapping(present)
             merit = 2 if written and child is None else written  # a parent left empty has lost its children
-            if isinstance(inner, Many):
+            if isinstance(inner, ListOf):
                 name, inner, child = name + "[*]", inner.item, next(iter(sequence(child)), None)
             for (fit, parents, shortness), rest in _routes(inner, child, key, value):
                 yield (fit, parents + merit, shortness - 1), f"{name}.{rest}"
 
 
-def _fit(expected: "Type | Many | None", value: Any) -> int:
-    if isinstance(expected, Many):
+def _fit(expected: "Type | ListOf | None", value: Any) -> int:
+    if isinstance(expected, ListOf):
         return _fit(expected.item, value[0]) if isinstance(value, list) and value else 0
     return len(expected.keys() & value.keys()) if expected and isinstance(value, dict) else 0

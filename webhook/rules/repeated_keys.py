@@ -1,4 +1,4 @@
-"""The part of `misplaced-field` that is about duplicate keys: kubectl keeps only the last."""
+"""Finds placement that a duplicate key discards, for `misplaced-field`. kubectl keeps only the last value."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,7 +10,10 @@ from webhook.model.sites import Part, find_sites
 
 
 def problems(obj: Obj, kinds: Sequence[Kind], repeats: Sequence[tuple[Path, int, Any]]) -> Iterator[Problem]:
-    """Each repeat is a key's path, with the line and the value that it replaced."""
+    """Yields a problem for each repeat that loses placement.
+
+    A repeat is a key's path, with the line and the value that it replaced.
+    """
     two_objects = any(path == ("kind",) for path, _, _ in repeats)
     for path, line, value in repeats:
         if lost := next((setting for kind in kinds for setting in _discarded(obj, kind, path, value)), None):
@@ -21,7 +24,7 @@ def problems(obj: Obj, kinds: Sequence[Kind], repeats: Sequence[tuple[Path, int,
 
 
 def _discarded(obj: Obj, kind: Kind, path: Path, value: Any) -> Iterator[Path]:
-    """The placement settings that are in the replaced value, and not in the object as it stands."""
+    """Yields the paths of the placement settings that are in the replaced value, and not in the final object."""
     alone = value
     for step in reversed(path):
         alone = [*[None] * step, alone] if isinstance(step, int) else {step: alone}

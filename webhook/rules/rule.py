@@ -15,7 +15,7 @@ from webhook.policy import Policy
 
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
-    from webhook.rules.inventory import Inventory, Scope, WorkloadRecord
+    from webhook.rules.inventory import Scope, WorkloadInventory, WorkloadRecord
     from webhook.scheduling.controllers.workload import Workload
     from webhook.scheduling.errors import Refused
     from webhook.scheduling.simulate.outcome import Outcome
@@ -66,7 +66,7 @@ class Collector:
         """Takes over what another process gathered from the files that come next."""
         raise NotImplementedError
 
-    def problems(self, inventory: "Inventory") -> Iterator[tuple[Any, Problem]]:
+    def problems(self, inventory: "WorkloadInventory") -> Iterator[tuple[Any, Problem]]:
         """Yields each problem after what `locate` returned for its path."""
         raise NotImplementedError
 

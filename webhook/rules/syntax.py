@@ -1,4 +1,4 @@
-"""The pieces of API validation that several fields share."""
+"""Holds the pieces of the API server's validation that several fields share."""
 
 from typing import Any
 
@@ -11,7 +11,11 @@ _KEY_SYNTAX = f"an optional lowercase DNS prefix and '/', then {labels.NAME_SYNT
 
 
 class Validator:
-    """Collects problems. Readers decode as Go does (null is the zero value) and give None for a wrong type."""
+    """Collects problems while it reads values.
+
+    Each reader decodes as Go does, so null is the zero value. For a value of the wrong type, it reports a problem and
+    returns None.
+    """
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []
@@ -46,7 +50,7 @@ class Validator:
         return None
 
     def mappings(self, value: Any, path: Path) -> list[tuple[Obj, Path]]:
-        """The items of a list of mappings that are of the right type."""
+        """Returns the items of a list that are mappings, with their paths, and reports the others."""
         if value is None:
             return []
         return [(m, at) for item, at in self.items(value, path) or () if (m := self.mapping(item, at)) is not None]
@@ -80,7 +84,7 @@ class Validator:
         return None
 
     def one_of(self, value: Any, path: Path, options: tuple[str, ...], what: str) -> str | None:
-        """The value if it is one of the options."""
+        """Returns the value if it is one of the options, and otherwise reports it and returns None."""
         found = self.string(value, path)
         if found is None or found in options:
             return found

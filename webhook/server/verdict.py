@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jsonpatch
 import msgspec
 
-from webhook.model.findings import ERROR, WARNING, Finding
+from webhook.model.findings import ERROR, WARNING, RuleFinding
 from webhook.model.paths import Obj, printable
 from webhook.policy import Policy
 
@@ -22,7 +22,7 @@ _WAIVERS = {
 
 
 class Verdict(NamedTuple):
-    findings: Sequence[Finding] = ()
+    findings: Sequence[RuleFinding] = ()
     patch: Sequence[Obj] = ()
     notes: Sequence[str] = ()  # warnings that belong to no rule
     refusal: str = ""  # a denial that belongs to no rule

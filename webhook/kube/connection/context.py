@@ -43,7 +43,7 @@ class Credential(NamedTuple):
 LogIn = Callable[[float, bool], Credential]
 
 
-class Context(NamedTuple):
+class KubeContext(NamedTuple):
     """A context with its cluster and its user looked up. A pod's service account has neither name."""
 
     name: str
@@ -63,7 +63,7 @@ def next_reread() -> float:
     return time.time() + _REREAD_SECONDS
 
 
-def service_account() -> Context:
+def service_account() -> KubeContext:
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
     if not host or not port:
         raise BerthError("cannot load the pod's service account: KUBERNETES_SERVICE_HOST and _PORT are not set")
@@ -73,7 +73,7 @@ def service_account() -> Context:
     def log_in(timeout: float, refused: bool) -> Credential:
         return Credential(f"Bearer {_mounted('token').decode('latin-1')}", expires=next_reread())
 
-    return Context("", "", "default", endpoint, _mounted("ca.crt"), Impersonation(), log_in)
+    return KubeContext("", "", "default", endpoint, _mounted("ca.crt"), Impersonation(), log_in)
 
 
 def _mounted(name: str) -> bytes:

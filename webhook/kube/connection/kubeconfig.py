@@ -9,12 +9,12 @@ import yaml
 from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
 from webhook.errors import BerthError
-from webhook.kube.connection.context import Context
+from webhook.kube.connection.context import KubeContext
 from webhook.kube.connection.login import Login
 from webhook.model.paths import Obj, listed, show
 
 
-def find_context(kubeconfig: str | None = None, name: str | None = None) -> Context:
+def find_context(kubeconfig: str | None = None, name: str | None = None) -> KubeContext:
     """Reads `kubeconfig`, else $KUBECONFIG, else ~/.kube/config. It never falls back to an address on localhost."""
     paths = _paths(kubeconfig)
     merged, where = _Merger(paths).config, f"kubeconfig {os.pathsep.join(paths)}"
@@ -75,7 +75,7 @@ class _Names(msgspec.Struct):
     namespace: str = "default"
 
 
-class _Entry(msgspec.Struct):
+class _NamedEntry(msgspec.Struct):
     name: str = ""
     cluster: Obj = msgspec.field(default_factory=dict)
     user: Obj = msgspec.field(default_factory=dict)
@@ -87,9 +87,9 @@ class _File(msgspec.Struct, rename="kebab"):
 
     kind: Literal["Config"] = "Config"
     current_context: str = ""
-    clusters: tuple[_Entry, ...] = ()
-    users: tuple[_Entry, ...] = ()
-    contexts: tuple[_Entry, ...] = ()
+    clusters: tuple[_NamedEntry, ...] = ()
+    users: tuple[_NamedEntry, ...] = ()
+    contexts: tuple[_NamedEntry, ...] = ()
 
 
 class _Loader(yaml.CSafeLoader):

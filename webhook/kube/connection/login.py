@@ -10,7 +10,7 @@ from kubernetes.config.kube_config import ConfigNode, FileOrData, KubeConfigLoad
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 from webhook.errors import BerthError
-from webhook.kube.connection.context import Context, Credential, Endpoint, Impersonation, next_reread
+from webhook.kube.connection.context import Credential, Endpoint, Impersonation, KubeContext, next_reread
 from webhook.kube.connection.exec_plugin import ExecPlugin
 from webhook.model.paths import Obj, dig, mapping, sequence, show
 
@@ -24,7 +24,7 @@ class Login(KubeConfigLoader):  # type: ignore[misc]
 
     _user: ConfigNode
 
-    def context(self) -> Context:
+    def context(self) -> KubeContext:
         self._user = self._user or ConfigNode("", {})
         user = self._user.value
         for key in ("token", "tokenFile", "username", "password"):
@@ -39,7 +39,7 @@ class Login(KubeConfigLoader):  # type: ignore[misc]
         folder = self._get_base_path(self._user.path)
         self._plugin = ExecPlugin(user["exec"], folder, self._cluster_info) if "exec" in user else None
         name, names = self.current_context["name"], self.current_context["context"]
-        return Context(name, names["cluster"], names["namespace"], endpoint, authority, impersonation, self._log_in)
+        return KubeContext(name, names["cluster"], names["namespace"], endpoint, authority, impersonation, self._log_in)
 
     def _log_in(self, timeout: float, refused: bool) -> Credential:
         """Tries the ways to log in in kubectl's order, which is not the package's."""

@@ -11,7 +11,7 @@ import urllib3
 
 from webhook import __version__
 from webhook.errors import BerthError
-from webhook.kube.connection.context import Context, Credential
+from webhook.kube.connection.context import Credential, KubeContext
 from webhook.kube.connection.credentials import Credentials, impersonation_headers
 from webhook.kube.connection.proxy import checked_url, is_loopback, proxy_for
 
@@ -27,7 +27,7 @@ class ConnectionLost(BerthError):
 
 
 class Transport:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: KubeContext) -> None:
         """Raises BerthError for a context that cannot be used. Runs its credential plugin, and sends nothing."""
         self._context = context
         server = checked_url(context.endpoint.server, "its server", ("https", "http"))
@@ -106,7 +106,7 @@ class Transport:
         return SOCKSProxyManager(f"socks5h://{proxy.netloc}", username or None, password or None, **options)
 
 
-def _tls(context: Context, certificate: bytes) -> ssl.SSLContext:
+def _tls(context: KubeContext, certificate: bytes) -> ssl.SSLContext:
     # Not the default context, which from Python 3.13 refuses CAs that many clusters have and that kubectl accepts.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -1,4 +1,4 @@
-"""Anti-affinity that fences other tenants out of a zone or a region."""
+"""Finds anti-affinity that keeps other tenants out of a whole zone or region."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -47,7 +47,7 @@ def _on_different_keys(site: Site) -> Iterator[Problem]:
 
 
 def _keys(selector: Selector) -> set[str]:
-    """A beta key beside its GA one is a deliberate fallback."""
+    """Returns the keys in their GA form, since a beta key beside its GA one is a deliberate fallback."""
     return {labels.BETA_TO_GA.get(r.key, r.key) for r in selector}
 
 

@@ -1,4 +1,4 @@
-"""Beta label keys and the old affinity annotation."""
+"""Finds beta label keys, and the old affinity annotation."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`misplaced-field`: placement that is written down and has no effect. Only a file shows it."""
+"""Finds placement that is written down and has no effect. Only a file shows it, since the API server drops it."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -15,14 +15,14 @@ from webhook.rules.placement_schema import (
     LABEL_SELECTOR,
     POD_SPEC_KEYS,
     ROLES,
-    Level,
-    Many,
+    ListOf,
+    SchemaLevel,
     Type,
     conforms,
     has_heading,
     heading,
-    home,
     meant,
+    right_place,
     site_type,
 )
 from webhook.rules.rule import Rule
@@ -60,7 +60,7 @@ def _holds_anchor(obj: Obj, path: Path, parts: list[Part]) -> bool:
 
 def _in_site(site: Site) -> Iterator[Problem]:
     fields = site.location.fields
-    top = Level(site.path, site.spec, site_type(fields))
+    top = SchemaLevel(site.path, site.spec, site_type(fields))
     for role, keys in fields.items():
         if (part := site.parts.get(role)) and not conforms(part.value, ROLES[role]):
             yield from _typed(site.kind, part, ROLES[role], (top,) if keys else ())
@@ -70,13 +70,13 @@ def _in_site(site: Site) -> Iterator[Problem]:
         yield from _in_operator_spec(site, top)
 
 
-def _typed(kind: Kind, part: Part, expected: Type | Many | None, above: tuple[Level, ...]) -> Iterator[Problem]:
-    """Inside a core/v1 placement type every key is known. Values of the wrong type are another rule's."""
-    if isinstance(expected, Many):
+def _typed(kind: Kind, part: Part, expected: Type | ListOf | None, above: tuple[SchemaLevel, ...]) -> Iterator[Problem]:
+    """Finds unknown keys inside a core/v1 placement type. Another rule reports values of the wrong type."""
+    if isinstance(expected, ListOf):
         for item in part.items():
             yield from _typed(kind, item, expected.item, above)
     elif expected is not None and isinstance(part.value, dict):
-        levels = (Level(part.path, part.value, expected), *above)
+        levels = (SchemaLevel(part.path, part.value, expected), *above)
         for key, value in part.value.items():
             if key not in expected:
                 yield from _unknown(kind, key, value, levels)
@@ -84,16 +84,16 @@ def _typed(kind: Kind, part: Part, expected: Type | Many | None, above: tuple[Le
                 yield from _typed(kind, Part((*part.path, key), value), expected[key], levels)
 
 
-def _unknown(kind: Kind, key: str, value: Any, levels: tuple[Level, ...]) -> Iterator[Problem]:
+def _unknown(kind: Kind, key: str, value: Any, levels: tuple[SchemaLevel, ...]) -> Iterator[Problem]:
     here = levels[0]
     path = (*here.path, key)
     if key.startswith("$") or value is None:  # a patch's directive; a key that sets nothing
         return
     # A lesser key may have slipped a few levels, but not from node affinity into pod affinity.
     nearby = levels if key in DISTINCTIVE or here.type is ROLES["affinity"] else tuple(takewhile(_is_inner, levels))
-    place, name = home(key, value, nearby), meant(key, tuple(here.type))
+    place, name = right_place(key, value, nearby), meant(key, tuple(here.type))
     # A key that is right further down has lost its parent, however much it looks like one of this level.
-    if name and not (place and home(key, value, levels[:1])):
+    if name and not (place and right_place(key, value, levels[:1])):
         yield _misspelt(path, name)
     elif here.type is LABEL_SELECTOR and isinstance(value, str) and key not in levels[1].type:
         effect = "it is ignored" if here.value.keys() & here.type.keys() else "the selector matches everything"
@@ -101,18 +101,20 @@ def _unknown(kind: Kind, key: str, value: Any, levels: tuple[Level, ...]) -> Ite
         yield Problem(path, f"the label {show(key)} is outside matchLabels, so {effect}", key, remedy)
     elif place:
         yield _stray(path, place)
-    elif (known := home(key, value, [Level((), None, ROLES)])) or kind.builtin:  # operators add keys of their own
+    elif (
+        known := right_place(key, value, [SchemaLevel((), None, ROLES)])
+    ) or kind.builtin:  # operators add keys of their own
         message = f"{show(key)} is not a field here in Kubernetes 1.34, so it has no effect"
         # A key that means nothing anywhere may be from a later Kubernetes.
         yield Problem(path, message, key, f"The fields here are {', '.join(here.type)}.", mild=not known)
 
 
-def _is_inner(level: Level) -> bool:
+def _is_inner(level: SchemaLevel) -> bool:
     return level.type.keys().isdisjoint(HEADINGS)
 
 
-def _in_core_spec(site: Site, top: Level) -> Iterator[Problem]:
-    """A pod spec or a volume's spec."""
+def _in_core_spec(site: Site, top: SchemaLevel) -> Iterator[Problem]:
+    """Finds misspelt and stray keys in a pod spec or a volume's spec."""
     spec, after_selector = site.spec, False
     for key, value in spec.items():
         path = (*site.path, key)
@@ -129,14 +131,14 @@ def _in_core_spec(site: Site, top: Level) -> Iterator[Problem]:
         elif after_selector and _is_label(key, value) and (spec["nodeSelector"] is None or "/" in key):
             remedy = f"Indent it under {dotted(site.path)}.nodeSelector."
             yield Problem(path, f"{show(key)} is beside nodeSelector, not under it, so it has no effect", key, remedy)
-        elif (name := heading(key)) or home(key, value, [top]):
+        elif (name := heading(key)) or right_place(key, value, [top]):
             yield _misspelt(path, name) if name in top.type else _moved(path, name or key, value, top)
         else:
             yield from _anywhere(path, value, top)
 
 
-def _in_operator_spec(site: Site, top: Level) -> Iterator[Problem]:
-    """Placement fields among an operator's own, of which nothing is known: only the plainest slips count."""
+def _in_operator_spec(site: Site, top: SchemaLevel) -> Iterator[Problem]:
+    """Finds slips among an operator's own fields. Nothing is known of those, so only the plainest count."""
     fields, complete = site.location.fields, site.kind.complete
     for route in {keys[:depth] for keys in fields.values() for depth in range(len(keys))}:
         holder = Part(site.path, site.spec).child(*route)
@@ -156,18 +158,18 @@ def _in_operator_spec(site: Site, top: Level) -> Iterator[Problem]:
                     yield from _directly_in(inner, top)
 
 
-def _role_place(key: str, value: Any, site: Site, top: Level) -> str:
+def _role_place(key: str, value: Any, site: Site, top: SchemaLevel) -> str:
     fields = site.location.fields
     if key in fields:
         return dotted((*site.path, *fields[key]))
     if key == "affinity":  # a wrapper where the operator has none
         inside = [part for part in AFFINITY_PARTS if part in mapping(value) and part in fields]
         return f"{dotted((*site.path, *fields[inside[0]]))}, with no affinity around it" if inside else ""
-    return home(key, value, [top])
+    return right_place(key, value, [top])
 
 
 def _above(obj: Obj, kind: Kind, location: Location, site_paths: set[Path]) -> Iterator[Problem]:
-    """On the way down to a pod spec: beside `template`, or in its metadata."""
+    """Finds placement on the way down to a pod spec, such as beside `template` or in its metadata."""
     steps = location.path
     if kind.complete:
         depths = range(len(steps))
@@ -183,7 +185,7 @@ def _above(obj: Obj, kind: Kind, location: Location, site_paths: set[Path]) -> I
             if not isinstance(holder.value, dict) or holder.path in site_paths or steps[depth] == "*":
                 continue
             rest = ".".join(steps[depth:]).replace(".[", "[")
-            top = Level((*holder.path, rest), value_at(holder.value, steps[depth:]), expected)
+            top = SchemaLevel((*holder.path, rest), value_at(holder.value, steps[depth:]), expected)
             # Far from the template, a newer operator may well have gained a field of that name.
             yield from _directly_in(holder, top, mild=not kind.builtin and len(steps) - depth > 2)
             for key, value in holder.value.items():
@@ -203,15 +205,18 @@ def _is_clear(holder: Any, steps: tuple[str, ...]) -> bool:
     return True
 
 
-def _directly_in(holder: Part, top: Level, *, mild: bool = False) -> Iterator[Problem]:
+def _directly_in(holder: Part, top: SchemaLevel, *, mild: bool = False) -> Iterator[Problem]:
     for key, value in mapping(holder.value).items():
         name = heading(key) if value and isinstance(value, dict | list) else ""
-        if name and (home(name, value, [top]) or "nodeAffinity" in top.type):
+        if name and (right_place(name, value, [top]) or "nodeAffinity" in top.type):
             yield _moved((*holder.path, key), name, value, top)._replace(mild=mild)
 
 
-def _anywhere(path: Path, value: Any, top: Level, *, containers: bool = False) -> Iterator[Problem]:
-    """Under a field of Kubernetes' own. Its free-form maps hold only strings, so a label called affinity is safe."""
+def _anywhere(path: Path, value: Any, top: SchemaLevel, *, containers: bool = False) -> Iterator[Problem]:
+    """Finds placement at any depth under one of Kubernetes' own fields.
+
+    Their free-form maps hold only strings, so a label that is called affinity is not taken for placement.
+    """
     if type(value) is list:
         for i, item in enumerate(value):
             if type(item) is dict:
@@ -231,8 +236,8 @@ def _is_label(key: str, value: Any) -> bool:
     return not isinstance(value, dict | list) and labels.is_key(key)
 
 
-def _moved(path: Path, name: str, value: Any, top: Level) -> Problem:
-    if place := home(name, value, [top]):
+def _moved(path: Path, name: str, value: Any, top: SchemaLevel) -> Problem:
+    if place := right_place(name, value, [top]):
         return _stray(path, place)
     message = f"{show(path[-1])} is not a field here, so it has no effect"
     return Problem(path, message, path[-1], f"Use {dotted((*top.path, next(iter(top.type))))}.")

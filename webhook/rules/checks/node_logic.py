@@ -1,4 +1,4 @@
-"""Node selectors that the API server stores and the scheduler cannot use."""
+"""Finds node selectors that the API server stores and the scheduler cannot use."""
 
 from collections.abc import Iterator
 
@@ -52,7 +52,7 @@ def preferred_unparsable(site: Site, policy: Policy) -> Iterator[Problem]:
 
 
 def _impossible_required(site: Site) -> tuple[list[Problem], bool]:
-    """The required terms that no node can meet, and whether that leaves no term that might match."""
+    """Returns a problem for each required term that no node can meet, and whether that leaves no usable term."""
     node_selector = _node_selector(site)
     problems, hopeless = [], True
     for term in site.required_terms:
@@ -67,7 +67,7 @@ def _impossible_required(site: Site) -> tuple[list[Problem], bool]:
 
 
 def _api_accepts(site: Site, term: NodeTerm) -> bool:
-    """A refused term is reported as invalid, and once corrected it may well match."""
+    """Says whether the API server stores a term. A refused one is reported as invalid, and may match once corrected."""
     if term.parsable or not term.well_formed:
         return term.parsable
     values = (value for requirement in term.expressions for value in requirement.values)
@@ -107,7 +107,7 @@ def _node_selector(site: Site) -> dict[str, Requirement]:
 
 
 def _never_scored(site: Site) -> bool:
-    """The scheduler scores only when it has several nodes to choose from."""
+    """Says whether the pod has at most one node to go to. The scheduler scores only when it has several."""
     if site.kind.kind == "DaemonSet" or site.spec.get("nodeName"):
         return True
     if labels.HOSTNAME in _node_selector(site):

@@ -1,4 +1,4 @@
-"""Node selectors that the API server refuses."""
+"""Finds node selectors that the API server refuses."""
 
 import re
 from typing import Any

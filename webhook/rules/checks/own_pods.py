@@ -1,6 +1,7 @@
-"""`selector-misses-own-pods`: anti-affinity or spread that was meant for a workload's own pods and misses them.
+"""Finds anti-affinity or spread that was meant for a workload's own pods and misses them.
 
-Avoiding another app is legitimate, so it takes a near miss to raise a suspicion, and the whole input to confirm it.
+Avoiding another app is legitimate. So a selector is suspect only if it narrowly misses the workload's labels, and it is
+reported only if it selects nothing in the whole input.
 """
 
 import re
@@ -14,7 +15,7 @@ from webhook.model.paths import Obj, Path, dig, mapping, printable, sequence, sh
 from webhook.model.selectors import Labels, Requirement, Selector, matches, parse_label_selector
 from webhook.model.sites import Site
 from webhook.model.spelling import squashed, within
-from webhook.rules.inventory import Inventory, Scope, WorkloadRecord
+from webhook.rules.inventory import Scope, WorkloadInventory, WorkloadRecord
 from webhook.rules.placement_schema import CONSTRAINT, POD_TERM
 from webhook.rules.rule import Collector, Locate, Rule
 
@@ -32,15 +33,15 @@ _ADDED_PREFIXES = ("statefulset.kubernetes.io/", "apps.kubernetes.io/", "batch.k
 _Index = dict[tuple[tuple[str, str], str | None], list[Labels]]
 
 
-class Suspect(NamedTuple):
+class SuspectSelector(NamedTuple):
     problem: Problem
     selector: Selector | None
     namespace: str
 
 
-class Suspects(Collector):
+class OwnPodsCollector(Collector):
     def __init__(self) -> None:
-        self._suspects: list[tuple[Suspect, Any]] = []
+        self._suspects: list[tuple[SuspectSelector, Any]] = []
         self._common_labels: set[tuple[str, str]] = set()
 
     def add_site(
@@ -58,7 +59,7 @@ class Suspects(Collector):
         self._suspects += later._suspects
         self._common_labels |= later._common_labels
 
-    def problems(self, inventory: Inventory) -> Iterator[tuple[Any, Problem]]:
+    def problems(self, inventory: WorkloadInventory) -> Iterator[tuple[Any, Problem]]:
         confirmed = _confirmed([suspect for suspect, _ in self._suspects], inventory, self._common_labels)
         for (suspect, place), is_confirmed in zip(self._suspects, confirmed, strict=True):
             if is_confirmed:
@@ -66,13 +67,15 @@ class Suspects(Collector):
 
 
 def _common_labels(kustomization: Obj) -> Iterator[tuple[str, str]]:
-    """Labels that Kustomize may put on any template, where it could not be run."""
+    """Yields the labels that a kustomization may put on any template, for when it could not be rendered."""
     sets = [kustomization.get("commonLabels"), *(dig(e, "pairs") for e in sequence(kustomization.get("labels")))]
     return ((key, value) for pairs in sets for key, value in mapping(pairs).items() if isinstance(value, str))
 
 
-def _confirmed(suspects: Sequence[Suspect], inventory: Inventory, common: set[tuple[str, str]]) -> list[bool]:
-    """For each suspect, whether it selects nothing at all."""
+def _confirmed(
+    suspects: Sequence[SuspectSelector], inventory: WorkloadInventory, common: set[tuple[str, str]]
+) -> list[bool]:
+    """Says for each suspect whether it selects no workload at all."""
     selectors = [
         s.selector and tuple(r for r in s.selector if r.operator != "In" or common.isdisjoint(_pairs(r)))
         for s in suspects
@@ -80,7 +83,9 @@ def _confirmed(suspects: Sequence[Suspect], inventory: Inventory, common: set[tu
     wanted = {pair for selector in selectors for r in selector or () for pair in _pairs(r)}
     index: _Index = defaultdict(list)
     if wanted:
-        for namespace, pairs in {(one.scope.namespace, tuple(one.labels.items())) for one in inventory.workloads()}:
+        for namespace, pairs in {
+            (workload.scope.namespace, tuple(workload.labels.items())) for workload in inventory.workloads()
+        }:
             for pair in wanted.intersection(pairs):
                 index[pair, namespace].append(found := dict(pairs))
                 index[pair, None].append(found)
@@ -91,12 +96,12 @@ def _confirmed(suspects: Sequence[Suspect], inventory: Inventory, common: set[tu
 
 
 def overwritten(path: Path, before: Any, after: Any, where: str) -> Problem:
-    """The converse: a selector that was meant for other pods, and that Kustomize has turned to the workload's own."""
+    """Reports the converse: a selector for other pods, which Kustomize has pointed at the workload's own."""
     message = f"Kustomize turns {path[-1]}: {show(before)} in this selector ({where}) into {show(after)}"
     return Problem(path, printable(f"{message}, so it misses the pods that it was written for"), before)
 
 
-def _suspects(site: Site, namespace: str, own: Labels) -> Iterator[Suspect]:
+def _suspects(site: Site, namespace: str, own: Labels) -> Iterator[SuspectSelector]:
     if not site.location.pod_spec or not (site.kind.builtin or (site.kind.group, site.kind.kind) in _UNDERSTOOD):
         return
     terms = [(part, False) for part in site.pod_terms("podAntiAffinity")]
@@ -106,13 +111,13 @@ def _suspects(site: Site, namespace: str, own: Labels) -> Iterator[Suspect]:
         # A term with a stray key has a finding already, which is the likelier cause.
         if not term or not isinstance(term, dict) or term.keys() - (CONSTRAINT if is_spread else POD_TERM).keys():
             continue
-        if not _reaches(term, namespace) or _plainly_own(term.get("labelSelector"), own):
+        if not _reaches(term, namespace) or _matches_own_labels(term.get("labelSelector"), own):
             continue
         effect = "they are not spread" if is_spread else "they are not kept apart"
         if term.get("labelSelector") is None:
             if term.get("topologyKey") and not term.get("matchLabelKeys") and not term.get("mismatchLabelKeys"):
                 remedy = f"Add a labelSelector with matchLabels from the pods' labels, {show(own)}."
-                yield Suspect(
+                yield SuspectSelector(
                     Problem(path, f"with no labelSelector it selects no pods, so {effect}", None, remedy),
                     None,
                     namespace,
@@ -121,17 +126,20 @@ def _suspects(site: Site, namespace: str, own: Labels) -> Iterator[Suspect]:
         selector = tuple(r for r in parse_label_selector(term["labelSelector"]) or () if not _added_later(r.key))
         if miss := _near_miss(selector, own, name, is_spread):
             message = printable(f"selects none of this workload's own pods, so {effect}: {miss}")
-            yield Suspect(Problem((*path, "labelSelector"), message, sorted(selector)), selector, namespace)
+            yield SuspectSelector(Problem((*path, "labelSelector"), message, sorted(selector)), selector, namespace)
 
 
-def _plainly_own(selector: Any, own: Labels) -> bool:
-    """The usual case, without parsing."""
+def _matches_own_labels(selector: Any, own: Labels) -> bool:
+    """Recognises the usual, correct selector without the cost of parsing it."""
     pairs = dig(selector, "matchLabels")
     return isinstance(pairs, dict) and len(selector) == 1 and all(own.get(key) == pairs[key] for key in pairs)
 
 
 def _near_miss(selector: Selector, own: Labels, name: str, is_spread: bool) -> str:
-    """What the selector wants beside what the pods have; nothing where it matches, or means another app."""
+    """Describes what the selector wants beside what the pods have.
+
+    It returns an empty string if the selector matches, or seems to mean another app.
+    """
     failing = [r for r in selector if not r.accepts(own.get(r.key))]
     # A label that has a variable in it, or helm's stand-in for a release's name, may yet turn out to match.
     is_unsettled = any(word in own.get(r.key, "") for r in failing for word in ("${", labels.UNNAMED_RELEASE))
@@ -154,28 +162,31 @@ def _near_miss(selector: Selector, own: Labels, name: str, is_spread: bool) -> s
 
 
 def _lookalike(wanted: Requirement, own: Labels) -> str:
-    """The key of an own label that has nearly this value, or this value under another key."""
+    """Returns the key of a pod label that has nearly the wanted value, or has that value under another key."""
     if wanted.key in own:
         return wanted.key if any(_is_typo(value, own[wanted.key]) for value in wanted.values) else ""
     same_value = [key for key, value in own.items() if value in wanted.values]
-    alike = [key for key in same_value if within(_last(key), _last(wanted.key), 1 + (len(wanted.key) > 7))]
+    alike = [key for key in same_value if within(_name_part(key), _name_part(wanted.key), 1 + (len(wanted.key) > 7))]
     # `primary: "true"` says nothing of `logging: "true"`, nor `part-of: shop` of the app called shop.
-    telling = [key for key in same_value if _last(key) != "partof" and _is_name(own[key])]
+    telling = [key for key in same_value if _name_part(key) != "partof" and _is_name(own[key])]
     return next(iter(alike + telling), "")
 
 
 def _is_renamed(wanted: Requirement, own: Labels) -> bool:
-    """One value is the other with a word more, as `cluster-metrics` is to `metrics`."""
+    """Says whether one value is the other with a word more, as `cluster-metrics` is to `metrics`."""
     words = set(re.split(r"[-_.]", own.get(wanted.key, "")))
     others = [set(re.split(r"[-_.]", value)) for value in wanted.values]
     return any(words < other or other < words for other in others)
 
 
-def _is_typo(one: str, other: str) -> bool:
-    """web-1 and web-2 are two apps, and so are cache-a and cache-b, api and app, or job and jobs."""
-    if squashed(one) == squashed(other):
+def _is_typo(value: str, other: str) -> bool:
+    """Says whether two values differ only by a slip.
+
+    web-1 and web-2 are two apps, and so are cache-a and cache-b, api and app, or job and jobs.
+    """
+    if squashed(value) == squashed(other):
         return True
-    words, other_words = re.split(r"[-_.]", one), re.split(r"[-_.]", other)
+    words, other_words = re.split(r"[-_.]", value), re.split(r"[-_.]", other)
     differing = [(a, b) for a, b in zip(words, other_words, strict=False) if a != b]
     if len(words) != len(other_words) or len(differing) != 1 or not "".join(differing[0]).isalpha():
         return False
@@ -189,29 +200,32 @@ def _is_name(value: str) -> bool:
 
 
 def _reaches(term: Obj, namespace: str) -> bool:
-    """Whether the term looks in the workload's own namespace, and in no other."""
+    """Says whether a term looks in the workload's own namespace, and in no other."""
     return term.get("namespaceSelector") is None and all(n == namespace for n in sequence(term.get("namespaces")))
 
 
 def _selects(selector: Selector, namespace: str, index: _Index) -> bool:
-    postings = [_having(r, namespace, index) for r in selector if r.operator == "In"]
+    postings = [_pods_with(r, namespace, index) for r in selector if r.operator == "In"]
     if not postings:
         return True
     fewest = min(postings, key=lambda lists: sum(map(len, lists)))
     return any(matches(selector, found) for posting in fewest for found in posting)
 
 
-def _having(requirement: Requirement, namespace: str, index: _Index) -> list[list[Labels]]:
-    """An object that names no namespace may be applied to any."""
+def _pods_with(requirement: Requirement, namespace: str, index: _Index) -> list[list[Labels]]:
+    """Returns the label sets that have one of a requirement's values.
+
+    An object that names no namespace may be applied to any.
+    """
     namespaces = (namespace, "") if namespace else (None,)
-    return [index.get((pair, one), []) for pair in _pairs(requirement) for one in namespaces]
+    return [index.get((pair, space), []) for pair in _pairs(requirement) for space in namespaces]
 
 
 def _pairs(requirement: Requirement) -> list[tuple[str, str]]:
     return [(requirement.key, value) for value in requirement.values]
 
 
-def _last(key: str) -> str:
+def _name_part(key: str) -> str:
     return squashed(key.rpartition("/")[2])
 
 
@@ -226,7 +240,7 @@ MISSES_OWN_PODS = Rule(
     "Only `berth check` and `berth audit` look for this, since it takes the other workloads to tell.",
     "Make the labelSelector match the pod template's labels.",
     order=180,
-    collector=Suspects,
+    collector=OwnPodsCollector,
     types=frozenset((_KUSTOMIZE, kind) for kind in ("Kustomization", "Component")),
 )
 

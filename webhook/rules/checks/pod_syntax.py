@@ -1,4 +1,4 @@
-"""Pod affinity terms and topology spread constraints that the API server refuses."""
+"""Finds pod affinity terms and topology spread constraints that the API server refuses or drops."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -168,7 +168,7 @@ def _report_repeats(check: Validator, site: Site, term: Obj, path: Path, merged:
 
 
 def _repeats(term: Obj, own_labels: Obj, merged: tuple[str, ...] = ("matchLabelKeys",)) -> dict[int, str]:
-    """By index, the matchLabelKeys that the selector holds twice once the pod's own labels are merged in."""
+    """Returns, by index, the matchLabelKeys that the selector holds twice once the pod's labels are merged in."""
     selector = term.get("labelSelector")
     if not isinstance(selector, dict):
         return {}

@@ -1,4 +1,4 @@
-"""`read-write-once-shared`: pods that need one disk at the same time, and may get different nodes.
+"""Finds pods that need one disk at the same time, and may get different nodes.
 
 A ReadWriteOnce disk is attached to one node at a time, and the scheduler does not take that into account. The second
 pod is scheduled, and then waits with a Multi-Attach error.
@@ -17,7 +17,7 @@ from webhook.model.kinds import VOLUME
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, text
 from webhook.model.selectors import NODE_NAME, parse_label_selector
 from webhook.model.sites import Part, Site, find_sites
-from webhook.rules.inventory import REPLICATED, Inventory, Scope, WorkloadRecord, nearest
+from webhook.rules.inventory import REPLICATED, Scope, WorkloadInventory, WorkloadRecord, nearest
 from webhook.rules.rule import Collector, Locate, Rule
 
 _TYPES = frozenset({("", "PersistentVolumeClaim"), ("", "PersistentVolume"), ("storage.k8s.io", "StorageClass")})
@@ -27,7 +27,7 @@ _NOT_ATTACHED = re.compile(r"local|host-?path|lvm|zfs|nfs|efs|cephfs|smb|file|no
 _ONE_POD = "ReadWriteOncePod"
 
 
-class Mount(NamedTuple):
+class ClaimMount(NamedTuple):
     workload: WorkloadRecord
     claim: str
     path: Path
@@ -35,18 +35,18 @@ class Mount(NamedTuple):
     overlaps: bool  # in an update, the old pod stays until the new one is ready
 
 
-class _Claim(NamedTuple):
+class _WrittenClaim(NamedTuple):
     scope: Scope
     modes: frozenset[str]
     storage_class: str | None  # None asks for the default one
     volume: str
 
 
-class Storage:
-    """The claims of the input, and whether the volumes and classes behind them are attached to a node."""
+class StorageRecords:
+    """Remembers the input's claims, and whether the volumes and classes behind them attach to a node."""
 
     def __init__(self) -> None:
-        self._claims: dict[tuple[str, str], list[_Claim]] = {}
+        self._claims: dict[tuple[str, str], list[_WrittenClaim]] = {}
         self._volumes: dict[str, bool] = {}
         self._classes: dict[str | None, bool] = {}
 
@@ -54,7 +54,7 @@ class Storage:
         name, spec = text(dig(obj, "metadata", "name")), mapping(obj.get("spec"))
         if obj["kind"] == "PersistentVolumeClaim":
             modes, named = frozenset(map(text, sequence(spec.get("accessModes")))), spec.get("storageClassName")
-            claim = _Claim(scope, modes, None if named is None else text(named), text(spec.get("volumeName")))
+            claim = _WrittenClaim(scope, modes, None if named is None else text(named), text(spec.get("volumeName")))
             self._claims.setdefault((scope.namespace or "default", name), []).append(claim)
         elif obj["kind"] == "PersistentVolume":
             self._volumes[name] = _is_attached(obj)
@@ -64,19 +64,19 @@ class Storage:
             if "true" in (dig(obj, "metadata", "annotations", key) for key in annotations.DEFAULT_CLASS):
                 self._classes[None] = self._classes[name]
 
-    def absorb(self, other: "Storage") -> None:
+    def absorb(self, other: "StorageRecords") -> None:
         for key, claims in other._claims.items():
             self._claims.setdefault(key, []).extend(claims)
         self._volumes |= other._volumes
         self._classes |= other._classes
 
-    def fall_back_on(self, stored: "Storage") -> None:
+    def fall_back_on(self, stored: "StorageRecords") -> None:
         self._claims = stored._claims | self._claims
         self._volumes = stored._volumes | self._volumes
         self._classes = stored._classes | self._classes
 
-    def limit(self, mount: Mount) -> str:
-        """The access mode that keeps the workload's pods from sharing the claim; else nothing."""
+    def limiting_mode(self, mount: ClaimMount) -> str:
+        """Returns the access mode that keeps the workload's pods from sharing the claim, or an empty string."""
         scope = mount.workload.scope
         claims = nearest(scope, self._claims.get((scope.namespace or "default", mount.claim), ()))
         if claims and all(claim.modes == {_ONE_POD} for claim in claims):
@@ -84,16 +84,16 @@ class Storage:
         is_disk = bool(claims) and all(c.modes == {"ReadWriteOnce"} and self._is_attached(c) for c in claims)
         return "ReadWriteOnce" if is_disk and not mount.on_one_node else ""
 
-    def _is_attached(self, claim: _Claim) -> bool:
+    def _is_attached(self, claim: _WrittenClaim) -> bool:
         if claim.volume in self._volumes:
             return self._volumes[claim.volume]
         return self._classes.get(claim.storage_class, not _NOT_ATTACHED(claim.storage_class or ""))
 
 
-class Mounts(Collector):
+class SharedDiskCollector(Collector):
     def __init__(self) -> None:
-        self._mounts: list[tuple[Mount, Any]] = []
-        self._storage = Storage()
+        self._mounts: list[tuple[ClaimMount, Any]] = []
+        self._storage = StorageRecords()
 
     def add_site(
         self, site: Site, workload: WorkloadRecord, locate: Locate, is_patch: bool, refused: set[Path]
@@ -105,7 +105,7 @@ class Mounts(Collector):
             self._storage.add(obj, scope)
 
     def add_stored(self, cluster: Cluster) -> None:
-        stored = Storage()
+        stored = StorageRecords()
         for _, kind in sorted(_TYPES):
             for obj in cluster.objects(kind).values():
                 stored.add({"kind": kind, **obj}, Scope(key_of(obj)[0]))
@@ -115,7 +115,7 @@ class Mounts(Collector):
         self._mounts += later._mounts
         self._storage.absorb(later._storage)
 
-    def problems(self, inventory: Inventory) -> Iterator[tuple[Any, Problem]]:
+    def problems(self, inventory: WorkloadInventory) -> Iterator[tuple[Any, Problem]]:
         reported = None  # one change mends all of a workload's claims
         for mount, place in self._mounts:
             if (problem := _problem(mount, self._storage, inventory)) and mount.workload is not reported:
@@ -123,7 +123,7 @@ class Mounts(Collector):
                 yield place, problem
 
 
-def _mounts(site: Site, workload: WorkloadRecord) -> Iterator[Mount]:
+def _mounts(site: Site, workload: WorkloadRecord) -> Iterator[ClaimMount]:
     if not workload.is_counted or not (
         site.kind.kind == "DaemonSet" or (site.kind.group, site.kind.kind) in REPLICATED
     ):
@@ -131,17 +131,17 @@ def _mounts(site: Site, workload: WorkloadRecord) -> Iterator[Mount]:
     for volume in Part(site.path, site.spec).child("volumes").items():
         claim = volume.child("persistentVolumeClaim", "claimName")
         if text(claim.value) and dig(volume.value, "name") not in _from_templates(site.obj):
-            yield Mount(workload, claim.value, claim.path, _is_on_one_node(site), _overlaps(site.obj))
+            yield ClaimMount(workload, claim.value, claim.path, _is_on_one_node(site), _overlaps(site.obj))
 
 
-def _problem(mount: Mount, storage: Storage, inventory: Inventory) -> Problem | None:
-    workload, mode = mount.workload, storage.limit(mount)
+def _problem(mount: ClaimMount, storage: StorageRecords, inventory: WorkloadInventory) -> Problem | None:
+    workload, mode = mount.workload, storage.limiting_mode(mount)
     if not mode or workload.replicas == 0:
         return None
     claim = f"the {mode} claim {show(mount.claim)}"
     waits = "stays Pending" if mode == _ONE_POD else "waits for the disk if it gets another node"
     autoscaler = inventory.autoscaler(workload)
-    most = autoscaler.most if autoscaler else workload.replicas
+    most = autoscaler.max_replicas if autoscaler else workload.replicas
     if workload.kind == "DaemonSet" or (most or 0) > 1:
         pods = "the pods of a DaemonSet" if most is None else f"{'up to ' if autoscaler else ''}{most} replicas"
         remedy = "Give each pod a claim of its own, with volumeClaimTemplates in a StatefulSet, or use ReadWriteMany."
@@ -153,12 +153,15 @@ def _problem(mount: Mount, storage: Storage, inventory: Inventory) -> Problem | 
 
 
 def _from_templates(obj: Obj) -> list[str]:
-    """A StatefulSet's claim template replaces the volume of its name."""
+    """Returns the names of a StatefulSet's claim templates, each of which replaces the volume of that name."""
     return [text(dig(claim, "metadata", "name")) for claim in sequence(dig(obj, "spec", "volumeClaimTemplates"))]
 
 
 def _overlaps(obj: Obj) -> bool:
-    """For one replica. maxUnavailable rounds down, and counts as 1 if maxSurge is 0 as well."""
+    """Says whether an update of one replica keeps the old pod until the new one is ready.
+
+    maxUnavailable rounds down, and counts as 1 if maxSurge is 0 as well.
+    """
     if (obj["apiVersion"], obj["kind"]) != ("apps/v1", "Deployment"):
         return False
     if dig(obj, "spec", "strategy", "type") not in (None, "", "RollingUpdate"):
@@ -207,6 +210,6 @@ SHARED = Rule(
     "nodes. The second then waits for the disk for ever. Only `berth check` and `berth audit` look for this.",
     "Use the strategy Recreate for one replica, and a StatefulSet's volumeClaimTemplates for several.",
     order=210,
-    collector=Mounts,
+    collector=SharedDiskCollector,
     types=_TYPES,
 )

@@ -1,4 +1,4 @@
-"""Tolerations that the API server refuses."""
+"""Finds tolerations that the API server refuses."""
 
 from typing import Any
 
@@ -58,7 +58,7 @@ def _toleration(check: Validator, site: Site, toleration: Obj, path: Path) -> No
 
 
 def _operator(check: Validator, site: Site, operator: Any, path: Path) -> str | None:
-    """None where it is refused."""
+    """Returns the operator, or reports it and returns None if the API server refuses it."""
     if operator not in _COMPARISONS:
         return check.one_of(operator, path, _OPERATORS, "toleration operator")
     if not site.features.may_compare_tolerations:

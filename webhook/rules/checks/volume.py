@@ -1,4 +1,4 @@
-"""Rules for a PersistentVolume's own placement."""
+"""Checks a PersistentVolume's own placement."""
 
 from collections.abc import Iterator
 
@@ -22,11 +22,17 @@ def topology_conflict(site: Site, policy: Policy) -> list[Problem]:
     conflicts = locate(site.obj, terms=[term.parsed for term in site.required_terms]).conflicts
     if not site.features.may_move_volumes:
         return conflicts
-    return [one._replace(remedy=STALE_LABELS) if one.path == ("spec", "nodeAffinity") else one for one in conflicts]
+    return [
+        conflict._replace(remedy=STALE_LABELS) if conflict.path == ("spec", "nodeAffinity") else conflict
+        for conflict in conflicts
+    ]
 
 
 def wrong_type(volume: Obj) -> Problem | None:
-    """The first reason why a volume cannot be patched. Invalid values are none: the API server refuses those itself."""
+    """Returns the first value of a wrong type, which keeps a volume from being patched.
+
+    A value that is merely invalid does not count, since the API server refuses it by itself.
+    """
     check = Validator()
     metadata = check.mapping(volume.get("metadata"), ("metadata",)) or {}
     check.mapping(metadata.get("annotations"), ("metadata", "annotations"))

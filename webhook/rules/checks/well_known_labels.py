@@ -1,4 +1,4 @@
-"""`well-known-label-misspelt`: a node label that Kubernetes or a cloud sets, asked for in a form that it never has."""
+"""Finds a node label that Kubernetes or a cloud sets, asked for with a key or a value that it never has."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -91,7 +91,10 @@ def _label(path: Path, key: str, values: Sequence[Part]) -> Iterator[Problem]:
 
 @lru_cache(maxsize=2048)  # a cluster uses few keys
 def meant_key(key: str) -> str:
-    """The well-known key that this one narrowly misses; else nothing. An invalid key is another rule's."""
+    """Returns the well-known key that this one narrowly misses, or else an empty string.
+
+    Another rule reports a key that is invalid.
+    """
     if key in _KEYS or not labels.is_key(key):
         return ""
     prefix, _, name = key.rpartition("/")
@@ -111,9 +114,9 @@ def meant_key(key: str) -> str:
 def _meant_value(value: str, possible: tuple[str, ...]) -> str:
     word = _OTHER_NAMES.get(squashed(value), squashed(value))
     for edits in (0, 1):
-        for one in possible:
-            if within(word, squashed(one), edits):
-                return one
+        for candidate in possible:
+            if within(word, squashed(candidate), edits):
+                return candidate
     return ""
 
 
