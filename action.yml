@@ -24,6 +24,11 @@ inputs:
   render:
     description: With false, do not run helm or kustomize
     default: "true"
+  fetch:
+    description: With true, first download the charts and bases that the manifests name
+    default: "false"
+  cache-dir:
+    description: Where those downloads are kept, for actions/cache
   strict:
     description: With true, fail the step if anything could not be checked
     default: "false"
@@ -47,7 +52,7 @@ runs:
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/berth"
         pip=("$RUNNER_TEMP/berth/bin/pip" install --quiet --disable-pip-version-check --no-deps)
-        "${pip[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.txt" pyyaml msgspec pathspec "$GITHUB_ACTION_PATH"
+        "${pip[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.txt" pyyaml msgspec pathspec platformdirs "$GITHUB_ACTION_PATH"
 
     - name: Check
       shell: bash
@@ -61,16 +66,20 @@ runs:
         NAMESPACE: ${{ inputs.namespace }}
         FAIL_ON: ${{ inputs.fail-on }}
         RENDER: ${{ inputs.render }}
+        FETCH: ${{ inputs.fetch }}
+        CACHE_DIR: ${{ inputs.cache-dir }}
         STRICT: ${{ inputs.strict }}
         SARIF_FILE: ${{ inputs.sarif-file }}
       run: |
-        check=("$RUNNER_TEMP/berth/bin/berth" check "--fail-on=$FAIL_ON")
-        check+=(${POLICY:+"--policy=$POLICY"} ${BASELINE:+"--baseline=$BASELINE"})
-        check+=(${CLUSTER:+"--cluster=$CLUSTER"} ${NAMESPACE:+"--namespace=$NAMESPACE"})
+        input=(${POLICY:+"--policy=$POLICY"} ${NAMESPACE:+"--namespace=$NAMESPACE"} ${CACHE_DIR:+"--cache-dir=$CACHE_DIR"})
+        while read -r pattern; do input+=(${pattern:+"--exclude=$pattern"}); done <<< "$EXCLUDE"
+        while read -r path; do input+=(${path:+"${path/#-/./-}"}); done <<< "$PATHS"
+        # What cannot be fetched is listed by the check.
+        if [ "$FETCH" = true ]; then "$RUNNER_TEMP/berth/bin/berth" fetch "${input[@]}" || true; fi
+        check=("$RUNNER_TEMP/berth/bin/berth" check "--fail-on=$FAIL_ON" "${input[@]}")
+        check+=(${BASELINE:+"--baseline=$BASELINE"} ${CLUSTER:+"--cluster=$CLUSTER"})
         if [ "$RENDER" = false ]; then check+=(--no-render); fi
         if [ "$STRICT" = true ]; then check+=(--strict); fi
-        while read -r pattern; do check+=(${pattern:+"--exclude=$pattern"}); done <<< "$EXCLUDE"
-        while read -r path; do check+=(${path:+"${path/#-/./-}"}); done <<< "$PATHS"
         if [ -n "$SARIF_FILE" ]; then
           # Written elsewhere first, since the pull request may have put a link at that name.
           "${check[@]}" --format=sarif > "$RUNNER_TEMP/berth.sarif" 2> /dev/null || true # the last line gives the verdict

@@ -48,6 +48,7 @@ def check(
     allow_empty: bool = False,
     render: bool = True,
     strict: bool = False,
+    cache_dir: _Path | None = None,
 ) -> _Findings:
     """The errors and warnings that `berth check` reports with these flags. Raises BerthError where it exits with 2."""
     if not paths and not allow_empty:
@@ -62,7 +63,7 @@ def check(
     with signals.cleaning_up_on_signals():
         report = check_paths(
             [os.fspath(path) for path in paths],
-            ReadOptions(policy_at(_text(policy)), namespace, patterns, render, cores()),
+            ReadOptions(policy_at(_text(policy)), namespace, patterns, render, cores(), cache_dir=_text(cache_dir)),
             baseline=_text(baseline),
             snapshot=snapshot,
             allow_empty=allow_empty,

@@ -6,12 +6,14 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import yaml
 
 from tests.support.checking import BAD_POD, WARNED_POD
 from tests.support.process import ROOT, tool
+from tests.support.remotes import Remote
 from tests.support.rendering import BAD_TOLERATION, chart
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -65,6 +67,13 @@ def test_the_action_renders(folder):
     folder.write_all(chart("api", BAD_TOLERATION))
     assert run_action(folder).stdout.startswith("::error file=api/templates/deployment.yaml,line=15,")
     assert [run_action(folder, render="false", strict=strict).returncode for strict in ("false", "true")] == [0, 2]
+
+
+def test_the_action_fetches_if_it_is_told_to(folder):
+    with closing(Remote(folder.path)) as server:
+        server.files["/web.yaml"] = BAD_POD.encode()
+        folder.write("app/kustomization.yaml", f"resources: ['{server.url}/web.yaml']")
+        assert [run_action(folder, fetch=fetch, cache_dir=".cache").returncode for fetch in ("false", "true")] == [0, 1]
 
 
 def test_the_hook_renders_the_chart_of_a_changed_file(folder):

@@ -12,6 +12,7 @@ from tests.support.process import OLDEST, berth, until
 from tests.support.server import Server
 from webhook.model.labels import HOSTNAME, ZONE
 from webhook.model.sites import REQUIRED
+from webhook.render.helm.capabilities import builtin_api_versions
 
 GATES = "--feature-gates=DRAExtendedResource=true,PodTopologyLabelsAdmission=true,MutableCSINodeAllocatableCount=true"
 DRA, GPU = "resource.k8s.io/v1", "example.com/gpu"
@@ -95,3 +96,17 @@ def test_an_attach_limit_falls_to_zero_and_recovers(gated):
     set_count(1)
     assert verdicts(gated, "1.35", user) == ["fits"]
     until(lambda: gated.node_of(user), "the pod to be bound", 20)
+
+
+def test_charts_are_told_the_kinds_that_the_api_server_serves(each_plane):
+    def get(path):
+        return each_plane.http.get(each_plane.url + path).json()
+
+    versions = ["v1", *(entry["groupVersion"] for group in get("/apis")["groups"] for entry in group["versions"])]
+    served = {
+        name
+        for version in versions
+        for resource in get("/api/v1" if version == "v1" else f"/apis/{version}")["resources"]
+        for name in (version, f"{version}/{resource['kind']}")
+    }
+    assert builtin_api_versions(int(each_plane.version.removeprefix("1."))) == served

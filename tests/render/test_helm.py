@@ -132,6 +132,18 @@ def test_a_packaged_subchart(folder):
     ]
 
 
+def test_a_spelling_that_a_packaged_subchart_reads_is_no_mistake(folder):
+    reads = "{{ if .Values.never }}nodeSelector: {{ toJson .Values.nodeselector }}{{ end }}"
+    folder.write_all({**chart("api", values="db: {nodeselector: {a: b}}"), **chart("db", reads)})
+    subprocess.run(
+        [tool("helm"), "package", "db", "-d", "api/charts"],
+        env={"HOME": str(folder.path), "KUBECONFIG": os.devnull},
+        check=True,
+        capture_output=True,
+    )
+    assert folder.report("check", "api")[1]["findings"] == []
+
+
 def test_a_chart_is_rendered_without_what_it_would_download(folder):
     dependencies = """
     dependencies:

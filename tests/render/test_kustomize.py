@@ -177,7 +177,7 @@ def test_what_is_local_is_checked_beside_a_remote_base(folder):
     folder.write_all({"kustomization.yaml": f"resources:\n- web.yaml\n- {remote}\npatches:\n{patches}"})
     folder.write("web.yaml", workload(pod=BAD))
     _, report = folder.report("check", ".")
-    reason = "https://git.invalid/a/b//c is not in this repository"
+    reason = "https://git.invalid/a/b//c is not in this repository; `berth fetch` downloads it"
     assert report["unchecked"] == [{"file": "kustomization.yaml", "line": 3, "reason": reason}]
     assert places(report["findings"]) == folder.marked()
 

@@ -194,9 +194,9 @@ GAPS = {
         },
         "no value is known for ${COUNT}",
     ),
-    "a post-renderer": (
-        {**API, "r.yaml": helm_release("postRenderers: [{kustomize: {}}]")},
-        "berth runs no post-renderer",
+    "a post-renderer's field that Flux has removed": (
+        {**API, "r.yaml": helm_release("postRenderers: [{kustomize: {patchesJson6902: []}}]")},
+        "which Flux has removed",
     ),
     "an ApplicationSet": (
         {

@@ -55,6 +55,7 @@ class FindingPlace(NamedTuple):
     written_path: Path
     written_value: Any
     is_rendered: bool
+    is_whole_block: bool
 
 
 Later = bytes | Callable[[], FindingPlace]  # a FindingPlace that is packed small, or a function that finds it
@@ -80,6 +81,7 @@ def place_of(subject: Subject, path: Path, *, key: bool = False, position: Posit
         written_path,
         value,
         subject.is_rendered,
+        position.is_whole_block,
     )
 
 
@@ -89,8 +91,12 @@ def _as_written(subject: Subject, path: Path, position: Position) -> tuple[Objec
     A baseline must not depend on which overlay comes first, or on whether the file was rendered at all.
     """
     applied, nobody = subject.manifest.obj, ("", "", "")
+    if position.is_whole_block:  # so that all of its fields are one finding
+        return nobody, (), None
     if position.document is None:  # a template, in which the index of an item varies with the values
         keys = tuple(step for step in path if isinstance(step, str))
+        if position.is_fetched:  # one line stands for all the objects of a download
+            return (subject.names[0], "", subject.names[2]), keys, value_at(applied, path)
         return nobody if position.line else (subject.names[0], "", ""), keys, value_at(applied, path)
     obj, written_path = position.document.obj, position.path
     if existing(obj, written_path) == written_path:  # the position of a missing field is its ancestor's
@@ -147,4 +153,6 @@ def result_at(place: FindingPlace, found: findings.RuleFinding) -> Result:
         place.uid,
         place.asked_by,
         mistake,
+        place.is_whole_block,
+        found.value if isinstance(found.value, str) else "",
     )

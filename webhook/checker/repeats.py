@@ -11,11 +11,11 @@ from webhook.rules.catalog import FORECAST_RULES
 def same_mistakes(results: Iterable[Result]) -> Iterable[list[Result]]:
     """Groups the results that one edit would mend, in the order of each group's first result."""
     groups: dict[Hashable, list[Result]] = {}
-    in_object: Counter[Hashable] = Counter()  # one object's findings are never the same mistake
+    in_object: Counter[Hashable] = Counter()  # one object's findings are different mistakes, as a rule
     for index, result in enumerate(results):
         key: Hashable = index
         if result.mistake is not None:
-            in_object[result.order, result.mistake] += 1
+            in_object[result.order, result.mistake] += not result.is_whole_block
             # What a forecast says depends on the render's replicas and namespace, so two messages are two findings.
             message = result.finding.message if result.finding.rule in FORECAST_RULES else ""
             key = result.mistake, in_object[result.order, result.mistake], message

@@ -52,6 +52,8 @@ class Result(NamedTuple):
     uid: str
     asked_by: str  # the file that asks for its render
     mistake: Hashable  # equal for findings that one edit mends; None in a plain file
+    is_whole_block: bool  # so that one object may have the same mistake many times
+    offender: str  # the key or the value that is wrong, if it is a string
 
 
 class Report:

@@ -16,7 +16,7 @@ from webhook.model.versions import version_of
 from webhook.policy import Policy
 from webhook.render.entries import BROKEN, TEMPLATE
 from webhook.render.inputs import InputReader, ReleaseFound
-from webhook.render.options import ReadOptions
+from webhook.render.options import ClusterApis, ReadOptions
 
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
@@ -51,13 +51,14 @@ def check_paths(
         known.load()
     cluster = snapshot[1] if snapshot else None
     if cluster is not None:
-        options = options._replace(policy=at_version(options.policy, version_of(cluster)))
+        apis = ClusterApis(version_of(cluster), cluster.api_versions)
+        options = options._replace(policy=at_version(options.policy, apis.version), cluster=lambda: apis)
     inputs = InputReader(paths, options, files.is_in_snapshot(snapshot[0], paths) if snapshot else lambda _: False)
     try:
         report = _scan(inputs, cluster, fork=fork, assume_no_release=True)
     except ReleaseFound:
         report = _scan(inputs, cluster, fork=fork, assume_no_release=False)
-    names = [STDIN_NAME if file == files.STDIN else file for file in inputs.found if isinstance(file, str)]
+    names = [STDIN_NAME if file == files.STDIN else file for file in inputs.file_names]
     report.files, report.strict = len(names), strict
     _sort_by_file(report, names)
     if baseline is not None:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from webhook import engine
-from webhook.checker import across, repeats, unknown_schemas
+from webhook.checker import across, own_labels, repeats, unknown_schemas
 from webhook.checker.locating import Subject, is_about_key, names_of, place_from, place_of, result_at
 from webhook.checker.results import IGNORED, Report, Result
 from webhook.manifests import files
@@ -52,6 +52,7 @@ class Scan:
         self._order = order
         self._results: list[Result] = []
         self._across = across.Across(self._stage)
+        self._node_labels: set[str] = set()  # the keys that the input gives to nodes
         self._to_place: dict[Manifest, Subject] = {}
         self._placed_kinds: frozenset[tuple[str, str]] = frozenset()
         if cluster is not None:
@@ -78,6 +79,7 @@ class Scan:
         self._results += later._results
         self._order = later._order
         self._across.absorb(later._across)
+        self._node_labels |= later._node_labels
         self.report.objects += later.report.objects
         self.report.skipped += later.report.skipped
         self.report.unreadable += later.report.unreadable
@@ -85,7 +87,7 @@ class Scan:
 
     def __getstate__(self) -> dict[str, object]:
         """Sends only what `absorb` reads from one process to another."""
-        return {name: vars(self)[name] for name in ("_results", "_order", "_across", "report")}
+        return {name: vars(self)[name] for name in ("_results", "_order", "_across", "_node_labels", "report")}
 
     def finish(self, progress: Callable[[str], None] = lambda _: None) -> Report:
         report = self.report
@@ -98,6 +100,7 @@ class Scan:
                 self._results += [result_at(place, found) for found in self._judged(place.names[1], [(rule, problem)])]
         self._results.sort(key=lambda result: (result.order, result.finding.line))
         results = [result for result in self._reportable(self._results) if not self._is_excluded(result.finding.file)]
+        results = [result for result in results if not self._is_own_label(result)]
         for same in repeats.same_mistakes(results):
             if shown := [result for result in same if not self._why_suppressed(result)]:
                 report.results.append(repeats.as_one(shown))
@@ -113,6 +116,7 @@ class Scan:
         type_ = group_kind(manifest.obj)
         kind = self._kind(type_)
         subject = self._subject(manifest, kind)
+        self._node_labels.update(own_labels.set_by(manifest.obj, type_))
         if kind is not None:
             self._holder(subject, kind)
         elif type_ in self._placed_kinds and not manifest.is_patch:
@@ -260,6 +264,14 @@ class Scan:
     def _add_result(self, subject: Subject, found: findings.RuleFinding) -> None:
         if not (subject.manifest.unknown and variables.is_in(found.value)):
             self._results.append(result_at(place_of(subject, found.path, key=is_about_key(found)), found))
+
+    def _is_own_label(self, result: Result) -> bool:
+        """A typo in a pool's own requirement is still reported, on the pool."""
+        if result.finding.rule != own_labels.RULE or result.finding.kind in own_labels.POOL_KINDS:
+            return False
+        nodes = self._cluster.objects("Node").values() if self._cluster else ()
+        on_nodes = (result.offender in own_labels.set_by(node, ("", "Node")) for node in nodes)
+        return result.offender in self._node_labels or any(on_nodes)
 
     def _why_suppressed(self, result: Result) -> str:
         finding = result.finding

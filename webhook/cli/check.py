@@ -7,7 +7,13 @@ from argparse import ArgumentParser, Namespace
 from webhook.checker import reports
 from webhook.checker.results import Report
 from webhook.checker.run import check_paths, policy_at
-from webhook.cli.options import add_snapshot_argument, add_version_argument, with_cluster_version, with_version
+from webhook.cli.options import (
+    add_cache_argument,
+    add_snapshot_argument,
+    add_version_argument,
+    with_cluster_version,
+    with_version,
+)
 from webhook.cli.progress import Progress
 from webhook.cli.reporting import add_report_arguments, print_report
 from webhook.errors import BerthError
@@ -27,6 +33,7 @@ def configure(parser: ArgumentParser) -> None:
         "--exclude", action="append", default=[], metavar="PATTERN", help="files or folders to leave out; repeatable"
     )
     parser.add_argument("--no-render", action="store_true", help="do not run helm or kustomize")
+    add_cache_argument(parser)
     parser.add_argument("--strict", action="store_true", help="exit with 2 if anything could not be checked")
     parser.add_argument("--allow-empty", action="store_true", help="pass when the input holds no Kubernetes objects")
     add_snapshot_argument(parser, "also find workloads that cannot run on this cluster")
@@ -58,7 +65,8 @@ def run(args: Namespace) -> int:
     policy = with_cluster_version(policy, snapshot[1] if snapshot else None)
     gc.set_threshold(50_000)  # documents hold no cycles, so collecting often finds nothing
     with Progress() as progress:
-        options = ReadOptions(policy, args.namespace, args.exclude, not args.no_render, args.jobs or cores(), progress)
+        render, jobs = not args.no_render, args.jobs or cores()
+        options = ReadOptions(policy, args.namespace, args.exclude, render, jobs, progress, cache_dir=args.cache_dir)
         report = check_paths(
             paths, options, baseline=args.baseline, snapshot=snapshot, allow_empty=args.allow_empty, strict=args.strict
         )

@@ -14,6 +14,7 @@ from webhook.manifests.boundary import require_no_way_out
 
 _COMMANDS = {
     "check": "run the rules on files, folders or standard input",
+    "fetch": "download the charts and bases that manifests name, for the other commands to render",
     "explain": "say whether each workload can be scheduled, where, and why not",
     "pending": "say what is Pending or could not be created, and why",
     "drain": "say beforehand whether draining nodes would hang or strand pods",

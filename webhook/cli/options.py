@@ -20,6 +20,11 @@ def add_version_argument(parser: ArgumentParser) -> None:
     parser.add_argument("--kube-version", type=_version, metavar="1.NN", help=purpose)
 
 
+def add_cache_argument(parser: ArgumentParser) -> None:
+    purpose = "where `berth fetch` keeps charts and bases; default: berth under the user's cache folder"
+    parser.add_argument("--cache-dir", metavar="DIR", help=purpose)
+
+
 def with_version(policy: Policy, args: Namespace) -> Policy:
     if args.kube_version is None:
         return policy

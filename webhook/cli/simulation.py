@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from webhook.checker.run import policy_at
 from webhook.cli.cluster import connect, namespace_of, open_cluster
-from webhook.cli.options import add_version_argument, with_version
+from webhook.cli.options import add_cache_argument, add_version_argument, with_version
 from webhook.cli.progress import Progress
 from webhook.errors import BerthError
 from webhook.forecast import placed_kinds, state_of
@@ -20,13 +20,13 @@ from webhook.model.paths import Obj, Path, dig, text
 from webhook.model.resources import SIMULATED_KINDS
 from webhook.model.sites import find_sites
 from webhook.model.spelling import meant_type, no_such_type
-from webhook.model.versions import Version, parse_version, version_of
+from webhook.model.versions import parse_version, version_of
 from webhook.policy import Policy
 from webhook.render.alternatives import Undecided, applied_at_once, is_test, undecided_among
 from webhook.render.entries import NOT_EXPLAINED, VARIABLE, Manifest, Unchecked
 from webhook.render.inputs import read_applied
 from webhook.render.located import walk
-from webhook.render.options import ReadOptions, cores
+from webhook.render.options import ClusterApis, ReadOptions, cores
 from webhook.render.plain import is_release
 from webhook.rules import by_shape
 from webhook.scheduling.controllers.inputs import is_workload
@@ -55,6 +55,7 @@ def add_simulation_arguments(parser: ArgumentParser, formats: tuple[str, ...], *
     if files:
         parser.add_argument("-f", "--filename", dest="files", action="append", default=[], metavar="PATH", help=files)
         parser.add_argument("--no-render", action="store_true", help="do not run helm or kustomize")
+        add_cache_argument(parser)
     parser.add_argument("--format", choices=formats, default="text")
     parser.add_argument("--policy", metavar="FILE", help="the policy file, for node pools and the like")
     add_version_argument(parser)
@@ -75,7 +76,13 @@ def read_alternatives(paths: list[str], args: Namespace, policy: Policy, progres
     for entry in read_applied(
         paths,
         ReadOptions(
-            policy, namespace_of(args), (), not args.no_render, cores(), progress, partial(_cluster_version, args)
+            policy,
+            namespace_of(args),
+            render=not args.no_render,
+            jobs=cores(),
+            progress=progress,
+            cluster=partial(_cluster_apis, args),
+            cache_dir=args.cache_dir,
         ),
         leave_out=files.is_in_snapshot(args.cluster or [], paths),
     ):
@@ -137,13 +144,14 @@ def _cluster(args: Namespace, namespaces: Iterable[str] = (), names: Iterable[tu
     return cluster
 
 
-def _cluster_version(args: Namespace) -> Version | None:
-    """What to list of a live cluster depends on the manifests, so it is asked for its version alone."""
+def _cluster_apis(args: Namespace) -> ClusterApis:
+    """What to list of a live cluster depends on the manifests, so it is asked only what it serves."""
     if args.cluster is not None:
-        return version_of(_cluster(args))
+        return ClusterApis(version_of(_cluster(args)), _cluster(args).api_versions)
+    from webhook.kube.discovery import Discovery
     from webhook.kube.snapshot import server_version
 
-    return parse_version(server_version(connect(args)))
+    return ClusterApis(parse_version(server_version(connect(args))), Discovery(connect(args)).api_versions())
 
 
 def _why_not_explained(manifest: Manifest, kinds: KindTable) -> str:

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, open_cluster
+from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, connect, open_cluster
 from webhook.manifests.snapshot import snapshot_lines
 
 
@@ -14,5 +14,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    sys.stdout.writelines(snapshot_lines(open_cluster(args)))
+    from webhook.kube.discovery import Discovery
+
+    cluster = open_cluster(args)
+    cluster.api_versions = Discovery(connect(args)).api_versions()
+    sys.stdout.writelines(snapshot_lines(cluster))
     return 0

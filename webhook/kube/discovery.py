@@ -1,8 +1,9 @@
 """Asks an API server which kinds it serves. Every user may ask, so this tells an absent kind from a forbidden one."""
 
+from contextlib import suppress
 from functools import cached_property
 
-from webhook.kube.client import Api
+from webhook.kube.client import Api, ApiError
 from webhook.model.paths import Obj, dig, sequence, text
 
 
@@ -21,6 +22,17 @@ class Discovery:
                 if resource.get("name") == plural:
                     return version, bool(resource.get("namespaced"))
         return "", False
+
+    def api_versions(self) -> set[str]:
+        """Returns the API versions of the groups that a cluster may add, each also as group/version/Kind, for Helm."""
+        found: set[str] = set()
+        with suppress(ApiError):
+            found.update(version for group, versions in self._versions.items() if "." in group for version in versions)
+        for version in sorted(found):
+            with suppress(ApiError):  # as Helm does, since the server of an aggregated API is often down
+                resources = sequence(self._api.get(f"/apis/{version}", timeout=5).get("resources"))
+                found.update(f"{version}/{dig(resource, 'kind')}" for resource in resources)
+        return found
 
     @cached_property
     def _versions(self) -> dict[str, list[str]]:

@@ -27,6 +27,8 @@ def snapshot_lines(cluster: Cluster) -> Iterator[str]:
         "withheld": sorted(cluster.withheld),
         "namespaces": {kind: sorted(names) for kind, names in sorted(cluster.known_namespaces.items())},
     }
+    if cluster.api_versions:
+        fields["apiVersions"] = sorted(cluster.api_versions)
     header = msgspec.json.encode(fields).decode()
     yield f'{{"apiVersion":"v1","kind":"List","{HEADER}":{header},"items":['
     separator = "\n"

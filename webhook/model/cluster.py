@@ -35,6 +35,7 @@ class Cluster:
         self.version = ""  # the API server's gitVersion, such as v1.34.3-eks-113cf36
         self.read_at = ""  # when the reading began, such as 2026-01-31T09:30:00Z
         self.read_at_is_lower_bound = False  # the dump states no time, so `read_at` is its newest timestamp
+        self.api_versions: set[str] = set()  # that it is known to serve, each also as group/version/Kind
         self.gaps: list[str] = []  # sentences that say what a dump is known to lack
 
     def knows(self, kind: str, namespace: str = "", name: str = "") -> bool:

@@ -81,6 +81,12 @@ class Manifest:
         """
         return self.locator(path, key)
 
+    def relocate(self, locator: Locator, is_moved: Callable[[str], object]) -> None:
+        """Has its fields found by another locator, which moves those of some files elsewhere."""
+        self.locator = locator
+        if self._file and is_moved(self._file):
+            self._file = None
+
     def line(self, path: Path = ()) -> int:
         """Returns the field's line if it is written in `file`, and otherwise 0."""
         position = self.locate(path)
@@ -116,6 +122,9 @@ NOT_EXPLAINED = "custom resource that is not explained", "custom resources that 
 NOT_PLACED = "workload that may not run", "workloads that may not run"
 BROKEN = "broken file that is no manifest", "broken files that are no manifests"
 TEMPLATE = "template outside a chart", "templates outside a chart"
+STRAY_VALUES = "file of values for no known chart", "files of values for no known chart"
+EMBEDDED = "ConfigMap that holds placement", "ConfigMaps that hold placement"
+OTHER_LANGUAGE = "file in another language", "files in another language"
 REFUSED = "path that may not be read", "paths that may not be read"
 TOO_LARGE = "render that is over a limit", "renders that are over a limit"
 

@@ -4,7 +4,7 @@ from webhook.model.paths import printable
 from webhook.render.entries import FAILED, Cause, Unchecked
 from webhook.render.located import LocatedValue
 
-_LONGEST_REASON = 300
+_LONGEST_REASON = 400
 
 
 class RenderError(Exception):

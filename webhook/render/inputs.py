@@ -1,20 +1,20 @@
 """The way in: from paths to the objects that would be applied."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from webhook.engine import at_version
 from webhook.manifests import files, reader
-from webhook.manifests.boundary import CHART_FILE, KUSTOMIZATION_FILES, Boundary, folders_up, is_project
+from webhook.manifests.boundary import CHART_FILE, KUSTOMIZATION_FILES, Boundary, folders_up, is_inside, is_project
 from webhook.manifests.reader import Skipped, Unreadable
 from webhook.model.kinds import group_kind, is_stored
 from webhook.model.sites import find_sites
 from webhook.policy import Policy
-from webhook.render import fragments, plain
-from webhook.render.entries import FRAGMENT, NO_OBJECT, InputEntry, Manifest, Unchecked
+from webhook.render import fragments, plain, strays
+from webhook.render.entries import FRAGMENT, NO_OBJECT, InputEntry, Manifest, Render, Unchecked
 from webhook.render.options import ReadOptions
+from webhook.render.remote import CACHE_LAYOUT
 
 if TYPE_CHECKING:
     from webhook.render.planner import Planner
@@ -53,12 +53,37 @@ class InputReader:
     ) -> None:
         self._paths, self._named = [path for path in paths if path != files.STDIN], frozenset(paths)
         self.options, self._boundary = options, Boundary(paths)
-        found = files.find(paths, options.exclude, boundary=self._boundary, gitignore=True)
-        self.found = [file for file in found if isinstance(file, OSError) or not leave_out(file)]
+        found = files.find(paths, options.exclude, boundary=self._boundary, wanted=_is_wanted, gitignore=True)
+        self.found = [
+            file for file in found if isinstance(file, OSError) or not (leave_out(file) or self._is_cached(file))
+        ]
         self.plain = self.found
         self._names = [file for file in self.found if isinstance(file, str) and not self._is_stream(file)]
         self._release_files: dict[str, None] = {}  # whose releases the planner has had
         self._assumes_no_release = False
+        self._data_files: Collection[str] = ()
+        self._used_config_maps: Collection[str] = ()
+
+    @property
+    def file_names(self) -> list[str]:
+        """Holds the files that count as input. Those in other languages are only searched for placement."""
+        return [file for file in self.found if isinstance(file, str) and self._is_yaml(file)]
+
+    def reads(self) -> dict[Render, set[str]]:
+        """Returns what each render so far depends on, spelt from the working folder so that two copies compare.
+
+        A path may be one that is missing, and a folder stands for all that is in it.
+        """
+        workspace = self._planner.workspace
+        return {
+            render: {
+                files.relative(original)
+                for path in paths
+                for original in (path, *workspace.originals(path))
+                if is_inside(original, os.getcwd()) and not workspace.cache.entry_of(original)
+            }
+            for render, paths in self._planner.reads.items()
+        }
 
     def entries(self) -> Iterator[InputEntry]:
         yield from self.rendered()
@@ -75,9 +100,13 @@ class InputReader:
         can_read_again = not any(map(self._is_stream, self.found))
         self._assumes_no_release = assume_no_release and not is_rendered and can_read_again
         if not self._assumes_no_release:
-            self._release_files = dict.fromkeys(filter(plain.seems_to_hold_a_release, self._names))
+            self._release_files = dict.fromkeys(
+                filter(plain.seems_to_hold_a_release, filter(self._is_yaml, self._names))
+            )
         if is_rendered or self._release_files:
             yield from self._planner.entries(list(self._release_files))
+            self._used_config_maps = self._planner.used_config_maps
+            self._data_files = set(filter(self._planner.is_in_config_map, self._names))
             self.plain = [
                 file for file in self.found if isinstance(file, OSError) or not self._planner.is_covered(file)
             ]
@@ -87,34 +116,57 @@ class InputReader:
 
         Without `can_render`, such a release raises ReleaseFound.
         """
-        releases = []
-        for entry in plain.read_file(file, self.options.policy, is_named=file in self._named):
+        releases, config_maps = [], []
+        for entry in plain.read_file(
+            file, self.options.policy, is_named=file in self._named, is_data=file in self._data_files
+        ):
             if isinstance(entry, Manifest) and plain.is_release(entry) and file not in self._release_files:
                 if self._assumes_no_release or not can_render:
                     raise ReleaseFound
                 releases.append(entry)
+            elif isinstance(entry, Manifest) and strays.may_hold_placement(entry):
+                config_maps.append(entry)
             yield entry
         if releases:
             yield from self._planner.entries_of(releases)
+            self._used_config_maps = self._planner.used_config_maps
+        for config_map in config_maps:
+            if config_map.located.text("metadata", "name") not in self._used_config_maps:
+                yield from strays.in_config_map(config_map)
 
     @cached_property
     def _planner(self) -> "Planner":
-        from webhook.render.planner import Planner  # plain files need none of it
+        from webhook.render.planner import Planner  # plain files need neither
+        from webhook.render.workspace import Workspace
 
-        options = self.options
-        if options.render and not options.policy.scheduling.kubernetes_version:
-            options = options._replace(policy=at_version(options.policy, options.cluster_version()))
-        return Planner(self._paths, self._names, self._boundary, options)
+        return Planner(Workspace(self._paths, self._names, self._boundary, self.options))
 
     def _has_charts_or_overlays(self) -> bool:
         """Looks among the files, and in the folders around them."""
         markers = (CHART_FILE, *KUSTOMIZATION_FILES)
-        if self.options.policy.manifests.render.charts or any(name.endswith(markers) for name in self._names):
+        if self.options.policy.manifests.render.charts or any(
+            name.endswith(markers) or plain.is_helmfile(name) for name in self._names
+        ):
             return True
         return any(map(is_project, {above for path in self._paths for above in folders_up(os.path.realpath(path))}))
 
+    def _is_yaml(self, file: str) -> bool:
+        return file in self._named or not strays.is_other_language(file)
+
+    def _is_cached(self, file: str) -> bool:
+        """CI often keeps the cache inside the checkout."""
+        if CACHE_LAYOUT not in file:
+            return False
+        from webhook.render.remote.cache import cache_folder
+
+        return is_inside(os.path.realpath(file), cache_folder(self.options.cache_dir))
+
     def _is_stream(self, file: str | OSError) -> bool:
         return file in self._named and plain.is_stream(str(file))  # a folder's pipes are refused
+
+
+def _is_wanted(name: str) -> bool:
+    return files.is_manifest_name(name) or strays.is_other_language(name)
 
 
 def _is_patch(manifest: Manifest, policy: Policy) -> bool:

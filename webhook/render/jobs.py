@@ -1,6 +1,6 @@
 """What the planner runs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from webhook.manifests.reader import Document, Unreadable, objects_in
@@ -10,6 +10,7 @@ from webhook.model.paths import Obj, mapping
 from webhook.render.entries import InputEntry, Render
 from webhook.render.errors import RenderError
 from webhook.render.limits import TimeLimit
+from webhook.render.located import LocatedValue
 
 _SECRET, _DEFINITION = ("", "Secret"), ("apiextensions.k8s.io", "CustomResourceDefinition")
 
@@ -18,6 +19,10 @@ class JobOutput(NamedTuple):
     entries: list[InputEntry]
     succeeded: bool = False
     covered: Collection[str] = ()  # the files that need no reading on their own any more
+    charts: Collection[str] = ()  # the folders of the charts that were rendered
+    templates: Collection[str] = ()  # the templates that gave an object
+    named_by: Mapping[str, LocatedValue] = {}  # for each entry of the cache that it used, what names that entry
+    data_files: Collection[str] = ()  # whose placement is judged in the ConfigMap that they came out in
 
 
 class RenderJob(Protocol):
@@ -29,6 +34,10 @@ class RenderJob(Protocol):
     @property
     def sources(self) -> Collection[str]:
         """Holds the manifests, patches and values files that it takes in, and that need no render of their own."""
+
+    @property
+    def reads(self) -> Collection[str]:
+        """Holds every path that its output depends on, even a missing one. A folder stands for all that is in it."""
 
     def run(self) -> JobOutput: ...
 

@@ -17,6 +17,9 @@ DEPTH = 50  # of subcharts or kustomizations inside one another
 RELEASES = 2_500  # that come of one release, at any depth
 RELEASE_DEPTH = 10
 SELF_APPLICATIONS = 3  # of one source, in a chain of releases
+DOWNLOAD = 1024 * MIB  # of a Git repository, packed or unpacked
+DOWNLOAD_SECONDS = 300
+DOWNLOADS = 2_500  # in one run of `berth fetch`
 
 
 def exceeded(what: str, limit: str) -> RenderError:

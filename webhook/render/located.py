@@ -19,6 +19,8 @@ class Position(NamedTuple):
     excerpt: str = ""
     document: Document | None = None  # what is written there, unless that is a template
     path: Path = ()  # of the field in that document
+    is_fetched: bool = False  # the field is in a downloaded file, and this is the line that names the download
+    is_whole_block: bool = False  # this line of a template puts a whole block in the wrong place
 
     def row(self, index: int, excerpt: str = "") -> "Position":
         """Moves to a row of the string that is written here. Only under a `|` does each row have a line of its own."""

@@ -1,21 +1,36 @@
 """What a caller can choose about reading and rendering."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.model.versions import Version
 from webhook.policy import Policy
 
+if TYPE_CHECKING:
+    from webhook.render.remote.cache import Download
+
+
+class ClusterApis(NamedTuple):
+    """What a chart is told about the cluster that it is rendered for."""
+
+    version: Version | None = None
+    api_versions: Collection[str] = ()  # beyond the built-in ones, such as monitoring.coreos.com/v1/ServiceMonitor
+
 
 class ReadOptions(NamedTuple):
+    """Paths are from the working folder, so a second copy of a repository is read by changing to it."""
+
     policy: Policy
     namespace: str = ""  # for a chart that no release installs
     exclude: Sequence[str] = ()
     render: bool = True
     jobs: int = 1
     progress: Callable[[str], None] = lambda _: None
-    cluster_version: Callable[[], Version | None] = lambda: None  # called only if there is something to render
+    cluster: Callable[[], ClusterApis] = ClusterApis  # called only if there is something to render
+    cache_dir: str | None = None  # None means `berth` under the user's cache folder
+    remotes: Collection[str] | None = None  # the URLs of the repository, for a copy that has no .git to tell them
+    download: "Download | None" = None  # given only by `berth fetch`
 
 
 def cores() -> int:

@@ -9,11 +9,8 @@ from webhook.manifests import files, reader, source
 from webhook.manifests.reader import Document, Unreadable
 from webhook.model.kinds import group_kind, is_stored
 from webhook.policy import Policy
-from webhook.render import variables
-from webhook.render.entries import BROKEN, REMOTE_CHART, TEMPLATE, InputEntry, Manifest, Unchecked, Values
-from webhook.render.layers import Layer, merged
-from webhook.render.located import written
-from webhook.rules import by_shape
+from webhook.render import strays, variables
+from webhook.render.entries import BROKEN, TEMPLATE, InputEntry, Manifest, Unchecked
 
 _RELEASES = {
     ("helm.toolkit.fluxcd.io", "HelmRelease"),
@@ -24,13 +21,27 @@ _RELEASES = {
 _RELEASE_KINDS = {kind for _, kind in _RELEASES}
 # The key with a version after it. Grafana's `apiVersion: 1` is none.
 _API_VERSION = rb"""apiVersion["']?\s*:\s*["']?[a-z{]"""
+_HELMFILE = re.compile(r"(?:^|/)(?:helmfile[^/]*|[^/]*[.-]helmfile|helmfile\.d/[^/]*)\.ya?ml(?:\.gotmpl)?$").search
 _BLOCK = 1 << 16
 
 
-def read_file(file: str | OSError, policy: Policy, *, is_named: bool = False) -> Iterator[InputEntry]:
-    """Takes what `files.find` yields. `is_named` says that the user gave this very path, and not a folder above it."""
+def read_file(
+    file: str | OSError, policy: Policy, *, is_named: bool = False, is_data: bool = False
+) -> Iterator[InputEntry]:
+    """Yields what is in one of the files that `files.find` has found.
+
+    `is_named` says that the user gave this very path. `is_data` says that a render has put the file into a ConfigMap,
+    so that only its objects are still of interest.
+    """
     if isinstance(file, files.RefusedFile):
         yield Unchecked.refused(file.filename, str(file.strerror))
+        return
+    if (
+        isinstance(file, str)
+        and strays.is_other_language(file)
+        and (not is_named or file.endswith(tuple(strays.LANGUAGES)))
+    ):
+        yield from () if is_data else strays.in_other_language(file)
         return
     skipped = False
     for entry in reader.read_file(file):
@@ -41,8 +52,8 @@ def read_file(file: str | OSError, policy: Policy, *, is_named: bool = False) ->
         else:
             skipped = True
             yield entry
-    if skipped and isinstance(file, str) and "values" in os.path.basename(file) and not is_stream(file):
-        yield from _loose_values(file)
+    if skipped and not is_data and isinstance(file, str) and not is_stream(file):
+        yield from strays.in_values_file(file)
 
 
 def read_objects(file: str, policy: Policy) -> list[Manifest]:
@@ -52,6 +63,10 @@ def read_objects(file: str, policy: Policy) -> list[Manifest]:
 def is_release(manifest: Manifest) -> bool:
     """Says whether it is an object of Flux or Argo CD that has something rendered and applied."""
     return manifest.obj["kind"] in _RELEASE_KINDS and group_kind(manifest.obj) in _RELEASES
+
+
+def is_helmfile(path: str) -> bool:
+    return "helmfile" in path and _HELMFILE(path) is not None
 
 
 def is_stream(file: str) -> bool:
@@ -95,19 +110,6 @@ def _excused(error: Unreadable, *, is_named: bool) -> Unchecked | None:
     if error.message == source.TEMPLATE and not is_named:
         return Unchecked(error.file, error.line, "a template outside a chart; pipe in what it renders to", TEMPLATE)
     return None if looks_like_manifest(error.file) else Unchecked(*error, BROKEN)
-
-
-def _loose_values(file: str) -> Iterator[InputEntry]:
-    """Values for a chart that is installed by hand, or by a tool that berth does not know."""
-    with suppress(OSError, source.ParseError):  # reading it as a manifest has reported that
-        documents = list(map(written, reader.parse_documents(reader.read_text(file), file)))
-        layers = [
-            Layer(document) for document in documents if not (document.text("apiVersion") and document.text("kind"))
-        ]
-        values = merged(layers, file)
-        if any(by_shape.holders(values.value)):
-            yield Unchecked(file, 0, "no chart in this repository is known to take these values", REMOTE_CHART)
-            yield Values(values, "Values", os.path.basename(file))
 
 
 def _blocks(file: str) -> Iterator[bytes]:

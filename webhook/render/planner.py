@@ -6,7 +6,8 @@ only there does it have its namespace, patches and variables. So the order is fr
 1. Each chart with its default values.
 2. Each overlay or release that no other takes in. Releases in the output are rendered in their turn. What is still
    left after that, such as the base of an overlay that failed, is taken next, until nothing is.
-3. Each chart with the values files beside it that no release has named, and the subcharts that never came out.
+3. Each chart with the values files beside it that no release has named. Charts that give releases come first, since
+   those may name more of the files. Last come the subcharts that never came out.
 
 Files that no render has covered are then read as they are.
 """
@@ -14,28 +15,29 @@ Files that no render has covered are then read as they are.
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from webhook.manifests.boundary import KUSTOMIZATION_FILES, Boundary, folders_up
+from webhook.manifests.boundary import KUSTOMIZATION_FILES, folders_up
+from webhook.manifests.files import is_manifest_name
 from webhook.model.kinds import group_kind
 from webhook.model.paths import dig, mapping
 from webhook.model.resources import RESOURCES
-from webhook.render import limits, variables
-from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Unchecked
+from webhook.render import limits, strays, variables
+from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Render, Unchecked
 from webhook.render.errors import RenderError
-from webhook.render.gitops import argo, flux
+from webhook.render.fetched import Relocator
+from webhook.render.gitops import argo, flux, helmfile
 from webhook.render.gitops.plan import ReleasePlan
 from webhook.render.gitops.repository import Repository
 from webhook.render.helm.chart import ChartLoader
 from webhook.render.helm.choice import Charts
-from webhook.render.helm.job import HelmJob
-from webhook.render.jobs import RenderJob
+from webhook.render.jobs import JobOutput, RenderJob
 from webhook.render.kustomize.fields import kustomization_file
 from webhook.render.kustomize.job import KustomizeJob
-from webhook.render.options import ReadOptions
-from webhook.render.plain import is_release, read_objects
+from webhook.render.located import Position, placed
+from webhook.render.plain import is_helmfile, is_release, read_objects
 from webhook.render.workspace import Workspace
 
 _PLANNERS: dict[str, Callable[[ReleasePlan], None]] = {
@@ -43,6 +45,7 @@ _PLANNERS: dict[str, Callable[[ReleasePlan], None]] = {
     "Kustomization": flux.kustomization,
     "Application": argo.application,
     "ApplicationSet": argo.application_set,
+    helmfile.KIND: helmfile.release,
 }
 
 
@@ -55,48 +58,74 @@ class _EntryPoint(NamedTuple):
 
 
 class Planner:
-    def __init__(self, paths: Sequence[str], found: Sequence[str], boundary: Boundary, options: ReadOptions) -> None:
-        self._workspace = workspace = Workspace(paths, found, boundary, options)
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self._loader = ChartLoader(workspace)
         self._charts = Charts(self._loader)
         self._others = [path for path in workspace.found if path not in self._charts.own_files]
-        self._repository = Repository(self._loader, map(workspace.shown, self._others))
+        self._repository = Repository(self._loader, map(workspace.shown, filter(is_manifest_name, self._others)))
         self._covered = set(self._charts.own_files)
+        self._data_files: set[str] = set()
         self._waiting: list[Manifest] = []  # releases
         self._planned: set[str] = set()
         self._offspring: Counter[Manifest] = Counter()  # how many releases have come of each outermost one
-        self._too_large: list[InputEntry] = []
+        self._config_maps: list[Manifest] = []  # those that were rendered and may hold placement
+        self._gaps: list[InputEntry] = []
         self._done = 0
+        self.used_config_maps: set[str] = set()  # the names of those that give a release its values or variables
+        self.reads: dict[Render, frozenset[str]] = {}  # each is known before its render is run
 
     def is_covered(self, file: str) -> bool:
-        return self._workspace.real(file) in self._covered
+        return self.workspace.real(file) in self._covered
+
+    def is_in_config_map(self, file: str) -> bool:
+        return self.workspace.real(file) in self._data_files
 
     def entries(self, release_files: Sequence[str]) -> Iterator[InputEntry]:
         yield from self._run(self._charts.default_jobs())
+        yield from self._helmfiles()
         yield from self._releases()
         candidates = [*self._overlays(), *self._written_releases(release_files)]
         while candidates := [point for point in candidates if point.file not in self._covered]:
             chosen = _outermost(candidates)
             candidates = [point for i, point in enumerate(candidates) if i not in chosen]
-            self._waiting += [point.start for point in chosen.values() if isinstance(point.start, Manifest)]
-            yield from self._releases(
-                [point.start for point in chosen.values() if isinstance(point.start, KustomizeJob)]
-            )
-        yield from self._releases(self._charts.values_jobs(self._covered))
+            starts = [point.start for point in chosen.values()]
+            self._waiting += [start for start in starts if isinstance(start, Manifest)]
+            yield from self._releases([start for start in starts if isinstance(start, KustomizeJob)])
+        yield from self._values_files()
         yield from self._releases(self._charts.subchart_jobs())
-        yield from self._too_large
-        yield from self._charts.failures()
+        yield from self._last_entries()
 
     def entries_of(self, releases: list[Manifest]) -> Iterator[InputEntry]:
         """Renders releases that `entries` could not know of, such as those that came through a pipe."""
         self._waiting += releases
         yield from self._releases()
+        yield from self._last_entries()
+
+    def _last_entries(self) -> Iterator[InputEntry]:
+        """Yields what can be said only when every release has been planned."""
+        yield from self._gaps
         yield from self._charts.failures()
+        for manifest in self._config_maps:
+            is_used = manifest.located.text("metadata", "name") in self.used_config_maps
+            if not is_used and not manifest.locate().is_fetched:  # a downloaded chart's own settings are not ours
+                yield from strays.in_config_map(manifest)
+        self._gaps, self._config_maps = [], []
+
+    def _helmfiles(self) -> Iterator[InputEntry]:
+        for path in filter(is_helmfile, self._others):
+            for entry in helmfile.releases_in(self.workspace, path, self._covered):
+                if isinstance(entry, Manifest):
+                    variables.substitute_from_policy(entry, self.workspace.options.policy)
+                    self._waiting.append(entry)
+                else:
+                    yield entry
 
     def _overlays(self) -> Iterator[_EntryPoint]:
-        workspace = self._workspace
-        for path in self._others:
-            if os.path.basename(path) in KUSTOMIZATION_FILES and (job := self._overlay(path)):
+        workspace = self.workspace
+        paths = [path for path in self._others if os.path.basename(path) in KUSTOMIZATION_FILES]
+        for path, job in zip(paths, workspace.map(self._overlay, paths), strict=True):
+            if job:
                 yield _EntryPoint(path, job.sources, job)
         # A patch means little alone. A hook that is given only the changed files must still see what it does.
         for path in sorted(set(workspace.named).intersection(self._others)):
@@ -106,51 +135,69 @@ class Planner:
                     break
 
     def _overlay(self, file: str) -> KustomizeJob | None:
-        workspace, folder = self._workspace, os.path.dirname(file)
+        workspace, folder = self.workspace, os.path.dirname(file)
         try:
             documents = workspace.documents(file)
         except RenderError as error:
             if error.group == TOO_LARGE:
-                self._too_large.append(Unchecked(workspace.shown(file), 0, error.reason, TOO_LARGE))
+                self._gaps.append(Unchecked(workspace.shown(file), 0, error.reason, TOO_LARGE))
             return None  # it is read as a plain file, which says what else is wrong
         # People give this name to Flux's Kustomization too.
         if not documents or documents[0].text("apiVersion").partition("/")[0] not in ("", "kustomize.config.k8s.io"):
             return None
-        render = workspace.new_render(
-            f"overlay {workspace.shown(folder)}", workspace.shown(file), workspace.shown(folder)
-        )
-        return KustomizeJob(self._loader, folder, render, documents[0])
+        shown = workspace.shown(folder)
+        render = workspace.new_render(f"overlay {shown}", workspace.shown(file), shown)
+        job = KustomizeJob(self._loader, render, documents[0])
+        job.stage_folder(folder)
+        return job
 
     def _written_releases(self, files: Sequence[str]) -> Iterator[_EntryPoint]:
+        policy = self.workspace.options.policy
         for file in files:
             if (path := os.path.realpath(file)) not in self._covered:
-                for release in filter(is_release, read_objects(file, self._workspace.options.policy)):
-                    plan = self._plan(release)
-                    yield _EntryPoint(
-                        path, {source for job in plan.jobs for source in job.sources} | plan.values_files, release
-                    )
+                for release in filter(is_release, read_objects(file, policy)):
+                    # This plan tells only what the release takes in. Its chart may be one that an overlay replaces.
+                    plan = self._plan(release, is_trial=True)
+                    reach = {source for job in plan.jobs for source in job.sources} | plan.values_files
+                    yield _EntryPoint(path, reach, release)
+
+    def _values_files(self) -> Iterator[InputEntry]:
+        """A chart of Applications may name a values file of another chart, or of its own, as one of several layers."""
+        first = [job for job in self._charts.values_jobs(self._covered) if job.release.chart.may_give_releases]
+        outputs = list(self._outputs(first, {}))
+        releases = [entry for output in outputs for entry in output.entries if isinstance(entry, Manifest)]
+        plans = [self._plan(release, is_trial=True) for release in releases if is_release(release)]
+        named = {path for plan in plans for path in plan.values_files}
+        for job, output in zip(first, outputs, strict=True):
+            if named.isdisjoint(job.sources) or job.is_from_policy:
+                yield from self._finished(job, output, None)
+        yield from self._releases()
+        done = {job.render.via for job in first if job.is_from_policy}
+        yield from self._releases(
+            [job for job in self._charts.values_jobs(self._covered) if job.render.via not in done]
+        )
 
     def _releases(self, jobs: Sequence[RenderJob] = ()) -> Iterator[InputEntry]:
         """Runs the jobs, the waiting releases, and whatever releases come out of those."""
         while jobs or self._waiting:
             yield from self._drop_runaway_releases()
-            plans, self._waiting = (
-                [self._plan(release) for release in self._waiting if not self._is_repeat(release)],
-                [],
-            )
+            plans = self.workspace.map(self._plan, [entry for entry in self._waiting if not self._is_repeat(entry)])
+            self._waiting = []
             if jobs or not all(plan.waits for plan in plans):
                 self._waiting = [plan.release for plan in plans if plan.waits]
                 plans = [plan for plan in plans if not plan.waits]
             plans = [plan for plan in plans if self._is_first(plan)]
             for plan in plans:
                 self._covered |= plan.values_files
-                yield from plan.entries
+                used = [found for found in plan.referred_objects if found.obj["kind"] == "ConfigMap"]
+                self.used_config_maps.update(found.located.text("metadata", "name") for found in used)
+                yield from map(Relocator(self.workspace.cache, {}, plan.release.located).moved, plan.entries)
             by_job = {job: plan for plan in plans for job in plan.jobs}
             yield from self._run([*jobs, *by_job], by_job)
             jobs = ()
 
-    def _plan(self, release: Manifest) -> ReleasePlan:
-        plan = ReleasePlan(release, self._repository)
+    def _plan(self, release: Manifest, *, is_trial: bool = False) -> ReleasePlan:
+        plan = ReleasePlan(release, self._repository, is_trial=is_trial)
         try:
             sources = list(map(_source, self._repository.ancestry(release)))
             if len(sources) > limits.RELEASE_DEPTH:
@@ -184,41 +231,63 @@ class Planner:
         self._planned.add(json.dumps(plan.inputs, sort_keys=True))
         return len(self._planned) > size
 
-    def _run(
-        self, jobs: Sequence[RenderJob], plans: dict[RenderJob, ReleasePlan] | None = None
-    ) -> Iterator[InputEntry]:
-        options = self._workspace.options
+    def _run(self, jobs: Sequence[RenderJob], plans: Mapping[RenderJob, ReleasePlan] = {}) -> Iterator[InputEntry]:
+        for job, output in zip(jobs, self._outputs(jobs, plans), strict=True):
+            yield from self._finished(job, output, plans.get(job))
+
+    def _outputs(self, jobs: Sequence[RenderJob], plans: Mapping[RenderJob, ReleasePlan]) -> Iterator[JobOutput]:
+        options = self.workspace.options
+        for job in jobs:
+            self.reads[job.render] = self._reads_of(job, plans.get(job))
         pool = ThreadPoolExecutor(options.jobs)
         try:
             for job, output in zip(jobs, pool.map(lambda job: job.run(), jobs), strict=True):
                 self._done += 1
                 options.progress(f"rendered {self._done:,}: {job.render.via}")
-                plan = (plans or {}).get(job)
-                if plan:
-                    self._repository.parents[job.render.number] = plan.release
-                self._covered.update(output.covered)
-                entries = self._charts.sift(job, output) if isinstance(job, HelmJob) else output.entries
-                yield from self._finished(entries, job, plan)
+                yield output
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _finished(self, entries: list[InputEntry], job: RenderJob, plan: ReleasePlan | None) -> Iterator[InputEntry]:
-        for entry in entries:
+    def _reads_of(self, job: RenderJob, plan: ReleasePlan | None) -> frozenset[str]:
+        """Returns the real paths that a render depends on, those of the renders that its release came of included."""
+        reads = {*job.reads, *(plan.reads if plan else ())}
+        for manifest in (plan.release, *plan.referred_objects) if plan else ():
+            reads |= self.reads[manifest.render] if manifest.render else {os.path.realpath(manifest.file)}
+        return frozenset(reads)
+
+    def _finished(self, job: RenderJob, output: JobOutput, plan: ReleasePlan | None) -> Iterator[InputEntry]:
+        if plan:
+            self._repository.parents[job.render.number] = plan.release
+        self._covered.update(output.covered)
+        self._data_files.update(output.data_files)
+        asked_by = plan.release.located if plan else placed(None, Position(job.render.file))
+        relocator = Relocator(self.workspace.cache, output.named_by, asked_by)
+        for entry in map(relocator.moved, self._charts.sift(job, output)):
             if isinstance(entry, Manifest):
-                if plan and plan.variables and not _forbids_substitution(entry):
-                    variables.substitute(entry, plan.variables)
-                variables.substitute_from_policy(entry, self._workspace.options.policy)
-                if not entry.is_patch:
-                    entry.render, entry.via = job.render, job.render.via
-                    self._give_namespace(entry, job.namespace)
-                    self._repository.remember(entry)
-                    if is_release(entry):
-                        self._waiting.append(entry)
-                        self._offspring[self._repository.ancestry(entry)[-1]] += 1
+                try:
+                    self._complete(entry, job, plan)
+                except RenderError as error:
+                    entry = error.unchecked(entry.located, entry.title)
             yield entry
 
+    def _complete(self, manifest: Manifest, job: RenderJob, plan: ReleasePlan | None) -> None:
+        """Gives a rendered object its variables, its render and its namespace, and notes what others need of it."""
+        if plan and plan.variables and not _forbids_substitution(manifest):
+            variables.substitute(manifest, plan.variables)
+        variables.substitute_from_policy(manifest, self.workspace.options.policy)
+        if manifest.is_patch:
+            return
+        manifest.render, manifest.via = job.render, job.render.via
+        self._give_namespace(manifest, job.namespace)
+        self._repository.remember(manifest)
+        if is_release(manifest):
+            self._waiting.append(manifest)
+            self._offspring[self._repository.ancestry(manifest)[-1]] += 1
+        elif strays.may_hold_placement(manifest):
+            self._config_maps.append(manifest)
+
     def _give_namespace(self, manifest: Manifest, namespace: str) -> None:
-        kind = self._workspace.options.policy.manifests.kinds.get(group_kind(manifest.obj))
+        kind = self.workspace.options.policy.manifests.kinds.get(group_kind(manifest.obj))
         known = kind or RESOURCES.get(manifest.obj["kind"])
         metadata = mapping(manifest.obj.get("metadata"))
         if namespace and not metadata.get("namespace") and (known is None or known.namespaced):

@@ -28,6 +28,10 @@ _LONGEST_ERROR = 1 << 16
 class ProgramError(Exception):
     """Holds what a program wrote to standard error, which may quote anything that it read."""
 
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output  # the start of its standard output
+
 
 @contextmanager
 def scratch_folder(parent: str | None = None) -> Iterator[str]:
@@ -82,11 +86,12 @@ def run(
         if not process.returncode:
             output.seek(0)
             return output.read().decode(errors="replace").replace("\r\n", "\n")
-        errors.seek(0)
-        message = errors.read(_LONGEST_ERROR).decode(errors="replace")
+        message, start = (
+            os.pread(file.fileno(), _LONGEST_ERROR, 0).decode(errors="replace") for file in (errors, output)
+        )
     if "fatal error: " in message and any(words in message for words in _OUT_OF_MEMORY):
         raise limits.exceeded(f"the memory of {name}", f"{limits.MEMORY // limits.MIB:,} MiB")
-    raise ProgramError(message or f"{name} ended with status {process.returncode}")
+    raise ProgramError(message or f"{name} ended with status {process.returncode}", start)
 
 
 def _wait(process: subprocess.Popen[bytes], time_limit: TimeLimit) -> None:

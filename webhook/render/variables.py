@@ -9,13 +9,15 @@ from webhook.manifests.reader import parse_documents
 from webhook.manifests.source import ParseError
 from webhook.model.paths import Path, compact, listed, mapping, value_at
 from webhook.policy import Policy
+from webhook.render import envsubst, limits
 from webhook.render.entries import VARIABLE, Manifest, Unchecked
+from webhook.render.errors import RenderError
 from webhook.render.located import LocatedValue, Position, placed, walk
 from webhook.rules.placement_schema import HEADINGS
 
-_ANY = re.compile(r"\$\{#?([A-Za-z_]\w*)[^}]*\}")
-# The forms that are worked out: the value, or else a default. `$$` is an escape.
-_SIMPLE = re.compile(r"\$\$|\$\{([A-Za-z_]\w*)(?::?[-=]([^{}]*))?\}")
+_ANY = re.compile(r"\$\{#?([A-Za-z_]\w*)[^}]{0,1000}\}")
+# The forms that stand for the value itself, if it is set.
+_SIMPLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?[-=]([^{}]*))?\}")
 
 # A variable matters where it is under one of these keys: to the rules, or also to where pods fit on a cluster.
 _JUDGED = {*HEADINGS, "requirements", "replicas", "minReplicas", "minAvailable", "maxUnavailable", "accessModes"}
@@ -38,16 +40,19 @@ class Variables(NamedTuple):
 
 
 def substitute(manifest: Manifest, variables: Variables) -> None:
-    """Replace the variables whose values are known, and mark the fields that hold any other."""
-    if variables.values:
-        before, manifest.obj = manifest.located, _substituted(manifest.obj, variables)
+    """Replaces the variables whose values are known, and marks the fields that hold any other. Raises RenderError."""
+    if variables.values or variables.complete:
+        before, manifest.obj = manifest.located, _substituted(manifest.obj, variables, [limits.PARSED_FILE])
         manifest.locator = partial(_locate, before, manifest.obj, variables)
     manifest.unknown = unknown_in(manifest.obj)
 
 
 def substitute_from_policy(manifest: Manifest, policy: Policy) -> None:
     given = policy.manifests.render.variables
-    substitute(manifest, Variables({name: placed(value, Position("")) for name, value in given.items()}))
+    try:
+        substitute(manifest, Variables({name: placed(value, Position("")) for name, value in given.items()}))
+    except RenderError:
+        manifest.unknown = unknown_in(manifest.obj)  # which lists them as unchecked
 
 
 def unknown_in(value: Any) -> list[Path]:
@@ -85,29 +90,33 @@ def _has_variable(value: Any) -> bool:
     return isinstance(value, str) and "${" in value and _ANY.search(value) is not None
 
 
-def _substituted(value: Any, variables: Variables) -> Any:
+def _substituted(value: Any, variables: Variables, room: list[int]) -> Any:
     if isinstance(value, dict):
-        return {_replaced(key, variables): _substituted(inner, variables) for key, inner in value.items()}
+        return {_replaced(key, variables, room): _substituted(inner, variables, room) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_substituted(item, variables) for item in value]
+        return [_substituted(item, variables, room) for item in value]
     if not _has_variable(value):
         return value
-    replaced = _replaced(value, variables)
+    replaced = _replaced(value, variables, room)
     if variables.retype and replaced != value and not re.search(r"\n|: | #", value):  # or kustomize has quoted it
         return _parsed(replaced)
     whole = _definition(value, variables)
     return whole.value if whole else replaced
 
 
-def _replaced(text: str, variables: Variables) -> str:
-    def value_of(found: re.Match[str]) -> str:
-        name, default = found.groups()
-        if name in variables.values:
-            value = variables.values[name].value
-            return (value if isinstance(value, str) else compact(value)) or default or ""
-        return default if variables.complete and default is not None else found[0]
+def _replaced(text: str, variables: Variables, room: list[int]) -> str:
+    """`room` holds how many characters variables may still add to the object."""
 
-    return _SIMPLE.sub(value_of, text)
+    def value_of(name: str) -> str | None:
+        if name not in variables.values:
+            return None
+        value = variables.values[name].value
+        room[0] -= len(written := value if isinstance(value, str) else compact(value))
+        if room[0] < 0:
+            raise limits.exceeded("what its variables add", f"{limits.PARSED_FILE // limits.MIB} MiB")
+        return written
+
+    return envsubst.expand(text, value_of, complete=variables.complete) if "$" in text else text
 
 
 def _parsed(text: str) -> Any:

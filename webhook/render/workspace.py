@@ -1,26 +1,37 @@
 """What every render of one run shares: the repository's files, and the programs."""
 
+import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import count
+from typing import TypeVar
 
 from webhook.manifests import files
-from webhook.manifests.boundary import Boundary
+from webhook.manifests.boundary import Boundary, ancestors, is_inside
 from webhook.manifests.reader import parse_documents, read_text
 from webhook.manifests.source import ParseError
 from webhook.manifests.yaml_stream import split
+from webhook.model.paths import show
 from webhook.render import limits
 from webhook.render.entries import NOT_RENDERED, REFUSED, Render
 from webhook.render.errors import RenderError
+from webhook.render.layers import Layer, merged
 from webhook.render.limits import TimeLimit
 from webhook.render.located import LocatedValue, written
-from webhook.render.options import ReadOptions
+from webhook.render.options import ClusterApis, ReadOptions
+from webhook.render.programs import scratch_folder
+from webhook.render.remote.cache import Cache
 
 _LONGEST_PATH = 4096
+
+_Item = TypeVar("_Item")
+_Done = TypeVar("_Done")
 
 
 class Workspace:
@@ -31,6 +42,11 @@ class Workspace:
 
     def __init__(self, paths: Sequence[str], found: Sequence[str], boundary: Boundary, options: ReadOptions) -> None:
         self.options, self.boundary = options, boundary
+        self.cluster = options.cluster() if options.render else ClusterApis()
+        self.cache = Cache(options.cache_dir, boundary, options.download)
+        self._originals: dict[str, list[str]] = {}  # for what `assemble` has made, the files or the folder behind it
+        self._assembled = ExitStack()
+        weakref.finalize(self, self._assembled.close)
         self.found: dict[str, str] = {}  # each file of the input, with the name that it was found by
         self._real_folder = cache(os.path.realpath)
         for name in found:
@@ -50,13 +66,59 @@ class Workspace:
         return os.path.realpath(file) if os.path.islink(file) else os.path.join(self._real_folder(folder), name)
 
     def shown(self, path: str) -> str:
-        return self.found.get(path) or (path if self._absolute else os.path.relpath(path))
+        """Spells a path as the user would. One in the cache stays absolute, until `fetched.Relocator` replaces it."""
+        path = self._originals.get(path, [path])[-1]
+        return self.found.get(path) or (path if self._absolute or self.cache.entry_of(path) else os.path.relpath(path))
+
+    def originals(self, path: str) -> list[str]:
+        """Returns the real files or the real folder that a path stands for."""
+        return self._originals.get(path) or [self.real(path)]
+
+    def map(self, work: Callable[[_Item], _Done], items: Sequence[_Item]) -> list[_Done]:
+        """Does planning work for each item. Under `berth fetch` that may download, so it is then done side by side."""
+        if not self.options.download:
+            return list(map(work, items))
+        with ThreadPoolExecutor(self.options.jobs) as pool:
+            return list(pool.map(work, items))
+
+    def assemble(self, contents: Mapping[str, list[str]]) -> str:
+        """Makes a folder that holds the given files under other names, and returns it. Raises RenderError.
+
+        A name with one file is a link to it, so that findings point there. Several files are merged as Helm values.
+        """
+        folder = self._assembled.enter_context(scratch_folder())
+        self.boundary.add(folder)
+        for name, originals in contents.items():
+            if not is_inside(path := os.path.normpath(os.path.join(folder, name)), folder) or path == folder:
+                raise RenderError("a file is copied to a place outside its artifact")
+            try:
+                self._add_to_assembly(path, originals, folder)
+            except (OSError, ValueError):
+                raise RenderError(f"{show(name)} cannot be made in its artifact") from None
+        return folder
+
+    def _add_to_assembly(self, path: str, originals: list[str], folder: str) -> None:
+        if os.path.realpath(parent := os.path.dirname(path)) != parent:  # an earlier file has this folder's name
+            raise NotADirectoryError
+        os.makedirs(parent, exist_ok=True)
+        self._originals[path] = originals
+        for ours, theirs in zip(ancestors(parent), ancestors(os.path.dirname(originals[-1])), strict=False):
+            if is_inside(ours, folder):
+                self._originals.setdefault(ours, [theirs])
+        if len(originals) == 1:
+            os.symlink(originals[0], path)
+            return
+        layers = [Layer(document) for original in originals for document in self.documents(original)]
+        self._documents[path] = [values := merged(layers, self.shown(originals[-1]))]
+        with open(path, "x", encoding="utf-8", errors="replace") as file:
+            json.dump(values.value, file, ensure_ascii=False)
 
     def is_excluded(self, path: str) -> bool:
-        return files.is_matched(self.shown(path), self.options.exclude)
+        patterns = self.options.exclude
+        return bool(patterns) and not self.cache.entry_of(path) and files.is_matched(self.shown(path), patterns)
 
     def new_render(self, via: str, file: str, folder: str) -> Render:
-        return Render(via, file, folder, next(self._numbers))
+        return Render(self.cache.with_addresses(via), file, self.cache.with_addresses(folder), next(self._numbers))
 
     def new_time_limit(self) -> TimeLimit:
         return TimeLimit(self.options.policy.manifests.render.timeout_seconds)

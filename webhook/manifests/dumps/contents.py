@@ -38,6 +38,7 @@ class Contents:
         self.headers: list[Any] = []
         self.lists: Counter[str] = Counter()  # by kind, such as PodList
         self.superseded: Counter[Identity] = Counter()  # how many of its copies of an object give way to another
+        self.api_versions: set[str] = set()  # that its custom resources and CRDs show to be served
         self.newest_timestamp = ""
         self.is_bulky = False  # it holds only kinds that berth never reads, and was not parsed
 
@@ -124,6 +125,7 @@ class Contents:
                     raise ParseError(0, no_such_type(item, meant))
             metadata = item.get("metadata")
             if not is_kept:
+                self.api_versions.update(_served(item))
                 key, item = key_of(item), {"metadata": {"resourceVersion": dig(metadata, "resourceVersion")}}
             elif not isinstance(metadata, dict) or not isinstance(name := metadata.get("name"), str):
                 raise ParseError(0, f"a {kind} has no metadata.name, or one that is not text")
@@ -141,6 +143,16 @@ class Contents:
                 self.superseded[type_, key] += 1
             if key[1] or is_kept:  # objects with no name cannot be told to be the same
                 objects[key] = item
+
+
+def _served(obj: Obj) -> Iterator[str]:
+    """Yields the API versions that an object shows its cluster to serve, each also as group/version/Kind."""
+    pairs = [(text(obj.get("apiVersion")), text(obj.get("kind")))]
+    if pairs[0][1] == "CustomResourceDefinition":
+        group, kind = dig(obj, "spec", "group"), text(dig(obj, "spec", "names", "kind"))
+        versions = sequence(dig(obj, "spec", "versions"))
+        pairs = [(f"{group}/{dig(version, 'name')}", kind) for version in versions if dig(version, "served")]
+    return (name for version, kind in pairs if "." in version for name in (version, f"{version}/{kind}"))
 
 
 def identity_of(obj: Obj) -> Identity:
@@ -180,6 +192,7 @@ def _decoded_json(stream: BinaryIO) -> list[Obj] | None:
 def _decoder() -> msgspec.json.Decoder[Any]:
     """Decodes the fields that some kind's shape keeps, and skips the rest, which is most of `kubectl get`."""
     item: Any = {"apiVersion": True, "kind": True, "metadata": {"resourceVersion": True}}
+    item["spec"] = {"group": True, "names": {"kind": True}, "versions": {"name": True, "served": True}}  # of a CRD
     for kind in SNAPSHOT_KINDS:
         item = _merged(item, RESOURCES[kind].shape)
     document = _mapping_type({**item, HEADER: True, "items": item})

@@ -130,6 +130,7 @@ class Dump:
         for file in files:
             in_part = set(bundle.refused).union(*(self._read_header(header, file.name) for header in file.headers))
             cluster.withheld |= in_part
+            cluster.api_versions |= file.api_versions
             self._merge(file, in_part)
             if file.is_empty and (kind := kind_by_path(file.path)) and kind not in (*bundle.refused, "ConfigMap"):
                 cluster.gaps.append(f"{file.name} holds no objects, so some of the kind {kind} may be missing.")
@@ -169,6 +170,7 @@ class Dump:
         cluster.format = min(cluster.format or version, version)
         cluster.name = cluster_name or cluster.name
         cluster.version = text(header.get("serverVersion")) or cluster.version
+        cluster.api_versions.update(map(text, sequence(header.get("apiVersions"))))
         self._stated_times += filter(None, [text(header.get("time"))])
         for kind, namespaces in mapping(header.get("namespaces")).items():
             cluster.known_namespaces.setdefault(kind, set()).update(map(text, sequence(namespaces)))

@@ -11,6 +11,7 @@ from functools import partial
 from typing import BinaryIO, NamedTuple, Self, cast
 
 from webhook.errors import BerthError
+from webhook.manifests.boundary import Boundary
 from webhook.model.paths import printable
 
 # The limits hold for what is packed, since a small archive can stand for any amount.
@@ -43,12 +44,16 @@ class Unpacker:
         self._name, self._bytes, self._files = name, 0, 0
 
     def folder(self) -> Iterator[Member]:
-        visited, errors = set[str](), list[OSError]()
+        visited, errors, boundary = set[str](), list[OSError](), Boundary([self._name])
         for folder, folders, names in os.walk(self._name, onerror=errors.append, followlinks=True):
             if (real := os.path.realpath(folder)) in visited:  # a link may lead back up
                 folders.clear()
                 continue
             visited.add(real)
+            for link in filter(os.path.islink, (os.path.join(folder, name) for name in (*folders, *names))):
+                if refusal := boundary.refusal(os.path.realpath(link)):
+                    (folders if os.path.isdir(link) else names).remove(os.path.basename(link))
+                    yield Member(os.path.relpath(link, self._name), link, io.BytesIO(), f"not read: {refusal}")
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             for file in (os.path.join(folder, name) for name in sorted(names)):
                 if os.path.isfile(file) or not os.path.exists(file):  # reading a pipe or a device might never end

@@ -7,21 +7,30 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from webhook.manifests.boundary import CHART_FILE, folders_up
 from webhook.model.paths import Path, mapping
 from webhook.render import limits
-from webhook.render.entries import REFUSED, Unchecked
+from webhook.render.entries import REFUSED, REMOTE_CHART, Unchecked
 from webhook.render.errors import RenderError
 from webhook.render.helm.files import ChartFiles, packaged_templates, require_within_limits
 from webhook.render.layers import Layer
 from webhook.render.limits import TimeLimit
 from webhook.render.located import LocatedValue, Position, placed
+from webhook.render.remote.addresses import chart_address
+from webhook.render.strays import is_other_language, without_descriptions
 from webhook.render.workspace import Workspace, resolve
 from webhook.rules.placement_schema import heading
 
 _OWN_FILES = (CHART_FILE, "requirements.yaml", "values.yaml", "values.schema.json")
 _NO_VALUES_IN = ("templates", "charts", "crds", "files", "tests", "unittests")
+
+
+class MissingDependency(NamedTuple):
+    entry: LocatedValue  # in Chart.yaml
+    gap: Unchecked
+    advice: str
 
 
 class ChartLoader:
@@ -50,9 +59,12 @@ class Chart:
         self.name = self.metadata.text("name")
         self.subcharts: dict[str, Chart] = {}  # by the key that their values have: an alias, or the name
         self.archives: dict[str, str] = {}  # the packaged subcharts, by the same key
-        self.missing: list[tuple[LocatedValue, Unchecked | None]] = []  # dependencies, with the refusal if there is one
+        self.missing: list[MissingDependency] = []
+        self.named_by: dict[str, LocatedValue] = {}  # for each entry of the cache that it uses, the dependency
+        self.reads = {folder}
         unpacked = self._unpacked_folders()
         self.files = ChartFiles(self._workspace, folder, unpacked)
+        self.reads |= self.files.link_targets | set(unpacked)
         self._find_subcharts(loader, unpacked, (*parents, folder))
         inner = list(self.subcharts.values())
         self._count: int = 1 + sum(chart._count for chart in inner)
@@ -68,6 +80,10 @@ class Chart:
     @property
     def is_library(self) -> bool:
         return self.metadata.text("type") == "library"
+
+    @cached_property
+    def may_give_releases(self) -> bool:
+        return any(group in text for text in self._template_texts() for group in (b"argoproj.io", b"fluxcd.io"))
 
     def family(self, prefix: Path = ()) -> Iterator[tuple[Path, "Chart"]]:
         """Yields the chart and its unpacked subcharts, innermost first, each with the place of its values."""
@@ -107,7 +123,8 @@ class Chart:
 
     def values_files(self, paths: Iterable[str]) -> list[str]:
         """Picks out the values that people keep with a chart: `values-prod.yaml`, `prod.yaml`, `ci/*`, `values/*`."""
-        candidates = [path for path in paths if not path.endswith(".json") and not is_part_of_chart(path, self.folder)]
+        yaml_files = [path for path in paths if not path.endswith(".json") and not is_other_language(path)]
+        candidates = [path for path in yaml_files if not is_part_of_chart(path, self.folder)]
         return list(filter(self._is_values_file, candidates))
 
     def copy_to(self, target: str, time_limit: TimeLimit) -> list[tuple[str, str]]:
@@ -123,7 +140,7 @@ class Chart:
         copies = [(self.folder, target)]
         for i, subchart in enumerate(dict.fromkeys(self.subcharts.values())):
             copies += subchart.copy_to(os.path.join(target, "charts", f"unpacked-{i}"), time_limit)
-        for i, name in enumerate({dependency.text("name") for dependency, _ in self.missing}):
+        for i, name in enumerate({missing.entry.text("name") for missing in self.missing}):
             os.makedirs(empty := os.path.join(target, "charts", f"missing-{i}"))
             with open(os.path.join(empty, CHART_FILE), "w", encoding="utf-8") as file:
                 json.dump({"apiVersion": "v2", "name": name, "version": "0.0.0"}, file)
@@ -157,16 +174,35 @@ class Chart:
 
     def _dependency_folder(self, dependency: LocatedValue) -> str:
         """Finds what `helm dependency build` would bring. If that is not to be had, it is added to `missing`."""
-        repository, refused = dependency.text("repository"), None
+        name, repository = dependency.text("name"), dependency.text("repository")
+        advice, group = "`helm dependency build` brings it", REMOTE_CHART
+        reason = f"its dependency {name} is not in this repository"
         if repository.startswith("file://"):
-            folder = resolve(self.folder, repository.removeprefix("file://"))
+            self.reads.add(folder := resolve(self.folder, repository.removeprefix("file://")))
             if refusal := self._workspace.refusal(folder):
-                reason = f"its dependency {dependency.text('name')} is not read: {refusal}"
-                refused = Unchecked.at(dependency, reason, REFUSED)
+                reason, advice, group = f"its dependency {name} is not read: {refusal}", "", REFUSED
             elif is_chart(folder):
                 return folder
-        self.missing.append((dependency, refused))
+        elif repository:
+            address = chart_address(repository, name, self._locked_version(dependency))
+            if is_chart(entry := self._workspace.cache.find(address)[1]):
+                self.named_by[entry] = dependency
+                return entry
+            advice = address.advice
+        gap = Unchecked.at(dependency, "; ".join(filter(None, (reason, advice))), group)
+        self.missing.append(MissingDependency(dependency, gap, advice))
         return ""
+
+    def _locked_version(self, dependency: LocatedValue) -> str:
+        """Returns the version that the lock file has settled a range on, or else the version as it is written."""
+        written = str(dependency.child("version").value or "")
+        locked = {
+            entry.text("version")
+            for lock in ("Chart.lock", "requirements.lock")
+            for entry in self._first_document(lock).child("dependencies").items()
+            if all(entry.text(key) == dependency.text(key) for key in ("name", "repository"))
+        }
+        return locked.pop() if len(locked) == 1 and not chart_address("", "", written).is_pinned else written
 
     def _is_values_file(self, path: str) -> bool:
         *folders, name = os.path.relpath(path, self.folder).split(os.sep)
@@ -175,7 +211,8 @@ class Chart:
         if chart_above(os.path.dirname(path)) != self.folder:
             return False
         try:
-            keys = {key for document in self._workspace.documents(path) for key in mapping(document.value)}
+            values = [document.value for document in self._workspace.documents(path)]
+            keys = {key for value in values if without_descriptions(value) == value for key in mapping(value)}
             known = {key for layer in self.defaults() for key in layer.prefix[:1] or mapping(layer.source.value)}
         except RenderError:
             return False  # it is read as a plain file, which says what is wrong
@@ -183,7 +220,7 @@ class Chart:
             return False
         if "values" in "/".join((*folders, name)).lower() or folders == ["ci"]:
             return True
-        known |= {*self.archives, *(entry.text("alias") or entry.text("name") for entry, _ in self.missing)}
+        known |= {*self.archives, *(entry.text("alias") or entry.text("name") for entry, *_ in self.missing)}
         return 2 * sum(key in known or bool(heading(key)) for key in keys) > len(keys)
 
     def _documents(self, name: str) -> list[LocatedValue]:
@@ -211,7 +248,7 @@ class Chart:
 
 
 def is_chart(folder: str) -> bool:
-    return os.path.isfile(os.path.join(folder, CHART_FILE))
+    return bool(folder) and os.path.isfile(os.path.join(folder, CHART_FILE))
 
 
 def chart_above(folder: str) -> str:

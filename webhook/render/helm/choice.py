@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 
 from webhook.manifests import files
 from webhook.manifests.boundary import CHART_FILE, is_inside
@@ -14,7 +15,7 @@ from webhook.render.errors import RenderError
 from webhook.render.helm.chart import Chart, ChartLoader, chart_above, is_part_of_chart
 from webhook.render.helm.job import HelmJob
 from webhook.render.helm.template import ChartRelease
-from webhook.render.jobs import JobOutput
+from webhook.render.jobs import JobOutput, RenderJob
 from webhook.render.layers import Layer
 
 
@@ -39,8 +40,10 @@ class Charts:
             while folder not in folders and folder != os.path.dirname(folder):
                 folder = os.path.dirname(folder)
             self._found.get(folder, []).append(path)
+        if workspace.options.download:  # so that their dependencies are downloaded side by side
+            workspace.map(self._preload, list(self._found))
         for folder, paths in self._found.items():
-            self._add(folder, [path for path in paths if is_part_of_chart(path, folder)])
+            self._add(folder, [path for path in paths if is_part_of_chart(path, folder) or path.endswith(".tpl")])
         self._subcharts = {
             member.folder
             for chart in self._charts.values()
@@ -77,17 +80,17 @@ class Charts:
                 jobs += [self._job(ChartRelease(chart), [path]) for path in wanted]
         return jobs
 
-    def sift(self, job: HelmJob, output: JobOutput) -> list[InputEntry]:
+    def sift(self, job: RenderJob, output: JobOutput) -> list[InputEntry]:
         """Returns the entries of an output, without the failures that `failures` will report once all is known."""
-        chart, workspace = job.release.chart, self._workspace
-        self._templates_used |= job.templates_used
-        if output.succeeded:
-            self._rendered.add(chart.folder)
+        self._templates_used.update(output.templates)
+        self._rendered.update(output.charts)
+        if output.succeeded or not isinstance(job, HelmJob):
             return output.entries
+        chart, workspace = job.release.chart, self._workspace
         failure, *others = output.entries
         assert isinstance(failure, Unchecked)
         if failure.group == NOT_RENDERED and workspace.options.render:
-            self._without_helm.setdefault(workspace.shown(chart.folder), failure)
+            self._without_helm.setdefault(job.render.folder, failure)
         elif job in self._defaults:
             self._default_failures[chart.folder] = failure
         elif failure.group != NOT_RENDERED or chart.folder not in self._whole:
@@ -103,18 +106,24 @@ class Charts:
             message = f"cannot render {charts}: put helm 3.16 or later on PATH, or pass --no-render"
             yield Unreadable(next(iter(self._without_helm.values())).file, 0, message)
 
+    def _preload(self, folder: str) -> None:
+        with suppress(RenderError):  # `_add` meets it again
+            self._loader.load(folder)
+
     def _add(self, folder: str, own_files: list[str]) -> None:
         workspace = self._workspace
         try:
             chart = self._loader.load(folder)
         except RenderError as error:
             file = workspace.shown(os.path.join(folder, CHART_FILE))
-            self._errors.append(Unchecked(file, 0, f"the chart will not render: {error.reason}", error.group))
+            reason = workspace.cache.with_addresses(f"the chart will not render: {error.reason}")
+            self._errors.append(Unchecked(file, 0, reason, error.group))
         else:
             manifests = [path for path in chart.templates if path.endswith((".yaml", ".yml", ".json"))]
             if manifests and all(map(workspace.is_excluded, manifests)):
                 return  # which is how a chart is left out
             self._charts[folder] = chart
+            self.own_files.update(workspace.real(path) for path in chart.files.paths if path.endswith(".tpl"))
             if own_files or any(is_part_of_chart(os.path.join(path, "a"), folder) for path in workspace.named):
                 self._whole.add(folder)
         self.own_files.update(own_files)
@@ -131,7 +140,9 @@ class Charts:
         try:
             self._workspace.text(os.path.join(folder, CHART_FILE))
             release = ChartRelease(self._loader.load(folder), entry.release_name or UNNAMED_RELEASE, entry.namespace)
-            return [self._job(release, paths)]
+            job = self._job(release, paths)
+            job.is_from_policy = True
+            return [job]
         except RenderError as error:
             reason = f"the policy's render.charts names it, but {error.reason}"
             is_refused = error.group == REFUSED

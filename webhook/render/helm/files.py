@@ -1,13 +1,11 @@
 """Lists the files of a chart as Helm would load them, without what Helm must not be given."""
 
 import os
-import tarfile
-import zlib
 from collections.abc import Collection
 from contextlib import suppress
 
 from webhook.manifests.ignoring import IgnoreRules
-from webhook.render import limits
+from webhook.render import archives, limits
 from webhook.render.entries import Unchecked
 from webhook.render.errors import RenderError
 from webhook.render.workspace import Workspace
@@ -81,12 +79,8 @@ def require_within_limits(chart: str, files: int, size: int) -> None:
 
 def packaged_templates(path: str) -> bytes:
     """Returns the names and the text of a packaged chart's templates, as far as the limits on a chart allow."""
-    texts, size = [], 0
-    with suppress(OSError, EOFError, zlib.error, tarfile.TarError), tarfile.open(path, "r|gz") as archive:
-        for number, member in enumerate(archive):
-            size += member.size
-            if size > limits.INPUT or number > limits.FILES:
-                break
-            if member.isfile() and "/templates/" in member.name and (file := archive.extractfile(member)):
-                texts += [os.fsencode(member.name), file.read()]
+    texts = []
+    with suppress(RenderError):  # helm reports it
+        for member, contents in archives.members(path, limits.INPUT, is_gzip=True):
+            texts += [os.fsencode(member.name), contents] if "/templates/" in member.name else []
     return b"\n".join(texts)

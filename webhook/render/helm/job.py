@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from webhook.model.paths import Obj, Path, listed, value_at
-from webhook.render.entries import FAILED, REMOTE_CHART, InputEntry, Manifest, Render, Unchecked, Values
+from webhook.render.entries import FAILED, REFUSED, InputEntry, Manifest, Render, Values
 from webhook.render.errors import RenderError
+from webhook.render.helm.chart import MissingDependency
 from webhook.render.helm.template import ChartRelease, template
 from webhook.render.helm.tracing import HelmTracer
 from webhook.render.jobs import JobOutput, is_checked
@@ -31,7 +32,11 @@ class HelmJob:
     ) -> None:
         self._workspace, self._layers, self._asked_by = workspace, layers, asked_by
         self.release, self.render, self.namespace, self.sources = release, render, release.namespace, sources
-        self.templates_used: set[str] = set()
+        self.is_from_policy = False
+
+    @property
+    def reads(self) -> Collection[str]:
+        return {*self.sources, *(path for _, chart in self.release.chart.family() for path in chart.reads)}
 
     def run(self) -> JobOutput:
         with self._workspace.new_time_limit() as time_limit:
@@ -42,22 +47,26 @@ class HelmJob:
         chart, layers = self.release.chart, self._layers
         own = Values(merged(layers, self.render.file), "Values", chart.name, self.namespace, self.render)
         gaps = [entry for _, member in chart.family() for entry in member.files.refused]
-        missing: list[tuple[LocatedValue, Unchecked | None]] = []
+        named_by = {entry: where for _, member in chart.family() for entry, where in member.named_by.items()}
+        missing: list[MissingDependency] = []
         try:
             layers = [*chart.defaults(own=self.release.own_defaults), *layers]
             everything = merged(layers, self.render.file)
-            if not self._layers:
-                own = own._replace(located=everything)
+            if not self._layers:  # the defaults of a downloaded chart are nobody's to edit here
+                ours = [layer for layer in layers if not self._workspace.cache.entry_of(layer.source.locate().file)]
+                own = own._replace(located=merged(ours, self.render.file))
             missing = list(self._missing(everything.value))
-            gaps += [refused for _, refused in missing if refused]
             values = own.located.value if self._layers else {}
             objects, output = template(self._workspace, self.release, values, time_limit)
         except RenderError as error:
             if missing and error.group == FAILED:  # its templates often call theirs
-                names = listed(list(dict.fromkeys(dependency.text("name") for dependency, _ in missing)))
-                error = RenderError(f"it may need {names}, which `helm dependency build` brings ({error.reason})")
-            return JobOutput([error.unchecked(self._asked_by, self.render.via), own, *gaps], covered=self.sources), []
-        self.templates_used = set(map(chart.template_file, re.findall(r"(?m)^# Source: (.+)", output)))
+                names = listed(list(dict.fromkeys(dependency.entry.text("name") for dependency in missing)))
+                error = RenderError(
+                    "; ".join(filter(None, (f"it may need {names} ({error.reason})", missing[0].advice)))
+                )
+            gaps += [dependency.gap for dependency in missing if dependency.gap.group == REFUSED]
+            failure = error.unchecked(self._asked_by, self.render.via)
+            return JobOutput([failure, own, *gaps], covered=self.sources, named_by=named_by), []
         documents = [document for document in objects if is_checked(document.obj)]
         tracer, entries = HelmTracer(self._workspace, self.release, layers, documents), list[InputEntry]()
         for index, document in enumerate(documents):
@@ -71,18 +80,15 @@ class HelmJob:
             mentions=lambda word: chart.mentions(word) or re.search(rf"\b{re.escape(word)}\b", output) is not None,
             complete=not any(member.missing for _, member in chart.family()),
         )
-        gaps += [_not_here(dependency) for dependency, refused in missing if not refused]
+        entries += [own, *gaps, *(dependency.gap for dependency in missing)]
+        templates = set(map(chart.template_file, re.findall(r"(?m)^# Source: (.+)", output)))
+        folders = self._workspace.originals(chart.folder)
         others = [document.obj for document in objects if not is_checked(document.obj)]
-        return JobOutput([*entries, own, *gaps], succeeded=True, covered=self.sources), others
+        return JobOutput(entries, True, self.sources, folders, templates, named_by), others
 
-    def _missing(self, values: Any) -> Iterator[tuple[LocatedValue, Unchecked | None]]:
+    def _missing(self, values: Any) -> Iterator[MissingDependency]:
         for prefix, chart in self.release.chart.family():
-            yield from (missing for missing in chart.missing if _is_enabled(missing[0], prefix, values))
-
-
-def _not_here(dependency: LocatedValue) -> Unchecked:
-    reason = f"its dependency {dependency.text('name')} is not in this repository; `helm dependency build` brings it"
-    return Unchecked.at(dependency, reason, REMOTE_CHART)
+            yield from (missing for missing in chart.missing if _is_enabled(missing.entry, prefix, values))
 
 
 def _is_enabled(dependency: LocatedValue, prefix: Path, values: Any) -> bool:

@@ -2,23 +2,36 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from webhook.manifests.boundary import is_inside
 from webhook.manifests.reader import Document
 from webhook.model.labels import UNNAMED_RELEASE
+from webhook.model.versions import Version
 from webhook.render import programs
 from webhook.render.entries import NOT_RENDERED
 from webhook.render.errors import RenderError
 from webhook.render.helm import messages
+from webhook.render.helm.capabilities import builtin_api_versions
 from webhook.render.helm.chart import Chart
 from webhook.render.jobs import objects_of
 from webhook.render.limits import TimeLimit
 from webhook.render.workspace import Workspace
 
-_DEFAULT_VERSION = "1.34"
+_DEFAULT_VERSION = Version(34)
+_API_VERSION = re.compile(r"[\w./-]{1,200}").fullmatch
 _SKIP_SCHEMA = "--skip-schema-validation"  # a schema's $ref may be a URL, which helm would fetch
+
+
+class HelmFlags(NamedTuple):
+    """What a release tells helm about the cluster, and which parts of the chart it wants."""
+
+    kube_version: str = ""
+    api_versions: tuple[str, ...] = ()
+    asks_cluster: bool = True  # so that the cluster's API versions and kinds count too
+    switches: tuple[str, ...] = ()
 
 
 class ChartRelease(NamedTuple):
@@ -28,6 +41,7 @@ class ChartRelease(NamedTuple):
     name: str = UNNAMED_RELEASE
     namespace: str = ""
     own_defaults: bool = True  # Flux's valuesFiles take the place of values.yaml
+    flags: HelmFlags = HelmFlags()
 
 
 def template(
@@ -46,8 +60,7 @@ def template(
         # One file of our own, since helm would fetch a name that is a URL, and split one at its commas.
         with open(values_file := os.path.join(scratch, "values.json"), "w", encoding="utf-8", errors="replace") as file:
             file.write(json.dumps(values, ensure_ascii=False))
-        version = workspace.options.policy.scheduling.kubernetes_version or _DEFAULT_VERSION
-        flags = [_SKIP_SCHEMA, f"--kube-version={version}", f"--values={values_file}"]
+        flags = [_SKIP_SCHEMA, f"--values={values_file}", *_cluster_flags(workspace, release.flags)]
         flags.append(f"--namespace={release.namespace or workspace.options.namespace or 'default'}")
         command = [program, "template", *flags, "--", release.name, folder]
         try:
@@ -57,6 +70,17 @@ def template(
                 raise RenderError("helm is too old; 3.16 or later is needed", NOT_RENDERED) from None
             raise RenderError(messages.reason(str(error), chart, values)) from None
     return list(objects_of(output, time_limit)), output
+
+
+def _cluster_flags(workspace: Workspace, flags: HelmFlags) -> list[str]:
+    version = workspace.options.policy.scheduling.kubernetes_version or workspace.cluster.version or _DEFAULT_VERSION
+    api_versions = set(flags.api_versions)
+    if flags.asks_cluster:
+        api_versions |= {*builtin_api_versions(version.minor), *workspace.cluster.api_versions}
+    names = sorted(filter(_API_VERSION, api_versions))
+    # The system limits the length of one argument, and a cluster may have thousands of kinds.
+    lists = [f"--api-versions={','.join(names[i : i + 500])}" for i in range(0, len(names), 500)]
+    return [f"--kube-version={flags.kube_version or version}", *lists, *flags.switches]
 
 
 def _copy(release: ChartRelease, edited: Mapping[str, str], target: str, time_limit: TimeLimit) -> str:

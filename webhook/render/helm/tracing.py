@@ -21,7 +21,10 @@ from webhook.render.jobs import is_checked
 from webhook.render.layers import Layer, last_to_write, merged
 from webhook.render.located import Position, existing, walk
 from webhook.render.workspace import Workspace
+from webhook.rules.placement_schema import HEADINGS
 
+_HELM_ROOT = {"Release", "Values"}  # keys of what a template knows as `$`
+_PRINTS = re.compile(r"\{\{-?\s*(?!\s|-|if\b|with\b|range\b|end\b|else\b|/\*)").search
 _MARK = "-berth-"
 _FRAME = ("apiVersion", "kind", "metadata", "spec", "template")  # with these renamed, no object could be found again
 
@@ -54,7 +57,36 @@ class HelmTracer:
         path = existing(obj, path)
         if all(step in _FRAME for step in path):
             return self._start(index)
-        return self._field(index, path, key) or Position(self._workspace.shown(self.template_of(index)))
+        found = self._misplaced_block(index, path) or self._field(index, path, key)
+        return found or Position(self._workspace.shown(self.template_of(index)))
+
+    def _misplaced_block(self, index: int, path: Path) -> Position | None:
+        """Finds the template's line if the field is one of many that it has put in the wrong place, as a block.
+
+        That is so where it prints more than it means to, as with `toYaml $`, or indents a block too little.
+        """
+        obj = self._documents[index].obj
+        for depth, step in enumerate(path[:-1], 1):
+            block = mapping(value_at(obj, path[:depth]))
+            if step in HEADINGS and len(block) > 1 and (block.keys() >= _HELM_ROOT or step in block):
+                inner = None if block.keys() >= _HELM_ROOT else self._key_source(index, (*path[:depth], step))
+                if inner is None or (not inner.rows and inner.values_path[-2:-1] != (step,)):
+                    return self._action_under(index, path[:depth])
+        siblings = mapping(value_at(obj, path[:-1]))
+        for empty in (name for name in HEADINGS if name in siblings and siblings[name] is None and name != path[-1]):
+            source = self._key_source(index, path)
+            if source and not source.rows and source.values_path[-2:-1] == (empty,):
+                return self._action_under(index, (*path[:-1], empty))
+        return None
+
+    def _action_under(self, index: int, path: Path) -> Position | None:
+        """Returns the line that prints the value of a key, if a template writes that key."""
+        source = self._key_source(index, path)
+        if source is None or not source.template:
+            return None
+        rows = range(source.row, min(source.row + 3, len(source.rows)))
+        row = next((row for row in rows if _PRINTS(source.rows[row])), source.row)
+        return self._position(source._replace(row=row))._replace(is_whole_block=True)
 
     def _field(self, index: int, path: Path, key: bool) -> Position | None:
         value = value_at(self._documents[index].obj, path)

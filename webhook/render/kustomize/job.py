@@ -1,62 +1,80 @@
-"""Builds one kustomization."""
+"""Builds one kustomization, or patches one chart's output."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 
 from webhook.manifests.reader import Document
-from webhook.model.labels import UNNAMED_RELEASE
-from webhook.model.paths import dig, text
+from webhook.model.paths import Obj, mapping
 from webhook.render import programs
-from webhook.render.entries import FAILED, REMOTE_CHART, TOO_LARGE, InputEntry, Manifest, Render, Unchecked, Values
+from webhook.render.entries import FAILED, TOO_LARGE, InputEntry, Manifest, Render, Unchecked
 from webhook.render.errors import RenderError
-from webhook.render.helm.chart import ChartLoader, is_chart
+from webhook.render.helm.chart import ChartLoader
 from webhook.render.helm.job import HelmJob
-from webhook.render.helm.template import ChartRelease
+from webhook.render.helm.template import HelmFlags
 from webhook.render.jobs import JobOutput, is_checked, objects_of
 from webhook.render.kustomize import messages, patches
 from webhook.render.kustomize.staged_files import to_json
-from webhook.render.kustomize.staging import TOP, HelmChart, StagedBuild, StagedResource
+from webhook.render.kustomize.staging import TOP, StagedBuild, StagedChart, StagedResource
 from webhook.render.kustomize.tracing import KustomizeTracer, ObjectHistory, take_history
-from webhook.render.layers import Layer, merged
 from webhook.render.limits import TimeLimit
 from webhook.render.located import LocatedValue
-from webhook.render.workspace import resolve
 
 
 class KustomizeJob:
-    """`extra` has what Flux or Argo CD adds to the kustomization. `asked_by` is that object, or the kustomization."""
+    """`asked_by` is the kustomization or the release. Call `stage_folder` or `stage_chart` once, before `run`."""
 
     namespace = ""
 
-    def __init__(
-        self,
-        loader: ChartLoader,
-        folder: str,
-        render: Render,
-        asked_by: LocatedValue,
-        extra: Sequence[LocatedValue] = (),
-    ) -> None:
-        self._loader, self._workspace, self._asked_by, self.render = loader, loader.workspace, asked_by, render
+    def __init__(self, loader: ChartLoader, render: Render, asked_by: LocatedValue) -> None:
+        self._workspace, self._asked_by, self.render = loader.workspace, asked_by, render
         self._time_limit = self._workspace.new_time_limit()
-        self._stage, self._error = StagedBuild(self._workspace, self._time_limit), None
-        try:
-            with self._time_limit:
-                self._stage.add(folder, extra)
-        except RenderError as error:
-            self._error = error
-        is_too_large = self._error is not None and self._error.group == TOO_LARGE
-        self.sources = self._stage.top_files if is_too_large else self._stage.sources
+        # The downloads of `berth fetch` happen during staging, and have their own limits.
+        self._staging_limit = TimeLimit(3600) if self._workspace.options.download else self._time_limit
+        self._stage = StagedBuild(loader, render, self._staging_limit)
+        self._error: RenderError | None = None
         self._count = 0  # of the objects that it builds
+
+    def stage_folder(self, folder: str, extra: Sequence[LocatedValue] = (), flags: HelmFlags | None = None) -> None:
+        """`extra` has what Flux or Argo CD adds to the kustomization, and `flags` what Argo CD tells its charts."""
+        self._stage.helm_flags = flags
+        self._try_staging(partial(self._stage.add, folder, extra))
+
+    def stage_chart(self, chart: HelmJob, extra: Sequence[LocatedValue], *, with_hooks: bool) -> None:
+        self.namespace = chart.namespace
+        self._try_staging(partial(self._stage.add_post_renderer, chart, extra, with_hooks=with_hooks))
+
+    @property
+    def sources(self) -> Collection[str]:
+        is_too_large = self._error is not None and self._error.group == TOO_LARGE
+        return self._stage.top_files if is_too_large else self._stage.sources
+
+    @property
+    def reads(self) -> Collection[str]:
+        return self._stage.reads.union(*(chart.job.reads for chart in self._stage.charts))
 
     def has_patch(self, path: str) -> bool:
         return path in self._stage.top_files
 
     def run(self) -> JobOutput:
+        outputs: list[JobOutput] = []
         with self._time_limit:
-            return self._run()
+            output = self._run(outputs)
+        named_by = {entry: where for inner in outputs for entry, where in inner.named_by.items()}
+        return output._replace(
+            charts=[chart for inner in outputs for chart in inner.charts],
+            templates=[template for inner in outputs for template in inner.templates],
+            named_by=named_by | self._stage.named_by,
+        )
 
-    def _run(self) -> JobOutput:
+    def _try_staging(self, stage: Callable[[], object]) -> None:
+        try:
+            with self._staging_limit:
+                stage()
+        except RenderError as error:
+            self._error = error
+
+    def _run(self, chart_outputs: list[JobOutput]) -> JobOutput:
         stage = self._stage
         entries: list[InputEntry] = [*stage.left_out]
         if self._error:
@@ -65,7 +83,8 @@ class KustomizeJob:
             return self._unbuilt(entries)
         try:
             for chart in stage.charts:
-                entries += self._helm_chart(chart)
+                chart_outputs.append(self._inflate(chart))
+                entries += chart_outputs[-1].entries
             documents = self._build(self._time_limit, marked=False)
         except RenderError as error:
             # Something left out is the likely cause, as when a patch is for an object of a remote base.
@@ -83,10 +102,10 @@ class KustomizeJob:
             applied = {mark for history in self._histories for mark in history.marks}
             unapplied = [patch for patch in stage.patches if patch.mark not in applied]
             entries += [entry for patch in unapplied for entry in patches.alone(patch.document)]
-        return JobOutput(entries, succeeded=True, covered=stage.sources)
+        return JobOutput(entries, succeeded=True, covered=stage.sources, data_files=stage.data_files)
 
     def _unbuilt(self, entries: list[InputEntry]) -> JobOutput:
-        """Its resources are left to be read as plain files, or built with their own kustomizations."""
+        """Leaves its resources to be read as plain files, or built with their own kustomizations."""
         own = [patch for patch in self._stage.patches if patch.folder == TOP]
         entries += [entry for patch in own for entry in patches.alone(patch.document)]
         if self._asked_by.text("apiVersion").startswith("kustomize.config.k8s.io/"):
@@ -118,33 +137,32 @@ class KustomizeJob:
                 raise RenderError(messages.reason(str(error), self._stage.tree.shown)) from None
         return [document for document in objects_of(output, time_limit) if is_checked(document.obj)]
 
-    def _helm_chart(self, chart: HelmChart) -> list[InputEntry]:
-        """Stages the chart's output as a resource, and returns the other entries that come of it."""
-        entry, section, staged = chart
-        name, layers = entry.text("name"), self._values(chart, [entry.child("valuesFile")])
-        if dig(entry.value, "valuesInline"):
-            layers.append(Layer(entry.child("valuesInline")))
-        layers += self._values(chart, entry.child("additionalValuesFiles").items())
-        home = resolve(section.folder, text(dig(section.get("helmglobals"), "chartHome")) or "charts")
-        folders = [resolve(home, f"{name}-{entry.text('version')}/{name}"), resolve(home, name)]
-        if not (folder := next(filter(is_chart, folders), "")):
-            values = Values(merged(layers, self.render.file), "Values", name, render=self.render)
-            return [Unchecked.at(entry, f"the chart {name} is not in this repository", REMOTE_CHART), values]
-        namespace = entry.text("namespace") or text(section.get("namespace"))
-        release = ChartRelease(self._loader.load(folder), entry.text("releaseName") or UNNAMED_RELEASE, namespace)
-        output, others = HelmJob(self._workspace, release, layers, self.render, entry).inflate(self._time_limit)
-        manifests = [item for item in output.entries if isinstance(item, Manifest)]
-        objects = "".join(f"---\n{to_json(obj)}\n" for obj in (*(manifest.obj for manifest in manifests), *others))
-        self._stage.tree.set_text(staged, objects)
-        self._stage.resources[staged] = StagedResource(objects, lambda: [manifest.located for manifest in manifests])
-        return [item for item in output.entries if not isinstance(item, Manifest)]
+    def _inflate(self, chart: StagedChart) -> JobOutput:
+        """Stages a chart's objects as a resource, and returns the rest of its output."""
+        output, others = chart.job.inflate(self._time_limit)
+        manifests = [
+            entry
+            for entry in output.entries
+            if isinstance(entry, Manifest)
+            and (chart.with_hooks or not entry.located.text("metadata", "annotations", "helm.sh/hook"))
+        ]
+        objects = "".join(
+            f"---\n{to_json(_annotated(obj) if chart.is_generated else obj)}\n"
+            for obj in (*(manifest.obj for manifest in manifests), *others)
+        )
+        self._stage.tree.set_text(chart.file, objects)
+        self._stage.resources[chart.file] = StagedResource(
+            objects, lambda: [manifest.located for manifest in manifests]
+        )
+        staged = set(map(id, manifests))
+        return output._replace(entries=[entry for entry in output.entries if id(entry) not in staged])
 
-    def _values(self, chart: HelmChart, entries: list[LocatedValue]) -> list[Layer]:
-        paths = [path for entry in entries if os.path.isfile(path := resolve(chart.section.folder, entry.text()))]
-        layers = [Layer(document) for path in paths for document in self._workspace.documents(path)]
-        self._stage.sources.update(paths)
-        self._stage.top_files.update(paths)
-        return layers
+
+def _annotated(obj: Obj) -> Obj:
+    """Marks an object as Kustomize marks those of `helmCharts`. From 5.8 on, it leaves their namespace to the chart."""
+    metadata = mapping(obj.get("metadata"))
+    annotations = {**mapping(metadata.get("annotations")), "internal.config.kubernetes.io/helm-generated": "true"}
+    return {**obj, "metadata": {**metadata, "annotations": annotations}}
 
 
 def _has_gaps(entries: list[InputEntry]) -> bool:

@@ -1,8 +1,8 @@
 """Copies a kustomization, with everything that it names, into the tree that kustomize is run on.
 
 Kustomize has no offline mode: it clones or downloads whatever looks like an address. So it never sees the user's
-kustomizations. Each is written anew, key by key, and every file that it names gets a name of ours. What is not in the
-repository, and what would run a plugin, is left out and reported.
+kustomizations. Each is written anew, key by key, and every file that it names gets a name of ours. What is neither in
+the repository nor in the cache, and what would run a plugin, is left out and reported.
 
 A second form of the tree tells which patches reach which object. There, before each patch stands its twin, which
 selects the same objects and only adds an annotation with a number: its mark. That form takes up to three times as long
@@ -15,24 +15,30 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from webhook.manifests.boundary import KUSTOMIZATION_FILES, is_inside
 from webhook.manifests.reader import parse_documents
 from webhook.manifests.source import ParseError
-from webhook.model.paths import Obj, dig, mapping, show
+from webhook.model.paths import Obj, dig, mapping, show, text
 from webhook.render import limits
-from webhook.render.entries import NOT_RUN, REFUSED, REMOTE_SOURCE, Unchecked
+from webhook.render.entries import NOT_RUN, REFUSED, REMOTE_SOURCE, InputEntry, Render, Unchecked
 from webhook.render.errors import RenderError
+from webhook.render.helm.chart import ChartLoader
+from webhook.render.helm.job import HelmJob
+from webhook.render.helm.template import HelmFlags
+from webhook.render.kustomize.charts import inflated_chart
 from webhook.render.kustomize.fields import KustomizationFields, kustomization_file
 from webhook.render.kustomize.patches import layers_of
 from webhook.render.kustomize.staged_files import InOneForm, StagedFiles, in_form, to_json
 from webhook.render.layers import Layer
 from webhook.render.limits import TimeLimit
 from webhook.render.located import LocatedValue, Position, placed, written
-from webhook.render.workspace import Workspace, resolve
+from webhook.render.remote.addresses import Address, is_address, kustomize_addresses, without_credentials
+from webhook.render.remote.cache import FILE_NAME
+from webhook.render.workspace import resolve
 
 TOP = "k0"  # the folder to build; each kustomization that it includes has one beside it
 MARK = "internal.config.kubernetes.io/berth-"  # kustomize keeps these when a patch replaces all annotations
 
-_ADDRESS = re.compile(r"[\w+]+://|git::|[\w-]+@|github\.com[/:]", re.IGNORECASE).match
 _NAMES = ("/kind", "/metadata", "/metadata/name")
 
 # These name no file, and are copied as they are.
@@ -49,12 +55,13 @@ _PLAIN_TRANSFORMERS = {
 _OTHER_KEYS = ("bases", "buildmetadata", "helmcharts", "helmglobals", "helmchartinflationgenerator", "validators")
 
 
-class HelmChart(NamedTuple):
-    """An entry of `helmCharts`. Kustomize would pull it, so it is rendered beforehand, into `staged`."""
+class StagedChart(NamedTuple):
+    """A chart that is rendered before the build, into the staged `file`."""
 
-    entry: LocatedValue
-    section: KustomizationFields
-    staged: str
+    job: HelmJob
+    file: str
+    with_hooks: bool = True  # without, Helm's hooks pass the build by
+    is_generated: bool = True  # it is an entry of `helmCharts`, and no release that is post-rendered
 
 
 class StagedResource(NamedTuple):
@@ -71,8 +78,10 @@ class StagedPatch(NamedTuple):
 class StagedBuild:
     """One build's files, and what tracing needs to know of them. `name` is always the staged folder at hand."""
 
-    def __init__(self, workspace: Workspace, time_limit: TimeLimit) -> None:
-        self._workspace, self._time_limit = workspace, time_limit
+    def __init__(self, loader: ChartLoader, render: Render, time_limit: TimeLimit) -> None:
+        self._loader, self._workspace, self._render, self._time_limit = loader, loader.workspace, render, time_limit
+        self._namespace = ""  # of the nearest kustomization that has one, which its charts get
+        self.helm_flags: HelmFlags | None = None
         self._included = self._size = 0
         self.tree = StagedFiles()
         self.resources: dict[str, StagedResource] = {}  # by staged path, in the form with marks
@@ -81,9 +90,12 @@ class StagedBuild:
         self.patches: list[StagedPatch] = []
         self.replicas: list[LocatedValue] = []
         self.selector_labels: list[LocatedValue] = []
-        self.charts: list[HelmChart] = []
-        self.left_out: list[Unchecked] = []
-        self.sources: set[str] = set()  # every file that is read
+        self.charts: list[StagedChart] = []
+        self.left_out: list[InputEntry] = []
+        self.sources: set[str] = set()  # the kustomizations, resources, patches and values files
+        self.data_files: set[str] = set()  # what generators put into ConfigMaps
+        self.reads: set[str] = set()  # every path that was looked for
+        self.named_by: dict[str, LocatedValue] = {}  # for each entry of the cache that it uses, what names that entry
         self.top_files: set[str] = set()  # the first kustomization and its patches
 
     def add(self, folder: str, extra: Sequence[LocatedValue] = (), parents: tuple[str, ...] = ()) -> str:
@@ -91,7 +103,7 @@ class StagedBuild:
         if len(parents) > limits.DEPTH:
             raise limits.exceeded("the depth of its kustomizations", str(limits.DEPTH))
         # What earlier builds have counted is used, so that each of a long chain is refused at once.
-        counts, before = self._workspace.inclusions, self._included
+        counts, before, namespace = self._workspace.inclusions, self._included, self._namespace
         try:
             if before + counts.get(folder, 1) > limits.INCLUSIONS:
                 self._included += counts.get(folder, 1)
@@ -99,11 +111,21 @@ class StagedBuild:
             self._included += 1
             return self._add(folder, extra, parents)
         finally:
+            self._namespace = namespace
             if not extra:
                 counts[folder] = max(counts.get(folder, 1), self._included - before)
 
+    def add_post_renderer(self, chart: HelmJob, extra: Sequence[LocatedValue], *, with_hooks: bool) -> None:
+        """Stages a kustomization that has only a chart's output, and the fields in `extra`."""
+        name = self.tree.new_folder("")
+        staged = self._kustomization(name, KustomizationFields(chart.release.chart.folder, *extra), ())
+        self.tree.set_kustomization(
+            name, {**staged, "resources": [self._chart_file(name, chart, with_hooks=with_hooks, is_generated=False)]}
+        )
+
     def _add(self, folder: str, extra: Sequence[LocatedValue], parents: tuple[str, ...]) -> str:
         file, shown = kustomization_file(folder), self._workspace.shown(folder)
+        self.reads.update(os.path.join(folder, name) for name in KUSTOMIZATION_FILES)
         if folder in parents:
             raise RenderError(f"{shown} includes itself")
         if not file and not extra:
@@ -119,10 +141,11 @@ class StagedBuild:
     def _kustomization(self, name: str, section: KustomizationFields, parents: tuple[str, ...]) -> Obj:
         """Stages the parts in the order in which kustomize applies them, so that the marks follow that order."""
         folder, items = section.folder, section.items
+        self._namespace = text(section.get("namespace")) or self._namespace
         staged = {key: section.get(key) for key in _PLAIN_KEYS}
         staged |= {key: [item.value for item in items(key)] for key in _PLAIN_LISTS}
         staged["resources"] = self._resources(name, folder, items("resources", "bases"), parents)
-        staged["resources"] += [self._helm_chart(name, section, entry) for entry in items("helmcharts")]
+        staged["resources"] += self._helm_charts(name, section)
         for key in ("crds", "configurations"):
             staged[key] = [file for entry in items(key) if (file := self._copy(name, folder, entry))]
         staged["openapi"] = (schema := section.field("openapi")) and self._with_path(name, folder, schema)
@@ -150,7 +173,7 @@ class StagedBuild:
 
     def _resources(self, name: str, folder: str, entries: list[LocatedValue], parents: tuple[str, ...]) -> list[Any]:
         staged: list[Any] = []
-        for path in filter(None, (self._local(folder, entry) for entry in entries)):
+        for path in filter(None, (self._local(folder, entry, may_be_git=True) for entry in entries)):
             if os.path.isdir(path):
                 staged.append(f"../{self.add(path, (), parents)}")
                 continue
@@ -165,9 +188,22 @@ class StagedBuild:
                 )
         return staged
 
-    def _helm_chart(self, name: str, section: KustomizationFields, entry: LocatedValue) -> str:
-        file = self.tree.new_file(name, entry.text("name"), "")
-        self.charts.append(HelmChart(entry, section, f"{name}/{file}"))
+    def _helm_charts(self, name: str, section: KustomizationFields) -> list[str]:
+        staged = []
+        for entry in section.items("helmcharts"):
+            chart = inflated_chart(self._loader, self._render, section, entry, self._namespace, self.helm_flags)
+            self.left_out += chart.entries
+            self.reads.update(chart.reads, chart.values_files)
+            self.sources.update(chart.values_files)
+            self.top_files.update(chart.values_files)
+            if chart.job:
+                self._note_if_fetched(chart.job.release.chart.folder, entry)
+                staged.append(self._chart_file(name, chart.job))
+        return staged
+
+    def _chart_file(self, name: str, job: HelmJob, **options: bool) -> str:
+        file = self.tree.new_file(name, job.release.chart.name, "")
+        self.charts.append(StagedChart(job, f"{name}/{file}", **options))
         return file
 
     def _patch(self, name: str, entry: KustomizationFields) -> Iterator[Obj | InOneForm]:
@@ -196,13 +232,13 @@ class StagedBuild:
         staged: list[Any] = []
         for entry in entries:
             if "\n" in entry.text() or entry.text().startswith("{"):
-                documents, text, path = _inline_documents(entry), entry.text(), folder
+                documents, content, path = _inline_documents(entry), entry.text(), folder
             elif path := self._local(folder, entry):
-                documents, text = self._own_documents(name, path), self._text(path)
+                documents, content = self._own_documents(name, path), self._text(path)
             else:
                 continue
             staged += [self.tree.new_file_only(True, name, "", twin) for twin in self._twins(name, documents)]
-            staged.append(self._new_file(name, path, text))
+            staged.append(self._new_file(name, path, content))
         return staged
 
     def _twins(self, name: str, documents: list[LocatedValue]) -> Iterator[str]:
@@ -241,8 +277,9 @@ class StagedBuild:
         staged["envs"] = [self._new_copy(name, path) for path in self._env_files(entry)]
         staged["files"], layers = [], []
         for key, file in entry.data_files():
-            if path := self.optional_file(entry.folder, file):
+            if path := self._optional_file(entry.folder, file):
                 staged["files"].append(f"{key}={self._new_copy(name, path)}")
+                self.data_files.add(path)
                 layers.append(Layer(placed(None, Position(self._workspace.shown(path), 1)), ("data", key)))
         for literal in entry.items("literals"):
             layers.append(Layer(literal._replace(value=None), ("data", literal.text().partition("=")[0])))
@@ -272,8 +309,8 @@ class StagedBuild:
                 for fields in in_form(kept, marked):
                     fields = {key: in_form(value, marked) for key, value in fields.items()}
                     head = {"apiVersion": "builtin", "kind": config.text("kind")}
-                    text = to_json({**head, "metadata": {"name": f"t{len(staged)}"}, **fields})
-                    staged.append(self.tree.new_file_only(marked, name, config.locate().file, text))
+                    content = to_json({**head, "metadata": {"name": f"t{len(staged)}"}, **fields})
+                    staged.append(self.tree.new_file_only(marked, name, config.locate().file, content))
         return staged
 
     def _configs(self, name: str, folder: str, entry: LocatedValue) -> list[LocatedValue]:
@@ -298,28 +335,44 @@ class StagedBuild:
             return [{"replacements": self._replacements(name, folder, config.child("replacements").items())}]
         return None
 
-    def _local(self, folder: str, entry: LocatedValue) -> str:
-        """Returns the path that an entry names. If it is an address or is refused, the entry is reported instead."""
+    def _local(self, folder: str, entry: LocatedValue, *, may_be_git: bool = False) -> str:
+        """Returns the path that an entry names, here or in the cache. If there is none, the entry is reported."""
         if not self._may_read(path := resolve(folder, entry.text()), entry):
             return ""
         if entry.text() and os.path.exists(path):
             return path
-        if _ADDRESS(entry.text()):
-            address = re.sub(r"(?<=//)[^/]*@", "", entry.text()).partition("?")[0]  # either may hold a token
-            self.left_out.append(Unchecked.at(entry, f"{address} is not in this repository", REMOTE_SOURCE))
+        if not is_address(entry.text()):
+            raise RenderError(f"{entry.locate().file} names {_file_name(entry)}, which is missing")
+        choices = kustomize_addresses(entry.text()) if may_be_git else [(Address("file", entry.text()), "")]
+        index, found = self._workspace.cache.find(*(address for address, _ in choices))
+        (address, inside), shown = choices[index], without_credentials(entry.text())
+        if not found:
+            self.left_out.append(
+                Unchecked.at(entry, f"{shown} is not in this repository; {address.advice}", REMOTE_SOURCE)
+            )
             return ""
-        raise RenderError(f"{entry.locate().file} names {_file_name(entry)}, which is missing")
+        path = resolve(found, FILE_NAME if address.kind == "file" else inside)
+        if not is_inside(path, found) or not os.path.exists(path):
+            raise RenderError(f"{entry.locate().file} names {shown}, which is missing")
+        self._note_if_fetched(path, entry)
+        return path
 
-    def optional_file(self, folder: str, entry: LocatedValue) -> str:
+    def _note_if_fetched(self, path: str, entry: LocatedValue) -> None:
+        if found := self._workspace.cache.entry_of(path):
+            self.named_by.setdefault(found, entry)
+
+    def _optional_file(self, folder: str, entry: LocatedValue) -> str:
         """Returns the path of a generator's file, or nothing. One that is missing is often one that Git ignores."""
         path = resolve(folder, entry.text())
         return path if self._may_read(path, entry) and os.path.isfile(path) else ""
 
     def _env_files(self, generator: KustomizationFields) -> list[str]:
-        return [path for entry in generator.env_files() if (path := self.optional_file(generator.folder, entry))]
+        return [path for entry in generator.env_files() if (path := self._optional_file(generator.folder, entry))]
 
     def _may_read(self, path: str, entry: LocatedValue) -> bool:
         self._time_limit.check("reading its files")
+        if not os.path.isdir(path):
+            self.reads.add(path)
         if refusal := self._workspace.refusal(path):
             self.left_out.append(Unchecked.at(entry, f"{_file_name(entry)} is not read: {refusal}", REFUSED))
         return not refusal
@@ -337,11 +390,12 @@ class StagedBuild:
         limits.require_size("the size of its files", self._size, limits.INPUT)
 
     def _own_documents(self, name: str, path: str) -> list[LocatedValue]:
-        self.sources.add(path)
+        self.sources.update(originals := self._workspace.originals(path))
+        self.reads.update(originals)
         self._count_size(path)
         documents = self._workspace.documents(path)
         if name == TOP:
-            self.top_files.add(path)
+            self.top_files.update(originals)
         return documents
 
     def _copy(self, name: str, folder: str, entry: LocatedValue) -> str:

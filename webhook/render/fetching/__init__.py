@@ -1,0 +1,1 @@
+"""`berth fetch`: the only code that downloads what manifests name. No other command imports it."""
