@@ -4,7 +4,16 @@ import json
 from pathlib import Path
 
 from tools.values_schema import values_schema
-from webhook.install import all_namespaces, backstop, conditions, rbac, registration, render, volume_conditions
+from webhook.install import (
+    all_namespaces,
+    backstop,
+    conditions,
+    namespace_groups,
+    rbac,
+    registration,
+    render,
+    volume_conditions,
+)
 from webhook.install.options import Options
 from webhook.manifests.writer import to_yaml
 from webhook.model.findings import SEVERITIES
@@ -27,6 +36,10 @@ def files() -> dict[Path, str]:
         "allNamespaces": {
             "rule": all_namespaces.RULE,
             "addedKeys": all_namespaces.ADDED_KEYS,
+            "labelTests": all_namespaces.LABEL_TESTS,
+            "opposite": namespace_groups.OPPOSITE,
+            "mostWebhooks": namespace_groups.MOST_WEBHOOKS,
+            "tooManyWebhooks": namespace_groups.TOO_MANY_WEBHOOKS,
             "globToken": all_namespaces.GLOB_TOKEN,
             "strictness": {severity: rank for rank, severity in enumerate(SEVERITIES)},
         },

@@ -44,7 +44,10 @@ _READERS = {
 
 _SOME = {"type": "array", "minItems": 1}
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_LABEL_KEY = rf"^({_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?$"
+_LABEL_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = rf"^({_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL_NAME}$"
+_LABEL_VALUE = {"type": "string", "pattern": f"^({_LABEL_NAME})?$"}
+_SELECTOR = "exemptions[].namespaceSelector"
 
 # What the parser does beside its readers. These replace what was noted.
 _BESIDE_READERS = {
@@ -54,8 +57,24 @@ _BESIDE_READERS = {
     "nodeTopologyKeys[]": {"pattern": _LABEL_KEY},
     "exemptions[]": {
         "required": ["reason"],
-        "anyOf": [{"required": [key]} for key in ("namespaces", "users", "groups")],
+        "anyOf": [{"required": [key]} for key in ("namespaces", "namespaceSelector", "users", "groups")],
     },
+    _SELECTOR: {
+        "type": "object",
+        "anyOf": [
+            {"required": ["matchLabels"], "properties": {"matchLabels": {"type": "object", "minProperties": 1}}},
+            {"required": ["matchExpressions"], "properties": {"matchExpressions": _SOME}},
+        ],
+    },
+    f"{_SELECTOR}.matchLabels": {"propertyNames": {"pattern": _LABEL_KEY}, "additionalProperties": _LABEL_VALUE},
+    f"{_SELECTOR}.matchExpressions[]": {
+        "required": ["key", "operator"],
+        "if": {"properties": {"operator": {"enum": ["In", "NotIn"]}}},
+        "then": {"required": ["values"], "properties": {"values": _SOME}},
+        "else": {"properties": {"values": {"maxItems": 0}}},
+    },
+    f"{_SELECTOR}.matchExpressions[].key": {"pattern": _LABEL_KEY},
+    f"{_SELECTOR}.matchExpressions[].values": {"items": _LABEL_VALUE},
     **{f"exemptions[].{key}": _SOME for key in ("namespaces", "users", "groups")},
     "ignores[]": {"required": ["files", "reason"]},
     "ignores[].files": _SOME,

@@ -12,6 +12,7 @@ from webhook.model.findings import ERROR, OFF, WARNING, Problem, RuleFinding, mi
 from webhook.model.kinds import VOLUME, Kind, group_kind, is_stored
 from webhook.model.owners import controller_of
 from webhook.model.paths import Obj, compact, dig
+from webhook.model.selectors import Labels
 from webhook.model.sites import Site, find_sites, is_validated
 from webhook.model.versions import Features, Version, features_of, features_once_accepted
 from webhook.policy import Policy
@@ -43,6 +44,7 @@ class Context(NamedTuple):
     stored: bool = False  # the object has been through the API server
     old: Obj | None = None  # on UPDATE
     stage: str = IN_CHECK
+    namespace_labels: Labels | None = None  # None where the Namespace is not known
 
 
 def at_version(policy: Policy, version: Version | None) -> Policy:
@@ -161,9 +163,20 @@ def severity_of(rule: str, policy: Policy, context: Context) -> str:
     """The rule's mode, lowered by each exemption that covers this request."""
     severity = RULES[rule].mode_in(policy)
     for exemption in policy.exemptions:
-        if exemption.covers(rule, context.namespace, context.actor):
+        if exemption.covers(rule, context.namespace, context.actor, context.namespace_labels):
             severity = milder(severity, exemption.mode)
     return severity
+
+
+def depends_on_labels(rule: str, policy: Policy, context: Context) -> bool:
+    """Says whether the labels of the request's Namespace could lower the rule's mode."""
+    severity = severity_of(rule, policy, context)
+    return any(
+        exemption.reads_labels
+        and exemption.covers_but_for_labels(rule, context.namespace, context.actor)
+        and milder(severity, exemption.mode) != severity
+        for exemption in policy.exemptions
+    )
 
 
 def _once_validated(found: Iterable[tuple[str, Problem]]) -> Iterator[tuple[str, Problem]]:

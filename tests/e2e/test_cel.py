@@ -131,7 +131,7 @@ def unanswered(policy):
 # What enforces the rule with no berth, and what it says when it refuses.
 ENFORCERS = {
     "backstop": (lambda policy: backstop.objects(Options(policy)), f"[{RULE}] required anti-affinity on"),
-    "registration": (unanswered, f'failed calling webhook "{RULE}.berth.internal"'),
+    "registration": (unanswered, f'failed calling webhook "{RULE}'),
 }
 
 
@@ -143,12 +143,24 @@ def test_the_api_server_alone_refuses_just_what_berth_would(plane, install, enfo
         {"namespaces": ["shop"], "users": ["a+b@*"], "groups": ["ops"], "reason": "x"},
         {"namespaces": ["*"], "rules": ["toleration-invalid"], "reason": "x"},
         {"users": ["ci[bot", "[!a-z]*"], "mode": "warning", "reason": "x"},
+        {"namespaceSelector": {"matchLabels": {"tier": "ml"}, **term(expr("shared", "DoesNotExist"))}, "reason": "x"},
+        {
+            "namespaceSelector": term(expr("team", "Exists"), expr("team", "NotIn", "b")),
+            "users": ["alice"],
+            "reason": "x",
+        },
     ]
     keys = [HOSTNAME, "example.com/host"]
     policy = parse_policy({"nodeTopologyKeys": keys, "exemptions": exemptions, "controllerChildren": children})
-    chance, seen, namespaces = random.Random(5), Counter(), ["default", "shop", "batch-1", "batch-10"]
-    for name in namespaces:
-        plane.post(namespace(name))
+    chance, seen = random.Random(5), Counter()
+    namespaces = {name: {} for name in ("default", "shop", "batch-1", "batch-10")} | {
+        "ml": {"tier": "ml"},
+        "ml-shared": {"tier": "ml", "shared": "", "team": "a"},
+        "team-a": {"team": "a"},
+        "team-b": {"team": "b", "tier": "web"},
+    }
+    for name, labels in namespaces.items():
+        plane.post(namespace(name, labels))
     plane.kubectl("create", "clusterrolebinding", children, "--clusterrole=cluster-admin", "--group=ops")
     olds = [plane.create(deployment(f"{children}-{i}", affinity=anti_affinity(chance))) for i in range(40)]
     install(objects(policy))
@@ -159,15 +171,16 @@ def test_the_api_server_alone_refuses_just_what_berth_would(plane, install, enfo
         actor, old = chance.choice(actors), chance.choice([None, chance.choice(olds)])
         obj = copy.deepcopy(old) or workload(chance.choice(WORKLOADS), pod_spec(), {"app": "web"})
         next(find_sites(obj, BUILTIN[group_kind(obj)])).spec["affinity"] = anti_affinity(chance)
-        where = obj["metadata"]["namespace"] = "default" if old else chance.choice(namespaces)
+        where = obj["metadata"]["namespace"] = "default" if old else chance.choice(list(namespaces))
         headers = {"Impersonate-User": actor.username, "Impersonate-Group": (*actor.groups, "system:masters")[0]}
         url = plane.url_of(obj, named=bool(old))
         answer = plane.http.request("PUT" if old else "POST", url, json=obj, params={"dryRun": "All"}, headers=headers)
-        ours = findings(obj, policy, namespace=where, actor=actor, old=old)
+        ours = findings(obj, policy, namespace=where, actor=actor, old=old, namespace_labels=namespaces[where])
         assert answer.ok or refusal in answer.json()["message"], answer.text
         assert answer.ok == all(finding.severity != "error" for finding in ours), (obj, old, actor)
         seen.update(finding.waiver or finding.severity for finding in ours)
-    assert min(seen["error"], seen["exempt"], seen["existing"]) > 10
+        seen["by label"] += ours != findings(obj, policy, namespace=where, actor=actor, old=old)
+    assert min(seen["by label"], seen["error"], seen["exempt"], seen["existing"]) > 10
     assert (seen["controller"] > 10) == (children == "warn")
 
 

@@ -2,3 +2,10 @@
 mode: audit
 volumes:
   patch: true
+exemptions:
+  - namespaceSelector:
+      matchLabels: {example.com/tier: batch}
+      matchExpressions:
+        - {key: example.com/team, operator: In, values: [data, ml]}
+        - {key: example.com/shared, operator: DoesNotExist}
+    reason: owns its own node pool

@@ -1,6 +1,7 @@
 """deploy/ and `berth manifests` are one install."""
 
 import io
+import json
 import subprocess
 from contextlib import redirect_stdout
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
+from tests.support.objects import expr, term
 from tests.support.process import ROOT, berth, tool
 from tools import generate
 from tools.values_schema import SAMPLES
@@ -38,6 +40,16 @@ POLICY = {
         {"group": "argoproj.io", "kind": "Ship", "plural": "ships", "paths": {"spec.pod": "podSpec"}},
     ],
 }
+BY_LABEL = [
+    {"namespaceSelector": {"matchLabels": {"z": "1", "a": ""}}, "reason": "two labels"},
+    {"namespaceSelector": term(expr("b", "Exists")), "users": ["ci-*"], "mode": "audit", "reason": "and a user"},
+    {"namespaceSelector": term({**expr("c", "DoesNotExist"), "values": []}), "reason": "one label"},
+    {
+        "namespaceSelector": term(expr("d", "NotIn", "1", "2")),
+        "rules": ["toleration-invalid"],
+        "reason": "another rule",
+    },
+]
 
 
 def by_identity(text):
@@ -89,6 +101,8 @@ def test_kustomize_base_is_the_default_install():
         ({"policy": {**POLICY, "rules": None}, "backstop": True}, "--backstop"),
         ({"policy": {**POLICY, "mode": "audit"}, "backstop": True}, "--backstop"),
         ({"policy": {"mode": "warning", "rules": {RULE: "off"}}, "backstop": True}, "--backstop"),
+        ({"policy": {"exemptions": BY_LABEL}, "backstop": True}, "--backstop"),
+        ({"policy": {"exemptions": BY_LABEL[::-1] + POLICY["exemptions"]}, "backstop": True}, "--backstop"),
         ({"policy": {"mode": "warning"}, "backstop": True}, "--backstop"),
         ({"policy": {"mode": "audit"}, "failurePolicy": "Fail"}, "--failure-policy Fail"),
         ({"policy": {"volumes": {"patch": False}}}, ""),
@@ -205,6 +219,23 @@ def test_what_fails_closed(tmp_path, policy, flags, closed):
     hooks = {hook["name"].split(".")[0]: hook for obj in objects.values() for hook in obj["webhooks"]}
     assert {name for name, hook in hooks.items() if hook["failurePolicy"] == "Fail"} == closed
     assert [rule["operations"] for rule in hooks["volume-affinity"]["rules"]] == [["CREATE"]]
+
+
+@pytest.mark.parametrize(("most", "more"), [(19, {}), (3, {"users": ["ci"]})], ids=["by label", "by label and user"])
+def test_the_most_exemptions_by_label_still_fit_into_kubectls_annotation(tmp_path, most, more):
+    def policy(count):
+        selectors = [{"matchLabels": {f"team-{number}": "yes"}} for number in range(count)]
+        written = {"exemptions": [{"namespaceSelector": selector, "reason": "x", **more} for selector in selectors]}
+        (tmp_path / "policy.yaml").write_text(yaml.safe_dump(written))
+        return written
+
+    assert helm({"policy": policy(most)}).returncode == 0
+    registration = manifests("--policy", tmp_path / "policy.yaml")["ValidatingWebhookConfiguration", None, "berth"]
+    stored = json.dumps(registration, separators=(",", ":"))
+    assert len(stored) + 5 * sum(map(stored.count, "<>&")) < 256 * 1024  # Go writes each of these as \\u0026 or so
+    for done in (helm({"policy": policy(most + 1)}), berth("manifests", "--policy", tmp_path / "policy.yaml")):
+        assert done.returncode != 0
+        assert "more than 20 webhooks" in done.stderr
 
 
 def test_aks_is_told_to_leave_both_configurations_alone():

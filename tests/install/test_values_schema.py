@@ -67,7 +67,7 @@ def test_the_chart_never_refuses_what_the_server_accepts(sample):
         assert CHART.is_valid(policy), f"{policy}\nloosen that place in _BESIDE_READERS, in tools/values_schema.py"
 
 
-@pytest.mark.parametrize("name", ["0.1", "manifests-0.1", "node-pools-0.1", "rollout-0.2", "render-0.2"])
+@pytest.mark.parametrize("name", ["0.1", "manifests-0.1", "node-pools-0.1", "rollout-0.2", "render-0.2", "3"])
 def test_the_chart_refuses_what_the_server_does(name):
     (sample,) = [path for path in SAMPLES if path.stem == f"policy-{name}"]
     in_sample = set(places(document(sample.read_bytes()), {}))

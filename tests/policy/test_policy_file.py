@@ -14,8 +14,8 @@ def test_a_released_policy_file_opens_whole():
     assert [RULES[f"{name}-invalid"].mode_in(policy) for name in ("toleration", "pod-affinity")] == ["off", "audit"]
     assert policy.node_topology_keys == ("kubernetes.io/hostname", "example.com/chassis")
     assert [tuple(exemption) for exemption in policy.exemptions] == [
-        ("owns its own node pool", ("anti-affinity-all-namespaces",), ("batch-*",), (), (), "exempt"),
-        ("break glass", (), (), ("alice",), ("system:masters",), "exempt"),
+        ("owns its own node pool", ("anti-affinity-all-namespaces",), ("batch-*",), (), (), "exempt", ()),
+        ("break glass", (), (), ("alice",), ("system:masters",), "exempt", ()),
     ]
     assert (policy.strict_controllers, policy.volumes.beta_keys) == (True, True)
     assert policy.volumes.spread_classes == ("local-pool",)
@@ -27,6 +27,15 @@ def test_the_released_keys_for_a_roll_out_open_whole():
     modes = {name: rule.mode_in(policy) for name, rule in RULES.items()}
     assert (set(modes.values()), modes["toleration-invalid"]) == ({"warning", "audit"}, "audit")
     assert (policy.exemptions[0].mode, policy.help_url) == ("audit", "https://wiki.example.com/placement")
+
+
+def test_a_namespace_selector_opens_whole():
+    (exemption,) = load_policy(str(RELEASED.with_name("policy-3.yaml"))).exemptions
+    assert list(map(str, exemption.namespace_selector)) == [
+        "example.com/tier In [batch]",
+        "example.com/team In [data, ml]",
+        "example.com/shared DoesNotExist",
+    ]
 
 
 def test_released_node_pools_open_whole():
@@ -69,6 +78,16 @@ def test_an_empty_file_is_the_defaults(text):
         ('helpUrl: "https://a/\\n"', "is not an http://"),
         ("exemptions: [{reason: x, users: [a], mode: error}]", "exemptions[0].mode: unknown value"),
         ("exemptions: [{reason: x, users: [a], mode: }]", "needs a mode: warning or audit"),
+        ("exemptions: [{reason: x, namespaceSelector: }]", "namespaceSelector: is empty, and would select every"),
+        ("exemptions: [{reason: x, users: [a], namespaceSelector: {matchLabels: {}}}]", "namespaceSelector: is empty"),
+        ("exemptions: [{reason: x, namespaceSelector: {tier: batch}}]", 'namespaceSelector: unknown key "tier"'),
+        ("exemptions: [{reason: x, namespaceSelector: {matchLabels: {a: true}}}]", "not true; put it in quotes"),
+        ("exemptions: [{reason: x, namespaceSelector: {matchLabels: {a b: c}}}]", '"a b" is not a label key'),
+        ("exemptions: [{reason: x, namespaceSelector: {matchExpressions: [{key: a}]}}]", "operator: is required"),
+        (
+            "exemptions: [{reason: x, namespaceSelector: {matchExpressions: [{key: a, operator: NotIn}]}}]",
+            "NotIn needs",
+        ),
         ("exemptions: [{reason: x}]", "needs namespaces, users or groups"),
         ("exemptions: [{reason: x, users: [a], namespaces: []}]", "namespaces: is empty"),
         ("exemptions: [{reason: x, users: [a], rules: [nope]}]", 'unknown rule "nope"'),

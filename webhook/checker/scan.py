@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from webhook import engine
-from webhook.checker import across, own_labels, repeats, unknown_schemas
+from webhook.checker import across, namespaces, own_labels, repeats, unknown_schemas
 from webhook.checker.locating import Subject, is_about_key, names_of, place_from, place_of, result_at
 from webhook.checker.results import IGNORED, Report, Result
 from webhook.manifests import files
@@ -52,6 +52,7 @@ class Scan:
         self._order = order
         self._results: list[Result] = []
         self._across = across.Across(self._stage)
+        self._namespaces = namespaces.WrittenNamespaces()
         self._node_labels: set[str] = set()  # the keys that the input gives to nodes
         self._to_place: dict[Manifest, Subject] = {}
         self._placed_kinds: frozenset[tuple[str, str]] = frozenset()
@@ -79,6 +80,7 @@ class Scan:
         self._results += later._results
         self._order = later._order
         self._across.absorb(later._across)
+        self._namespaces.absorb(later._namespaces)
         self._node_labels |= later._node_labels
         self.report.objects += later.report.objects
         self.report.skipped += later.report.skipped
@@ -87,7 +89,8 @@ class Scan:
 
     def __getstate__(self) -> dict[str, object]:
         """Sends only what `absorb` reads from one process to another."""
-        return {name: vars(self)[name] for name in ("_results", "_order", "_across", "_node_labels", "report")}
+        sent = ("_results", "_order", "_across", "_namespaces", "_node_labels", "report")
+        return {name: vars(self)[name] for name in sent}
 
     def finish(self, progress: Callable[[str], None] = lambda _: None) -> Report:
         report = self.report
@@ -101,6 +104,8 @@ class Scan:
         self._results.sort(key=lambda result: (result.order, result.finding.line))
         results = [result for result in self._reportable(self._results) if not self._is_excluded(result.finding.file)]
         results = [result for result in results if not self._is_own_label(result)]
+        if self._policy.reads_namespace_labels:
+            results = [self._namespaces.exempted(result, self._policy, self._cluster) for result in results]
         for same in repeats.same_mistakes(results):
             if shown := [result for result in same if not self._why_suppressed(result)]:
                 report.results.append(repeats.as_one(shown))
@@ -121,6 +126,8 @@ class Scan:
             self._holder(subject, kind)
         elif type_ in self._placed_kinds and not manifest.is_patch:
             self._keep(subject)
+        if type_ == namespaces.TYPE:
+            self._namespaces.add(manifest)
         if type_ in across.TYPES:
             self._across.add_object(subject, type_)
         if self._cluster is not None and type_ in engine.types_held_against_cluster(self._stage):

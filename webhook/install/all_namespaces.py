@@ -6,6 +6,7 @@ must get through at any size is tested first: no terms, an excused requester, te
 
 import json
 import re
+from collections.abc import Iterable
 
 from webhook.engine import CONTROLLERS
 from webhook.install import conditions
@@ -14,6 +15,7 @@ from webhook.model.labels import NAMESPACE_NAME
 from webhook.model.revisions import IN_TERMS, TO_TERMS
 from webhook.model.sites import REQUIRED
 from webhook.policy import Policy
+from webhook.policy.exemptions import Exemption
 from webhook.rules.checks.anti_affinity import ALL_NAMESPACES
 
 RULE = ALL_NAMESPACES.name
@@ -95,19 +97,53 @@ ADDED_KEYS = _let(
 )
 
 
-def added_keys(policy: Policy) -> str:
-    exemptions = [
-        {"groups": _regex(e.groups), "namespaces": _regex(e.namespaces), "users": _regex(e.users)}
+# CEL for each operator of a namespaceSelector. A ValidatingAdmissionPolicy has `namespaceObject`; a webhook does not.
+_LABELS = "namespaceObject.metadata.labels"
+LABEL_TESTS = {
+    "In": f"%(key)s in {_LABELS} && {_LABELS}[%(key)s] in %(values)s",
+    "NotIn": f"!(%(key)s in {_LABELS} && {_LABELS}[%(key)s] in %(values)s)",
+    "Exists": f"%(key)s in {_LABELS}",
+    "DoesNotExist": f"!(%(key)s in {_LABELS})",
+}
+
+
+def exemptions_of(policy: Policy) -> list[Exemption]:
+    """Returns the exemptions that lower this rule's mode."""
+    return [
+        e
         for e in policy.exemptions
         if (not e.rules or RULE in e.rules)
         and SEVERITIES.index(e.mode) < SEVERITIES.index(ALL_NAMESPACES.mode_in(policy))
     ]
-    values = {
-        "nodeKeys": policy.node_topology_keys,
-        "warnsControllers": not policy.strict_controllers,
+
+
+def added_keys_for_webhook(policy: Policy, selected: Iterable[Exemption] = ()) -> str:
+    """`selected` are the exemptions whose namespaceSelector every namespace of this webhook meets."""
+    plain = [e for e in exemptions_of(policy) if not e.namespace_selector]
+    return _added_keys(policy, _patterns([*plain, *selected]))
+
+
+def added_keys_for_backstop(policy: Policy) -> str:
+    lists = [_patterns(e for e in exemptions_of(policy) if not e.namespace_selector)]
+    for exemption in exemptions_of(policy):
+        if selector := exemption.namespace_selector:
+            tests = [LABEL_TESTS[r.operator] % {"key": literal(r.key), "values": literal(r.values)} for r in selector]
+            lists.append(f"({' && '.join(tests)} ? {_patterns([exemption])} : [])")
+    return _added_keys(policy, f"({' + '.join(lists)})")
+
+
+def _added_keys(policy: Policy, exemptions: str) -> str:
+    return ADDED_KEYS % {
+        "nodeKeys": literal(policy.node_topology_keys),
+        "warnsControllers": literal(not policy.strict_controllers),
         "exemptions": exemptions,
     }
-    return ADDED_KEYS % {name: literal(value) for name, value in values.items()}
+
+
+def _patterns(exemptions: Iterable[Exemption]) -> str:
+    return literal(
+        [{"groups": _regex(e.groups), "namespaces": _regex(e.namespaces), "users": _regex(e.users)} for e in exemptions]
+    )
 
 
 def literal(value: object) -> str:

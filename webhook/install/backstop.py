@@ -1,7 +1,7 @@
 """The all-namespaces rule as a ValidatingAdmissionPolicy, which the API server enforces by itself."""
 
 from webhook.install import registration
-from webhook.install.all_namespaces import RULE, added_keys, literal
+from webhook.install.all_namespaces import RULE, added_keys_for_backstop, literal
 from webhook.install.options import Options, resource
 from webhook.model.findings import AUDIT, ERROR, OFF, WARNING
 from webhook.model.labels import BERTH
@@ -21,7 +21,7 @@ def objects(options: Options) -> list[Obj]:
     mode = ALL_NAMESPACES.mode_in(options.policy)
     if mode == OFF:
         return []
-    variables = {"added": added_keys(options.policy), "help": literal(options.policy.with_help(""))}
+    variables = {"added": added_keys_for_backstop(options.policy), "help": literal(options.policy.with_help(""))}
     spec = {
         "failurePolicy": "Fail",  # or enough terms would run the expression past its cost limit, and so pass
         "matchConstraints": {

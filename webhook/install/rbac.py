@@ -24,6 +24,7 @@ RULES = {
     # RBAC cannot limit `create` by name.
     "secret": _allow(["Secret"], "create") + _allow(["Secret"], "get", "update", name=OWN_SECRET),
     "nodes": _allow(["Node"], *_READ),
+    "namespaces": _allow(["Namespace"], *_READ),
     "limitsConfigMap": _allow(["ConfigMap"], *_READ, name="berth-volume-limits"),
     "zoneSpread": _allow(kinds_for(ZONE_SPREAD), *_READ),
     "forecast": _allow(kinds_for(FORECAST, FORECAST_IF_ALLOWED), "list", "watch"),
@@ -34,6 +35,7 @@ def objects(options: Options) -> list[Obj]:
     on = {
         "inject": options.own_certificates,
         "nodes": True,  # a volume's affinity is written only by keys that the nodes carry
+        "namespaces": any(exemption.namespace_selector for exemption in options.policy.exemptions),
         "zoneSpread": options.policy.volumes.spread_classes,
         "forecast": options.policy.scheduling.warn_at_admission,
     }

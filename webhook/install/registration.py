@@ -1,9 +1,9 @@
 """The webhook configurations: what the API server sends to berth, and what it does when berth is down."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from webhook.install import all_namespaces, conditions, volume_conditions
+from webhook.install import all_namespaces, conditions, namespace_groups, volume_conditions
 from webhook.install.options import PORT, Options, resource
 from webhook.model.annotations import CA_FROM
 from webhook.model.findings import ERROR
@@ -11,6 +11,7 @@ from webhook.model.kinds import VOLUME, Kind
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
 from webhook.model.revisions import REVISION
+from webhook.model.selectors import Selector
 from webhook.rules.checks.anti_affinity import ALL_NAMESPACES
 
 API_VERSION = "admissionregistration.k8s.io/v1"
@@ -61,10 +62,32 @@ def _validating(options: Options) -> list[Obj]:
     if not _only_all_namespaces_fails_closed(options):
         return [workloads, *others]
     # A workload goes to one of the two and never to both, so that it is judged, logged and counted once.
-    added = all_namespaces.added_keys(options.policy)
-    closed = _hook(options, all_namespaces.RULE, "/validate", workloads["rules"], f"size({added}) > 0", "Fail")
+    added = all_namespaces.added_keys_for_webhook(options.policy)
     workloads["matchConditions"].append({"name": "adds-no-all-namespaces-term", "expression": f"size({added}) == 0"})
-    return [workloads, *others, closed]
+    return [workloads, *others, *_adding_a_term(options)]
+
+
+def _adding_a_term(options: Options) -> Iterator[Obj]:
+    """Yields the webhooks for a workload that adds an all-namespaces term. They fail closed, unless a label exempts."""
+    policy = options.policy
+    added = all_namespaces.added_keys_for_webhook(policy)
+
+    def hook(name: str, selector: Selector, condition: str, failure_policy: str) -> Obj:
+        made = _hook(options, name, "/validate", workload_rules(), condition, failure_policy)
+        for key, operator, values in selector:
+            listed = {"values": list(values)} if values else {}
+            made["namespaceSelector"]["matchExpressions"].append({"key": key, "operator": operator, **listed})
+        return made
+
+    for index, group in enumerate(namespace_groups.divide(all_namespaces.exemptions_of(policy))):
+        suffix = f"-{index}" if index else ""
+        denied = "[]" if group.is_exempt else all_namespaces.added_keys_for_webhook(policy, group.exemptions)
+        if not group.is_exempt:
+            yield hook(all_namespaces.RULE + suffix, group.selector, f"size({denied}) > 0", "Fail")
+        if group.exemptions:
+            yield hook(
+                f"exempt-by-label{suffix}", group.selector, f"size({added}) > 0 && size({denied}) == 0", "Ignore"
+            )
 
 
 def _only_all_namespaces_fails_closed(options: Options) -> bool:

@@ -25,6 +25,10 @@ class Policy(NamedTuple):
     help_url: str = ""
     mode: str = ERROR  # below `error` berth refuses nothing, and at `audit` it changes nothing new
 
+    @property
+    def reads_namespace_labels(self) -> bool:
+        return any(exemption.reads_labels for exemption in self.exemptions)
+
     def with_help(self, denial: str) -> str:
         return f"{denial} Help: {self.help_url}" if self.help_url else denial
 

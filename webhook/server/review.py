@@ -8,6 +8,7 @@ import msgspec
 from webhook.model.fields import RULE_FIELDS
 from webhook.model.kinds import BUILTIN, VOLUME, group_kind
 from webhook.model.paths import Obj, dig, show, text
+from webhook.model.selectors import Labels
 from webhook.policy.exemptions import Actor
 
 VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
@@ -109,6 +110,7 @@ class Request:
         self.group_kind = (request.kind.group, request.kind.kind) if request.kind else group_kind(self.object)
         metadata = self.object.get("metadata")
         self.namespace = request.namespace or text(dig(metadata, "namespace"))
+        self.namespace_labels: Labels | None = None  # set by `namespaces.judge_with_labels`, where they are known
         self.name = request.name or text(dig(metadata, "name")) or text(dig(metadata, "generateName"))
         self.deadline = deadline  # on the monotonic clock, when the API server stops waiting
         self.length = length  # at least that of the JSON of `object` and `old`

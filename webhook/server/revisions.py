@@ -23,5 +23,5 @@ def validate(request: Request, policy: Policy) -> Verdict:
     if path := next(keys_in_another_case(request.object), None):
         message = f"{show(path[-1])} is misspelt, yet the controller reads it, so this term cannot be checked"
         problem = (ALL_NAMESPACES.name, Problem(path, message, remedy=_REMEDY))
-        findings += engine.judge([problem], policy, engine.Context(request.namespace, request.actor))
+        findings += engine.judge([problem], policy, validation.context_of(request))
     return verdict._replace(findings=findings)

@@ -13,7 +13,7 @@ from webhook.errors import BerthError
 from webhook.model.revisions import REVISION
 from webhook.model.versions import Version, features_of
 from webhook.policy import Policy
-from webhook.server import bulk, metrics, record, review, revisions, validation
+from webhook.server import bulk, metrics, namespaces, record, review, revisions, validation
 from webhook.server.mutation import Mutation
 from webhook.server.policy_watch import PolicyWatch
 from webhook.server.settings import Settings
@@ -105,20 +105,26 @@ class Service:
     def _decide(self, route: str, request: review.Request, policy: Policy) -> Verdict:
         if not request.writes_object or (route == "admit" and request.group_kind != ("", "PersistentVolume")):
             return ALLOW
-        kind = policy.manifests.kinds.get(request.group_kind)
         try:
             if route == "validate":
-                if request.group_kind == (REVISION.group, REVISION.kind):
-                    return revisions.validate(request, policy)
-                forecast = self._forecast if policy.scheduling.warn_at_admission else None
-                return validation.validate(request, kind, policy, forecast) if kind else ALLOW
+                return namespaces.judge_with_labels(
+                    lambda: self._validate(request, policy), request, policy, self.state
+                )
             if self._mutation is None:
                 raise _Unconnected
+            kind = policy.manifests.kinds.get(request.group_kind)
             if kind and bulk.size_of(request.object, kind).too_large:
                 return validation.too_large(request, kind, policy)
             return self._mutation.mutate(request, policy)
         except RecursionError:
             return unchecked("the object is nested too deeply to check", deny=engine.has_errors(policy))
+
+    def _validate(self, request: review.Request, policy: Policy) -> Verdict:
+        if request.group_kind == (REVISION.group, REVISION.kind):
+            return revisions.validate(request, policy)
+        kind = policy.manifests.kinds.get(request.group_kind)
+        forecast = self._forecast if policy.scheduling.warn_at_admission else None
+        return validation.validate(request, kind, policy, forecast) if kind else ALLOW
 
     def _connect(self) -> None:
         if self.settings.has_cluster and self.state is None:
@@ -152,6 +158,11 @@ class Service:
         if caveat := features_of(policy.scheduling.kubernetes_version).caveat:
             log.event("warning", "unknown Kubernetes version", effect=caveat)
         self._mutation.prepare(policy)
+        if policy.reads_namespace_labels:
+            if self.state is None:
+                log.event("warning", "an exemption's namespaceSelector needs --kubeconfig or --in-cluster")
+            else:
+                self.state.follow("Namespace")
         if self.state is None:
             if policy.scheduling.warn_at_admission or policy.volumes.spread_classes:
                 log.event("warning", "zoneSpread and scheduling.warnAtAdmission need --kubeconfig or --in-cluster")

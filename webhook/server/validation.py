@@ -20,7 +20,7 @@ _SHARE = 2 / 3  # of the request's time: the API server's clock started before o
 
 
 def validate(request: Request, kind: Kind, policy: Policy, forecast: "Forecast | None") -> Verdict:
-    context = _context(request)
+    context = context_of(request)
     if request.length > bulk.NOT_WORTH_COUNTING:
         size, old_size = bulk.size_of(request.object, kind), bulk.Size()
         if size.too_large:
@@ -62,8 +62,15 @@ def _could_be_denied(request: Request, kind: Kind, policy: Policy) -> bool:
     """If not, there is nothing to gain by refusing what cannot be checked, and an old object must go on."""
     if request.old is not None and bulk.same_placement(request.object, request.old, kind):
         return False
-    return engine.can_deny(request.object, kind, policy, _context(request))
+    return engine.can_deny(request.object, kind, policy, context_of(request))
 
 
-def _context(request: Request) -> engine.Context:
-    return engine.Context(request.namespace, request.actor, stored=True, old=request.old, stage=AT_ADMISSION)
+def context_of(request: Request) -> engine.Context:
+    return engine.Context(
+        request.namespace,
+        request.actor,
+        stored=True,
+        old=request.old,
+        stage=AT_ADMISSION,
+        namespace_labels=request.namespace_labels,
+    )

@@ -825,6 +825,19 @@ allNamespaces:
     e.operator == ''NotIn'' || e.operator == (e.key == ''kubernetes.io/metadata.name'' ? ''Exists'' : ''DoesNotExist''))).map(t,
     t.topologyKey)].map(oldKeys, keys == oldKeys ? [] : keys.filter(k, !(k in oldKeys) || size(keys.filter(o, o == k)) >
     size(oldKeys.filter(o, o == k))))[0])[0])[0])[0]'
+  labelTests:
+    In: '%(key)s in namespaceObject.metadata.labels && namespaceObject.metadata.labels[%(key)s] in %(values)s'
+    NotIn: '!(%(key)s in namespaceObject.metadata.labels && namespaceObject.metadata.labels[%(key)s] in %(values)s)'
+    Exists: '%(key)s in namespaceObject.metadata.labels'
+    DoesNotExist: '!(%(key)s in namespaceObject.metadata.labels)'
+  opposite:
+    In: NotIn
+    NotIn: In
+    Exists: DoesNotExist
+    DoesNotExist: Exists
+  mostWebhooks: 20
+  tooManyWebhooks: the exemptions' namespaceSelectors would need more than 20 webhooks. Join some selectors, or set the
+    anti-affinity failure policy to Ignore and add the backstop
   globToken: (?s)\[(?:!?\]|![^\]]|[^!\]])[^\]]*\]|.
   strictness:
     'off': 0
@@ -904,6 +917,15 @@ rbac:
     - ''
     resources:
     - nodes
+    verbs:
+    - get
+    - list
+    - watch
+  namespaces:
+  - apiGroups:
+    - ''
+    resources:
+    - namespaces
     verbs:
     - get
     - list

@@ -7,11 +7,14 @@
 {{- $own := not (or $v.certManager $v.tlsSecret) }}
 {{- $spread := not (empty ((($v.policy).zoneSpread).storageClasses)) }}
 {{- $forecast := not (empty ((($v.policy).scheduling).warnAtAdmission)) }}
+{{- $selects := false }}
+{{- range ($v.policy).exemptions }}{{ $selects = or $selects (hasKey . "namespaceSelector") }}{{ end }}
 inject: {{ $own }}
 attachLimits: {{ $v.attachLimits }}
 zoneSpread: {{ $spread }}
 forecast: {{ $forecast }}
 nodes: true
+namespaces: {{ $selects }}
 secret: {{ $v.tlsSecret | default (ternary "berth-tls" "berth-cert-manager" $own) | quote }}
 {{- end }}
 
@@ -43,5 +46,7 @@ namespaceSelector:
 {{- $hook := index . 1 }}
 {{- $_ := set $hook.clientConfig.service "namespace" $root.Release.Namespace }}
 {{- with index . 2 }}{{ $_ := set $hook.clientConfig "caBundle" . }}{{ end }}
-{{- list (merge (include "berth.namespaceSelector" $root | fromYaml) $hook) | toYaml }}
+{{- $excluded := (include "berth.namespaceSelector" $root | fromYaml).namespaceSelector.matchExpressions }}
+{{- $_ := set $hook.namespaceSelector "matchExpressions" (concat $excluded ($hook.namespaceSelector.matchExpressions | default list)) }}
+{{- list $hook | toYaml }}
 {{- end }}

@@ -13,7 +13,7 @@ spec:
     objectSelector: {}
     matchPolicy: Equivalent
   variables:
-    - {name: added, expression: {{ include "berth.allNamespaces.addedKeys" . | toJson }}}
+    - {name: added, expression: {{ include "berth.allNamespaces.addedKeysForBackstop" . | toJson }}}
     - {name: help, expression: {{ toRawJson $help | toJson }}}
   validations: {{- toYaml $generated.validations | nindent 4 }}
 {{ include "berth.head" (list "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicyBinding" "" "berth") }}

@@ -7,7 +7,7 @@
 automountServiceAccountToken: true
 
 {{- $wide := list }}
-{{- range list "inject" "nodes" "zoneSpread" "forecast" }}
+{{- range list "inject" "nodes" "namespaces" "zoneSpread" "forecast" }}
 {{- if get $on . }}{{ $wide = concat $wide (get $rules .) }}{{ end }}
 {{- end }}
 {{- range list

@@ -22,12 +22,32 @@
 {{- range $validating }}{{ $_ := set (get $hooks .) "failurePolicy" (ternary $.Values.failurePolicy "Ignore" $enforces) }}{{ end }}
 {{- $denies := eq (include "berth.allNamespaces.mode" .) "error" }}
 {{- if and $denies (ne (toString .Values.antiAffinityFailurePolicy) "Ignore") (ne .Values.failurePolicy "Fail") }}
-{{- $added := include "berth.allNamespaces.addedKeys" . }}
-{{- $closed := get $hooks $generated.allNamespaces.rule }}
-{{- $_ := set (first $closed.matchConditions) "expression" (printf "size(%s) > 0" $added) }}
+{{- $added := include "berth.allNamespaces.addedKeysForWebhook" (list . list) }}
 {{- $otherwise := dict "name" "adds-no-all-namespaces-term" "expression" (printf "size(%s) == 0" $added) }}
 {{- $_ := set $hooks.workloads "matchConditions" (append $hooks.workloads.matchConditions $otherwise) }}
-{{- $validating = append $validating $generated.allNamespaces.rule }}
+{{- $model := get $hooks $generated.allNamespaces.rule }}
+{{- range $index, $group := include "berth.allNamespaces.groups" . | fromJsonArray }}
+{{- $suffix := eq $index 0 | ternary "" (printf "-%d" $index) }}
+{{- $denied := "[]" }}
+{{- $wanted := list }}
+{{- if not .isExempt }}
+{{- $denied = include "berth.allNamespaces.addedKeysForWebhook" (list $ .patterns) }}
+{{- $wanted = append $wanted (list $generated.allNamespaces.rule (printf "size(%s) > 0" $denied) "Fail") }}
+{{- end }}
+{{- if .patterns }}
+{{- $wanted = append $wanted (list "exempt-by-label" (printf "size(%s) > 0 && size(%s) == 0" $added $denied) "Ignore") }}
+{{- end }}
+{{- range $wanted }}
+{{- $name := print (index . 0) $suffix }}
+{{- $hook := deepCopy $model }}
+{{- $_ := set $hook "name" (print $name ".berth.internal") }}
+{{- $_ := set (first $hook.matchConditions) "expression" (index . 1) }}
+{{- $_ := set $hook "failurePolicy" (index . 2) }}
+{{- $_ := set $hook.namespaceSelector "matchExpressions" $group.selector }}
+{{- $_ := set $hooks $name $hook }}
+{{- $validating = append $validating $name }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- $mutating := list "confined-volumes" "volume-affinity" "volume-updates" }}
 {{- $patches := ne (((.Values.policy).volumes).patch | toString) "false" }}
