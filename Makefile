@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BIND ?= 127.0.0.1:8443
+IMAGE = berth
+# Of `make test-image`: an image, or `debootstrap` to make one where no registry can be reached. Empty is the Dockerfile's.
+BASE =
+TAG =
 
 # The control planes of `make differential`. The newest comes with the tests' other programs.
 VERSIONS ?= 1.30 1.31 1.32 1.33 1.34
@@ -11,6 +15,7 @@ DIFFERENTIAL := $(BIN)/pytest --timeout=0 -s
 BENCHMARKS := bench-check bench-explain bench-disruption bench-volumes bench-webhook
 
 .PHONY: run test test-quick lint demo certs bench $(BENCHMARKS) generate clean
+.PHONY: release test-image test-upgrade
 .PHONY: differential differential-validation differential-scheduler differential-played
 
 run: .venv/.runtime certs/tls.crt ## serve on loopback
@@ -23,6 +28,16 @@ test: .tools/.test .tools/.1.30 ## everything, with the oldest and the newest re
 
 test-quick: .tools/.test ## all that needs no control plane and no server
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-image: .tools/.test ## build the image and run it as the Deployment does; needs root, buildah and bubblewrap
+	BERTH_BASE="$(BASE)" $(BIN)/pytest --timeout=1800 tests/image $(ARGS)
+
+test-upgrade: .tools/.test .tools/.1.30 ## upgrade, rollback and uninstall in more ways, and under more load
+	BERTH_LONG_UPGRADE=1 $(BIN)/pytest -s tests/e2e/test_upgrade.py tests/e2e/test_uninstall.py $(ARGS)
+
+release: .tools/.test ## into dist/; IMAGE is the repository that the chart and the manifests name
+	rm -rf dist
+	$(BIN)/python -m tools.release dist --image "$(IMAGE)" --tag "$(TAG)"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -24,6 +24,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = ["image"]  # `make test-image` runs it
+
 
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from tools.values_schema import values_schema
+from webhook import __version__
 from webhook.install import (
     all_namespaces,
     backstop,
@@ -29,8 +30,8 @@ def files() -> dict[Path, str]:
     # The chart writes the conditions that depend on the policy.
     hooks["workloads"]["matchConditions"].pop()
     hooks[all_namespaces.RULE]["matchConditions"][0]["expression"] = ""
-    for name in ("confined-volumes", "volume-affinity"):
-        hooks[name]["matchConditions"][-1]["expression"] = ""
+    hooks["volume-updates"]["matchConditions"][0]["expression"] = volume_conditions.MAY_BE_MISSED
+    hooks["volume-affinity"]["matchConditions"][0]["expression"] = volume_conditions.MUST_NOT_BE_MISSED
     for_helm = {
         "webhooks": hooks,
         "allNamespaces": {
@@ -44,7 +45,7 @@ def files() -> dict[Path, str]:
             "strictness": {severity: rank for rank, severity in enumerate(SEVERITIES)},
         },
         "workloadsWithForecast": conditions.WORKLOAD_WITH_FORECAST,
-        "volumes": {"mustConfine": volume_conditions.MUST_CONFINE, "lookedUp": volume_conditions.LOOKED_UP},
+        "lookedUp": volume_conditions.LOOKED_UP,
         "rbac": rbac.RULES,
         "backstop": {
             "actions": backstop.ACTIONS,
@@ -53,7 +54,17 @@ def files() -> dict[Path, str]:
         },
     }
     header = "# Written by `make generate`. Do not edit.\n"
+    chart = {
+        "apiVersion": "v2",
+        "name": "berth",
+        "description": "Guards placement in Kubernetes, where pods and volumes may go",
+        "type": "application",
+        "version": __version__,
+        "appVersion": __version__,
+        "kubeVersion": ">=1.30.0-0",
+    }
     return {
+        DEPLOY / "helm/berth/Chart.yaml": header + to_yaml(chart),
         DEPLOY / "kustomize/berth.yaml": header + to_yaml(*render.objects(Options())),
         DEPLOY / "helm/berth/files/generated.yaml": header + to_yaml(for_helm),
         DEPLOY / "helm/berth/values.schema.json": json.dumps(values_schema(), indent=2) + "\n",

@@ -154,9 +154,17 @@ def values_schema():
     def each(type_, names):
         return {name: {"type": type_} for name in names.split()}
 
+    objects = {"type": "array", "items": {"type": "object"}}
     failure_policies = ("failurePolicy", "antiAffinityFailurePolicy", "volumeFailurePolicy")
     properties = {
         "image": {"type": "string", "minLength": 1},
+        "imagePullPolicy": {"enum": ["", "Always", "IfNotPresent", "Never"]},
+        "networkPolicy": {
+            "type": "object",
+            "additionalProperties": False,
+            "properties": {"enabled": {"type": "boolean"}, "from": objects, "egress": objects},
+        },
+        "topologySpreadConstraints": objects,
         "replicas": {"type": "integer", "minimum": 2},
         "port": {"type": "integer", "minimum": 1024, "maximum": 65535},
         **{name: {"enum": ["Ignore", "Fail"]} for name in failure_policies},
@@ -164,7 +172,7 @@ def values_schema():
         "cloudProvider": {"enum": ["", *dict.fromkeys(driver.provider for driver in DRIVERS)]},
         **each("boolean", "backstop attachLimits certManager hostNetwork"),
         **each("string", "tlsSecret caBundle cloudSecret priorityClassName"),
-        **each("object", "global resources serviceAccountAnnotations podLabels podAnnotations nodeSelector"),
+        **each("object", "global resources serviceAccountAnnotations podLabels podAnnotations nodeSelector affinity"),
         **each("array", "env envFrom extraArgs extraVolumes extraVolumeMounts imagePullSecrets tolerations"),
         "policy": policy_schema(),
     }

@@ -1,3 +1,3 @@
 """berth guards placement in Kubernetes. Only `webhook.api` is public; every other module may change."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

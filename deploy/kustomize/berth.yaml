@@ -1,262 +1,5 @@
 # Written by `make generate`. Do not edit.
 ---
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-    pod-security.kubernetes.io/enforce: restricted
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: berth
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-automountServiceAccountToken: true
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: berth
-  labels:
-    app.kubernetes.io/name: berth
-rules:
-- apiGroups:
-  - admissionregistration.k8s.io
-  resources:
-  - validatingwebhookconfigurations
-  - mutatingwebhookconfigurations
-  resourceNames:
-  - berth
-  verbs:
-  - get
-  - list
-  - watch
-  - update
-- apiGroups:
-  - ''
-  resources:
-  - nodes
-  verbs:
-  - get
-  - list
-  - watch
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: berth
-  labels:
-    app.kubernetes.io/name: berth
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: berth
-subjects:
-- kind: ServiceAccount
-  name: berth
-  namespace: berth-system
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: berth
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-rules:
-- apiGroups:
-  - ''
-  resources:
-  - secrets
-  verbs:
-  - create
-- apiGroups:
-  - ''
-  resources:
-  - secrets
-  resourceNames:
-  - berth-tls
-  verbs:
-  - get
-  - update
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: berth
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: berth
-subjects:
-- kind: ServiceAccount
-  name: berth
-  namespace: berth-system
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: berth-policy
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-data:
-  policy.yaml: |
-    {}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: berth
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-spec:
-  selector:
-    app.kubernetes.io/name: berth
-  ports:
-  - name: https
-    port: 8443
-    targetPort: https
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: berth
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-spec:
-  replicas: 2
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: berth
-  strategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxUnavailable: 0
-      maxSurge: 1
-  template:
-    metadata:
-      labels:
-        app.kubernetes.io/name: berth
-    spec:
-      serviceAccountName: berth
-      terminationGracePeriodSeconds: 30
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
-      topologySpreadConstraints:
-      - topologyKey: kubernetes.io/hostname
-        maxSkew: 1
-        whenUnsatisfiable: ScheduleAnyway
-        labelSelector:
-          matchLabels:
-            app.kubernetes.io/name: berth
-      - topologyKey: topology.kubernetes.io/zone
-        maxSkew: 1
-        whenUnsatisfiable: ScheduleAnyway
-        labelSelector:
-          matchLabels:
-            app.kubernetes.io/name: berth
-      containers:
-      - name: berth
-        image: berth:0.1.0
-        args:
-        - serve
-        - --bind=:8443
-        - --workers=1
-        - --policy=/etc/berth/policy/policy.yaml
-        - --cert-dir=/var/run/berth
-        - --in-cluster
-        - --no-attach-limits
-        - --cert-secret=berth-system/berth-tls
-        - --cert-host=berth.berth-system.svc
-        ports:
-        - name: https
-          containerPort: 8443
-        resources:
-          requests:
-            cpu: 100m
-            memory: 256Mi
-          limits:
-            memory: 1Gi
-        startupProbe:
-          httpGet:
-            path: /healthz
-            port: https
-            scheme: HTTPS
-          periodSeconds: 2
-          timeoutSeconds: 3
-          failureThreshold: 90
-        readinessProbe:
-          httpGet:
-            path: /readyz
-            port: https
-            scheme: HTTPS
-          periodSeconds: 5
-          timeoutSeconds: 3
-          failureThreshold: 3
-        livenessProbe:
-          httpGet:
-            path: /healthz
-            port: https
-            scheme: HTTPS
-          periodSeconds: 10
-          timeoutSeconds: 3
-          failureThreshold: 6
-        lifecycle:
-          preStop:
-            sleep:
-              seconds: 5
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities:
-            drop:
-            - ALL
-        volumeMounts:
-        - name: policy
-          mountPath: /etc/berth/policy
-        - name: certs
-          mountPath: /var/run/berth
-        - name: tmp
-          mountPath: /tmp
-      volumes:
-      - name: policy
-        configMap:
-          name: berth-policy
-      - name: certs
-        emptyDir:
-          medium: Memory
-          sizeLimit: 32Mi
-      - name: tmp
-        emptyDir:
-          medium: Memory
-          sizeLimit: 32Mi
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: berth
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-spec:
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: berth
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
----
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -968,7 +711,7 @@ metadata:
     admissions.enforcer/disabled: 'true'
     berth.internal/ca-from: berth-system/berth-tls
 webhooks:
-- name: confined-volumes.berth.internal
+- name: volume-updates.berth.internal
   admissionReviewVersions:
   - v1
   - v1beta1
@@ -985,6 +728,7 @@ webhooks:
     - '*'
     operations:
     - CREATE
+    - UPDATE
     resources:
     - persistentvolumes
     scope: '*'
@@ -997,21 +741,21 @@ webhooks:
       - kube-system
   matchConditions:
   - name: has-something-to-check
-    expression: (has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
-      "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels) || has(object.spec.awsElasticBlockStore)
-      || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume)
-      || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
-      in ["ebs.csi.aws.com", "pd.csi.storage.gke.io", "disk.csi.azure.com", "cinder.csi.openstack.org", "csi.vsphere.vmware.com",
-      "ebs.csi.eks.amazonaws.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes) && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key,
-      key in object.spec.csi.volumeAttributes))) && !(has(object.spec.nodeAffinity) && (has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
-      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes) || !has(object.spec.csi)
-      && has(object.metadata.annotations) && ["pv.kubernetes.io/provisioned-by"].exists(key, key in object.metadata.annotations)
-      && has(object.spec.claimRef) && has(object.spec.claimRef.uid)) || has(object.spec.csi) && has(object.spec.csi.driver)
-      && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == 'ebs.csi.aws.com' && object.spec.csi.volumeHandle.startsWith('local-ebs://')
-      || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
-      == 'csi.vsphere.vmware.com' && object.spec.csi.volumeHandle.startsWith('file:'))
-  - name: needs-no-confining
-    expression: '!(!has(object.spec.local) && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
+    expression: 'request.operation == ''UPDATE'' ? has(oldObject.spec.nodeAffinity) && (!has(object.spec.nodeAffinity) ||
+      object.spec.nodeAffinity != oldObject.spec.nodeAffinity) : ((has(object.metadata.labels) && ["topology.kubernetes.io/zone",
+      "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"].exists(key,
+      key in object.metadata.labels) || has(object.spec.awsElasticBlockStore) || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk)
+      || has(object.spec.cinder) || has(object.spec.vsphereVolume) || has(object.spec.csi) && has(object.spec.csi.driver)
+      && has(object.spec.csi.volumeHandle) && object.spec.csi.driver in ["ebs.csi.aws.com", "pd.csi.storage.gke.io", "disk.csi.azure.com",
+      "cinder.csi.openstack.org", "csi.vsphere.vmware.com", "ebs.csi.eks.amazonaws.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
+      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))) && !(has(object.spec.nodeAffinity)
+      && (has(object.spec.csi) && has(object.spec.csi.volumeAttributes) && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key,
+      key in object.spec.csi.volumeAttributes) || !has(object.spec.csi) && has(object.metadata.annotations) && ["pv.kubernetes.io/provisioned-by"].exists(key,
+      key in object.metadata.annotations) && has(object.spec.claimRef) && has(object.spec.claimRef.uid)) || has(object.spec.csi)
+      && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == ''ebs.csi.aws.com''
+      && object.spec.csi.volumeHandle.startsWith(''local-ebs://'') || has(object.spec.csi) && has(object.spec.csi.driver)
+      && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == ''csi.vsphere.vmware.com'' && object.spec.csi.volumeHandle.startsWith(''file:'')))
+      && !(!has(object.spec.local) && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
       name != '''').filter(name, !(name.matches(''^[0-9]+$'') && (has(object.spec.azureDisk) || has(object.spec.azureFile)
       || object.spec.?csi.?driver.orValue('''').endsWith(''.csi.azure.com''))))].exists(zones, [size(zones) == 0 && size(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
       name != '''')) > 0 ? {''word'': dyn(''region''), ''names'': dyn(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
@@ -1054,7 +798,7 @@ webhooks:
       - kube-system
   matchConditions:
   - name: has-something-to-check
-    expression: (has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
+    expression: '((has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
       "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels) || has(object.spec.awsElasticBlockStore)
       || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume)
       || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
@@ -1064,11 +808,10 @@ webhooks:
       && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes) || !has(object.spec.csi)
       && has(object.metadata.annotations) && ["pv.kubernetes.io/provisioned-by"].exists(key, key in object.metadata.annotations)
       && has(object.spec.claimRef) && has(object.spec.claimRef.uid)) || has(object.spec.csi) && has(object.spec.csi.driver)
-      && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == 'ebs.csi.aws.com' && object.spec.csi.volumeHandle.startsWith('local-ebs://')
+      && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == ''ebs.csi.aws.com'' && object.spec.csi.volumeHandle.startsWith(''local-ebs://'')
       || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
-      == 'csi.vsphere.vmware.com' && object.spec.csi.volumeHandle.startsWith('file:'))
-  - name: must-be-confined
-    expression: '!has(object.spec.local) && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
+      == ''csi.vsphere.vmware.com'' && object.spec.csi.volumeHandle.startsWith(''file:''))) && (!has(object.spec.local)
+      && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
       name != '''').filter(name, !(name.matches(''^[0-9]+$'') && (has(object.spec.azureDisk) || has(object.spec.azureFile)
       || object.spec.?csi.?driver.orValue('''').endsWith(''.csi.azure.com''))))].exists(zones, [size(zones) == 0 && size(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
       name != '''')) > 0 ? {''word'': dyn(''region''), ''names'': dyn(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
@@ -1077,41 +820,265 @@ webhooks:
       size(term.?matchExpressions.orValue([])) + size(term.?matchFields.orValue([])) > 0 && !term.?matchExpressions.orValue([]).exists(e,
       e.?operator.orValue('''') == ''In'' && has(e.key) && has(e.values) && (e.key == ''kubernetes.io/hostname'' ? size(e.values)
       == 1 : (e.key.matches(''[/-]'' + place.word + ''$'') || e.key.startsWith(''topology.csi.vmware.com/'')) && (size(place.names)
-      == 0 || e.values.all(value, value in place.names))))))))'
+      == 0 || e.values.all(value, value in place.names)))))))))'
   failurePolicy: Fail
   sideEffects: None
   timeoutSeconds: 10
   reinvocationPolicy: IfNeeded
-- name: volume-updates.berth.internal
-  admissionReviewVersions:
-  - v1
-  - v1beta1
-  clientConfig:
-    service:
-      name: berth
-      namespace: berth-system
-      path: /mutate
-      port: 8443
-  rules:
-  - apiGroups:
-    - ''
-    apiVersions:
-    - '*'
-    operations:
-    - UPDATE
-    resources:
-    - persistentvolumes
-    scope: '*'
-  namespaceSelector:
-    matchExpressions:
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values:
-      - berth-system
-      - kube-system
-  matchConditions:
-  - name: has-something-to-check
-    expression: has(oldObject.spec.nodeAffinity) && (!has(object.spec.nodeAffinity) || object.spec.nodeAffinity != oldObject.spec.nodeAffinity)
-  failurePolicy: Ignore
-  sideEffects: None
-  timeoutSeconds: 3
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+automountServiceAccountToken: true
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  - mutatingwebhookconfigurations
+  resourceNames:
+  - berth
+  verbs:
+  - get
+  - list
+  - watch
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth
+subjects:
+- kind: ServiceAccount
+  name: berth
+  namespace: berth-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - berth-tls
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth
+subjects:
+- kind: ServiceAccount
+  name: berth
+  namespace: berth-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: berth-policy
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+data:
+  policy.yaml: |
+    {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  selector:
+    app.kubernetes.io/name: berth
+  ports:
+  - name: https
+    port: 8443
+    targetPort: https
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+    spec:
+      serviceAccountName: berth
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: berth
+        image: berth:0.2.0
+        args:
+        - serve
+        - --bind=:8443
+        - --workers=1
+        - --policy=/etc/berth/policy/policy.yaml
+        - --cert-dir=/var/run/berth
+        - --in-cluster
+        - --no-attach-limits
+        - --cert-secret=berth-system/berth-tls
+        - --cert-host=berth.berth-system.svc
+        ports:
+        - name: https
+          containerPort: 8443
+        resources:
+          requests:
+            cpu: 100m
+            memory: 256Mi
+          limits:
+            memory: 1Gi
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 2
+          timeoutSeconds: 3
+          failureThreshold: 90
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 5
+          timeoutSeconds: 3
+          failureThreshold: 3
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 10
+          timeoutSeconds: 3
+          failureThreshold: 6
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 5
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        volumeMounts:
+        - name: policy
+          mountPath: /etc/berth/policy
+        - name: certs
+          mountPath: /var/run/berth
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: policy
+        configMap:
+          name: berth-policy
+      - name: certs
+        emptyDir:
+          medium: Memory
+          sizeLimit: 32Mi
+      - name: tmp
+        emptyDir:
+          medium: Memory
+          sizeLimit: 32Mi
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: berth
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: berth
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
-from tests.support.objects import expr, term
+from tests.support.objects import expr, repels, term
 from tests.support.process import ROOT, berth, tool
 from tools import generate
 from tools.values_schema import SAMPLES
@@ -18,6 +18,7 @@ from webhook.cli.main import main
 from webhook.tls import issue
 
 CHART = ROOT / "deploy/helm/berth"
+NO_CLUSTER = {"HOME": "/nonexistent", "KUBECONFIG": "/dev/null"}
 CA = issue.new_ca(datetime.now(UTC))
 RULE = "anti-affinity-all-namespaces"
 POLICY = {
@@ -70,7 +71,7 @@ def manifests(*flags):
 
 def helm(values, namespace="berth-system"):
     command = [tool("helm"), "template", "berth", CHART, "--namespace", namespace, "--kube-version=1.34.0", "-f", "-"]
-    return subprocess.run(command, input=yaml.safe_dump(values), capture_output=True, text=True)
+    return subprocess.run(command, input=yaml.safe_dump(values), capture_output=True, text=True, env=NO_CLUSTER)
 
 
 def test_generated_files_are_current():
@@ -78,9 +79,19 @@ def test_generated_files_are_current():
         assert path.read_text() == contents, "run `make generate`"
 
 
-def test_chart_has_our_version():
-    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
-    assert chart["version"] == chart["appVersion"] == __version__
+@pytest.mark.parametrize(
+    ("image", "suffix"),
+    [
+        ("berth", f":{__version__}"),
+        ("registry.example.com:5000/team/berth", f":{__version__}"),
+        ("registry.example.com:5000/berth:1", ""),
+        ("berth@sha256:" + "0" * 64, ""),
+    ],
+)
+def test_an_image_with_no_tag_or_digest_takes_our_version(image, suffix):
+    for objects in (by_identity(helm({"image": image}).stdout), manifests("--image", image)):
+        (container,) = objects["Deployment", "berth-system", "berth"]["spec"]["template"]["spec"]["containers"]
+        assert container["image"] == image + suffix
 
 
 def test_kustomize_base_is_the_default_install():
@@ -140,6 +151,9 @@ def test_chart_passes_its_extras_to_the_pod():
         "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
         "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
         "nodeSelector": {"pool": "system"},
+        "imagePullPolicy": "Always",
+        "affinity": repels("web", "rack"),
+        "topologySpreadConstraints": [{"topologyKey": "rack"}, {"labelSelector": term(expr("a", "Exists"))}],
         "serviceAccountAnnotations": {"role": "reader"},
     }
     objects = by_identity(helm(extras).stdout)
@@ -149,8 +163,24 @@ def test_chart_passes_its_extras_to_the_pod():
     assert (container["env"], container["args"][-1:]) == (extras["env"], extras["extraArgs"])
     assert container["volumeMounts"][-1:] == extras["extraVolumeMounts"]
     assert template["spec"]["volumes"][-1:] == extras["extraVolumes"]
+    assert (container["imagePullPolicy"], template["spec"]["affinity"]) == ("Always", extras["affinity"])
+    assert template["spec"]["topologySpreadConstraints"] == [
+        {"topologyKey": "rack", "labelSelector": {"matchLabels": {"app.kubernetes.io/name": "berth"}}},
+        extras["topologySpreadConstraints"][1],
+    ]
     assert template["spec"]["nodeSelector"] == {"pool": "system"}
     assert objects["ServiceAccount", "berth-system", "berth"]["metadata"]["annotations"] == {"role": "reader"}
+
+
+def test_the_network_policy_opens_the_pods_port_to_the_peers_that_are_named():
+    def spec(**given):
+        objects = by_identity(helm({"port": 10260, "networkPolicy": {"enabled": True, **given}}).stdout)
+        return objects["NetworkPolicy", "berth-system", "berth"]["spec"]
+
+    ports, peers = [{"port": 10260, "protocol": "TCP"}], [{"ipBlock": {"cidr": "192.0.2.0/28"}}]
+    assert (spec()["ingress"], spec()["egress"]) == ([{"ports": ports}], [{}])
+    narrow = spec(**{"from": peers, "egress": [{"to": peers}]})
+    assert (narrow["ingress"], narrow["egress"]) == ([{"ports": ports, "from": peers}], [{"to": peers}])
 
 
 @pytest.mark.parametrize(
@@ -159,6 +189,9 @@ def test_chart_passes_its_extras_to_the_pod():
         ({"replicaz": 3}, "replicaz"),
         ({"replicas": 1}, "replicas"),
         ({"port": 443}, "port"),
+        ({"imagePullPolicy": "always"}, "imagePullPolicy"),
+        ({"networkPolicy": {"enable": True}}, "enable"),
+        ({"networkPolicy": {"enabled": True}, "hostNetwork": True}, "no effect"),
         ({"tlsSecret": "x"}, "go together"),
         ({"policy": {"rules": {"toleration-invalide": "error"}}}, "toleration-invalide"),
         ({"policy": {"rules": {RULE: "warn"}}}, RULE),
@@ -241,6 +274,13 @@ def test_the_most_exemptions_by_label_still_fit_into_kubectls_annotation(tmp_pat
 def test_aks_is_told_to_leave_both_configurations_alone():
     configurations = [obj for (kind, _, _), obj in manifests().items() if kind.endswith("WebhookConfiguration")]
     assert [obj["metadata"]["annotations"]["admissions.enforcer/disabled"] for obj in configurations] == ["true"] * 2
+
+
+def test_deleting_the_manifests_removes_the_webhooks_first():
+    assert [kind for kind, _, _ in manifests()][:2] == [
+        "ValidatingWebhookConfiguration",
+        "MutatingWebhookConfiguration",
+    ]
 
 
 def test_a_shared_namespace_is_not_made_restricted():

@@ -29,13 +29,11 @@ class Replica:
 
     def __init__(self, install, directory, *flags):
         plane, spec = install.plane, install.object("Deployment")["spec"]["template"]["spec"]
-        (container,) = spec["containers"]
-        self.install, self.port = install, free_port()
-        arguments = " ".join(container["args"])
-        folders = {mount["mountPath"]: directory / mount["name"] for mount in container["volumeMounts"]}
-        for folder in folders.values():
+        (self.container,) = spec["containers"]
+        self.install, self.dir, self.flags, self.port = install, directory, flags, free_port()
+        self.mounts = {mount["mountPath"]: directory / mount["name"] for mount in self.container["volumeMounts"]}
+        for folder in self.mounts.values():
             folder.mkdir(parents=True)
-        arguments = re.sub("|".join(folders), lambda found: str(folders[found[0]]), arguments)
         for name, contents in install.object("ConfigMap")["data"].items():
             (directory / "policy" / name).write_text(contents)
         for volume in spec["volumes"]:
@@ -47,13 +45,18 @@ class Replica:
         token = plane.kubectl("create", "token", spec["serviceAccountName"], "-n", install.namespace).stdout.strip()
         (directory / "token").write_text(token)
         (directory / "ca.crt").write_text((plane.dir / "ca.crt").read_text())
-        arguments = re.sub(r"--bind=:\d+", f"--bind=127.0.0.1:{self.port}", arguments)
-        self.command = [sys.executable, "-c", _IN_A_POD, directory, *arguments.split(), *flags]
-        self.dir = directory
+        self.env = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(plane.port)}
+
+    def program(self):
+        """The command that stands for the image's entry point."""
+        return [sys.executable, "-c", _IN_A_POD, self.dir]
 
     def start(self):
-        service = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.install.plane.port)}
-        self.process = Process(self.command, self.dir / "log", {"TMPDIR": str(self.dir / "tmp"), **service})
+        arguments = " ".join(self.container["args"])
+        arguments = re.sub("|".join(self.mounts), lambda found: str(self.mounts[found[0]]), arguments)
+        arguments = re.sub(r"--bind=:\d+", f"--bind=127.0.0.1:{self.port}", arguments)
+        command = [*self.program(), *arguments.split(), *self.flags]
+        self.process = Process(command, self.dir / "log", {"TMPDIR": str(self.dir / "tmp"), **self.env})
 
     def wait_ready(self):
         self.process.wait_until(lambda: self.get("/readyz").startswith(b"HTTP/1.1 200"), "a replica to be ready")
@@ -75,6 +78,7 @@ class Install:
     """Use as a context manager. `flags` go to `berth manifests`."""
 
     namespace = "berth-system"
+    replica_type = Replica
 
     def __init__(self, plane, directory, *flags):
         self.plane, self.dir, self.flags = plane, directory, flags
@@ -99,10 +103,13 @@ class Install:
         self.flags = flags
         self.apply()
 
-    def apply(self):
+    def manifests(self):
         printed = berth("manifests", *self.flags)
         assert printed.returncode == 0, printed.stderr
-        self.yaml = printed.stdout
+        return printed.stdout
+
+    def apply(self):
+        self.yaml = self.manifests()
         return self.plane.kubectl("apply", "-f", "-", stdin=self.yaml)
 
     def object(self, kind):
@@ -125,7 +132,7 @@ class Install:
     def scale_up(self, count, *flags):
         """Start replicas at the same moment, and add them to the Service when they are ready."""
         names = [f"replica-{len(self.replicas) + i}" for i in range(count)]
-        replicas = [Replica(self, self.dir / name, *flags) for name in names]
+        replicas = [self.replica_type(self, self.dir / name, *flags) for name in names]
         for replica in replicas:
             replica.start()
             self.replicas.append(replica)
@@ -158,7 +165,8 @@ class HelmInstall(Install):
 
     def helm(self, *args, check=True):
         command = [tool("helm"), f"--kubeconfig={self.plane.kubeconfig}", f"--namespace={self.namespace}", *args]
-        done = subprocess.run(command, capture_output=True, text=True, env={"HOME": str(self.dir)})
+        env = {"HOME": str(self.dir), "KUBECONFIG": str(self.plane.kubeconfig)}
+        done = subprocess.run(command, capture_output=True, text=True, env=env)
         assert done.returncode == 0 or not check, done.stderr
         return done
 

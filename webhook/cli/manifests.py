@@ -53,7 +53,7 @@ def configure(parser: ArgumentParser) -> None:
 
     group = parser.add_argument_group("a server in the cluster")
     add = group.add_argument
-    add("--image", help=f"built from the Dockerfile; default: {Options().image}")
+    add("--image", help=f"with no tag or digest, it takes berth's version; default: {Options().image}")
     add("--replicas", type=int, metavar="N", help=f"default: {Options().replicas}")
     add("--host-network", action="store_true", help="for an API server that cannot reach pod addresses")
     add("--port", type=int, metavar="N", help=f"on which the pods listen; default: {Options().port}")

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from webhook import __version__
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
 from webhook.policy import Policy
@@ -17,7 +16,7 @@ class Options(NamedTuple):
     policy: Policy = Policy()
     policy_text: str = ""
     namespace: str = "berth-system"
-    image: str = f"berth:{__version__}"
+    image: str = BERTH  # with no tag or digest, it takes berth's version
     replicas: int = 2
     url: str = ""  # of a server outside the cluster; then only the registration is installed
     ca_bundle: bytes = b""

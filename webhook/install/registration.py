@@ -95,21 +95,24 @@ def _only_all_namespaces_fails_closed(options: Options) -> bool:
     return denies and options.anti_affinity_failure_policy == "Fail" and options.failure_policy != "Fail"
 
 
-def _volume_creation(options: Options) -> list[Obj]:
-    """Two webhooks, of which only the second fails closed. In the other order, a patched volume would go to both."""
+def _volume_patches(options: Options) -> list[Obj]:
+    """Two webhooks, of which only the second fails closed. In the other order, a patched volume would go to both.
+
+    The first also takes the new volumes that need no confining. Do not give those a webhook with a new name: after
+    `kubectl apply` it would have no CA bundle until a replica wrote one, and volumes would miss their patch.
+    """
     policy = options.policy
     closed = options.volume_failure_policy if policy.mode == ERROR and policy.volumes.patch else "Ignore"
     # A server outside the cluster may have been given any provider.
     providers = volume_conditions.LOOKED_UP if options.url else filter(None, [options.cloud_provider])
-    must_confine = volume_conditions.must_confine(list(providers))
+    looked_up = {"lookedUp": " || ".join(volume_conditions.LOOKED_UP[name] for name in providers) or "false"}
     hooks = []
-    for name, failure_policy, condition in (
-        ("confined-volumes", "Ignore", {"name": "needs-no-confining", "expression": f"!({must_confine})"}),
-        ("volume-affinity", closed, {"name": "must-be-confined", "expression": must_confine}),
+    for name, operations, condition, failure_policy in (
+        ("volume-updates", _WRITES, volume_conditions.MAY_BE_MISSED, "Ignore"),
+        ("volume-affinity", ("CREATE",), volume_conditions.MUST_NOT_BE_MISSED, closed),
     ):
-        matched = [_rule("", [VOLUME.plural], "CREATE")]
-        hook = _hook(options, name, "/mutate", matched, volume_conditions.VOLUME_CREATE, failure_policy)
-        hook["matchConditions"].append(condition)
+        matched = [_rule("", [VOLUME.plural], *operations)]
+        hook = _hook(options, name, "/mutate", matched, condition % looked_up, failure_policy)
         hooks.append({**hook, "timeoutSeconds": 10, "reinvocationPolicy": "IfNeeded"})  # a cloud may take seconds
     return hooks
 
@@ -118,8 +121,7 @@ def _mutating(options: Options) -> list[Obj]:
     def hook(name: str, rule: Obj, condition: str = "") -> Obj:
         return _hook(options, name, "/mutate", [rule], condition, "Ignore")
 
-    hooks = _volume_creation(options)
-    hooks.append(hook("volume-updates", _rule("", [VOLUME.plural], "UPDATE"), volume_conditions.VOLUME_UPDATE))
+    hooks = _volume_patches(options)
     if options.url or options.policy.volumes.spread_classes:
         hooks.append(hook("zone-spread", _rule("", ["persistentvolumeclaims"], "CREATE")))
         hooks.append(

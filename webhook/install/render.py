@@ -1,4 +1,4 @@
-"""The whole install, in the order in which it is applied."""
+"""The whole install, in the order in which kubectl applies and deletes it."""
 
 from webhook.install import backstop, rbac, registration, workload
 from webhook.install.options import Options
@@ -12,4 +12,6 @@ def objects(options: Options) -> list[Obj]:
     # Restricting kube-system to the restricted Pod Security level would stop the cluster's own pods.
     shared = options.namespace == "default" or options.namespace.startswith("kube-")
     home = [] if shared else [workload.namespace(options)]
-    return [*home, *rbac.objects(options), *workload.objects(options), *admission]
+    # The webhooks come first so that `kubectl delete -f` removes them before their server. An apply loses nothing by
+    # that, since it never waits for the pods.
+    return [*admission, *home, *rbac.objects(options), *workload.objects(options)]

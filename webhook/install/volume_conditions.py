@@ -65,7 +65,7 @@ _PLACE = (
 VOLUME_CHECK = f"has(object.spec.nodeAffinity) || {_ZONE_LABELS}"
 VOLUME_CREATE = f"({_ZONE_LABELS} || {_hand_written_disk(CSI_DRIVERS.values())}) && !({_LEFT_ALONE})"
 # Whether a volume that passes VOLUME_CREATE could go where its disk is not, unless berth patches it. Only then does
-# its creation fail closed. A `local` volume is on one node. The chart fills in `%(lookedUp)s` as `must_confine` does.
+# its creation fail closed. A `local` volume is on one node. `%(lookedUp)s` is LOOKED_UP for the install's cloud.
 MUST_CONFINE = (
     f"!has(object.spec.local) && [{_ZONES}].exists(zones, [{_PLACE}].exists(place,"
     f" (size(place.names) > 0 || %(lookedUp)s) && (size({_TERMS}) == 0 || {_TERMS}.exists(term, {_OPEN_TERM}))))"
@@ -82,8 +82,5 @@ CLAIM_UPDATE = (
     f"{has_key('oldObject.metadata.annotations', ZONE_ANNOTATION)} && has(oldObject.spec.selector)"
     " && (!has(object.spec.selector) || object.spec.selector != oldObject.spec.selector)"
 )
-
-
-def must_confine(providers: Collection[str]) -> str:
-    """`providers` are the clouds in which berth may look up a disk that has no label."""
-    return MUST_CONFINE % {"lookedUp": " || ".join(LOOKED_UP[name] for name in providers) or "false"}
+MUST_NOT_BE_MISSED = f"({VOLUME_CREATE}) && ({MUST_CONFINE})"
+MAY_BE_MISSED = f"request.operation == 'UPDATE' ? {VOLUME_UPDATE} : ({VOLUME_CREATE}) && !({MUST_CONFINE})"

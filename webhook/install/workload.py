@@ -1,11 +1,12 @@
 """The server in the cluster: its Deployment and what stands around it."""
 
+from webhook.install import pods
 from webhook.install.options import CERT_MANAGER_SECRET, LABELS, OWN_SECRET, PORT, Options, resource
 from webhook.model import labels
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
 
-_CERTS, _POLICY, _CLOUD = "/var/run/berth", "/etc/berth/policy", "/etc/berth/cloud"
+_CERTS, _CLOUD = "/var/run/berth", "/etc/berth/cloud"
 # From `make bench`; docs/operations.md says what to add for watches. No CPU limit: throttling is latency.
 _RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}}
 
@@ -39,36 +40,25 @@ def objects(options: Options) -> list[Obj]:
 
 
 def _pod(options: Options) -> Obj:
-    secret = {"secret": {"secretName": options.secret}}
-    memory = {"emptyDir": {"medium": "Memory", "sizeLimit": "32Mi"}}
-    volumes: list[tuple[str, str, Obj]] = [
-        ("policy", _POLICY, {"configMap": {"name": "berth-policy"}}),  # the folder: a subPath never updates
-        ("certs", _CERTS, memory if options.own_certificates else secret),
-        ("tmp", "/tmp", memory),
-    ]
+    certificates = pods.IN_MEMORY if options.own_certificates else {"secret": {"secretName": options.secret}}
+    volumes = [pods.POLICY, pods.Volume("certs", _CERTS, certificates), pods.TMP]
     if options.cloud_secret:
-        volumes.append(("cloud", _CLOUD, {"secret": {"secretName": options.cloud_secret}}))
+        volumes.append(pods.Volume("cloud", _CLOUD, {"secret": {"secretName": options.cloud_secret}}))
     spread = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": LABELS}}
     return {
-        "serviceAccountName": BERTH,
+        **pods.pod_spec(options, BERTH, _container(options), volumes),
         "terminationGracePeriodSeconds": 30,
         **({"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"} if options.host_network else {}),
-        # No runAsUser: OpenShift assigns its own, and elsewhere the image's USER applies.
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "topologySpreadConstraints": [{"topologyKey": key, **spread} for key in (labels.HOSTNAME, labels.ZONE)],
-        "containers": [_container(options, [{"name": name, "mountPath": path} for name, path, _ in volumes])],
-        "volumes": [{"name": name, **source} for name, _, source in volumes],
     }
 
 
-def _container(options: Options, mounts: list[Obj]) -> Obj:
+def _container(options: Options) -> Obj:
     def probe(path: str, period: int, failures: int) -> Obj:
         request = {"path": path, "port": "https", "scheme": "HTTPS"}
         return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures}
 
     return {
-        "name": BERTH,
-        "image": options.image,
         "args": _arguments(options),
         "ports": [{"name": "https", "containerPort": options.port}],
         "resources": _RESOURCES,
@@ -76,19 +66,13 @@ def _container(options: Options, mounts: list[Obj]) -> Obj:
         "readinessProbe": probe("/readyz", 5, 3),
         "livenessProbe": probe("/healthz", 10, 6),
         "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},  # new connections stop coming before SIGTERM does
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
-        "volumeMounts": mounts,
     }
 
 
 def _arguments(options: Options) -> list[str]:
     # One worker: replicas scale out, and each worker would hold its own copy of the watched state.
     arguments = ["serve", f"--bind=:{options.port}", "--workers=1"]
-    arguments += [f"--policy={_POLICY}/policy.yaml", f"--cert-dir={_CERTS}", "--in-cluster"]
+    arguments += [f"--policy={pods.POLICY_FILE}", f"--cert-dir={_CERTS}", "--in-cluster"]
     if not options.attach_limits:
         arguments.append("--no-attach-limits")
     if options.own_certificates:
@@ -106,14 +90,23 @@ def _cert_manager(options: Options) -> list[Obj]:
 
     # The CA keeps its key when renewed, so that certificates from before and after both verify.
     ca = {"isCA": True, "commonName": "berth CA", "duration": "87600h", "privateKey": {"rotationPolicy": "Never"}}
+    labelled = {"labels": LABELS}  # cert-manager leaves its Secrets behind, and an uninstall finds them by this
     return [
         make("Issuer", "berth-self-signed", selfSigned={}),
-        make("Certificate", "berth-ca", secretName="berth-ca", issuerRef={"name": "berth-self-signed"}, **ca),
+        make(
+            "Certificate",
+            "berth-ca",
+            secretName="berth-ca",
+            secretTemplate=labelled,
+            issuerRef={"name": "berth-self-signed"},
+            **ca,
+        ),
         make("Issuer", "berth-ca", ca={"secretName": "berth-ca"}),
         make(
             "Certificate",
             BERTH,
             secretName=CERT_MANAGER_SECRET,
+            secretTemplate=labelled,
             issuerRef={"name": "berth-ca"},
             dnsNames=[options.host],
         ),

@@ -1,5 +1,6 @@
-# Build it from the Dockerfile and push it to a registry that your nodes can reach.
-image: berth:0.1.0
+# With no tag or digest it takes the chart's version, so that an upgrade of the chart moves the image too.
+image: berth
+imagePullPolicy: "" # Kubernetes' default
 replicas: 2
 
 # For a cluster whose API server cannot reach pod addresses, such as EKS with an overlay network. The pods' port must
@@ -7,7 +8,7 @@ replicas: 2
 hostNetwork: false
 port: 8443
 
-# The policy file, as YAML. zoneSpread and scheduling.warnAtAdmission also add the rights that they need.
+# The policy file, as YAML. The chart adds the rights that its keys need.
 policy: {}
 
 # What the API server does while berth is down: for validation, for a workload that adds an all-namespaces
@@ -34,6 +35,17 @@ cloudSecret: ""
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
+
+# Lets in only the pods' port. `from` lists the peers that may use it, which must include the API server and whatever
+# scrapes /metrics. `egress` lists rules, which must allow the API server. An empty list allows all.
+networkPolicy:
+  enabled: false
+  from: []
+  egress: []
+
+affinity: {}
+# These replace berth's own, which prefer to spread over nodes and zones. With no labelSelector, one counts its pods.
+topologySpreadConstraints: []
 
 serviceAccountAnnotations: {}
 podLabels: {}

@@ -589,8 +589,8 @@ webhooks:
     failurePolicy: Fail
     sideEffects: None
     timeoutSeconds: 3
-  confined-volumes:
-    name: confined-volumes.berth.internal
+  volume-updates:
+    name: volume-updates.berth.internal
     admissionReviewVersions:
     - v1
     - v1beta1
@@ -607,27 +607,38 @@ webhooks:
       - '*'
       operations:
       - CREATE
+      - UPDATE
       resources:
       - persistentvolumes
       scope: '*'
     namespaceSelector: {}
     matchConditions:
     - name: has-something-to-check
-      expression: (has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
-        "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels) || has(object.spec.awsElasticBlockStore)
-        || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume)
-        || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
-        in ["ebs.csi.aws.com", "pd.csi.storage.gke.io", "disk.csi.azure.com", "cinder.csi.openstack.org", "csi.vsphere.vmware.com",
-        "ebs.csi.eks.amazonaws.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes) && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key,
+      expression: 'request.operation == ''UPDATE'' ? has(oldObject.spec.nodeAffinity) && (!has(object.spec.nodeAffinity)
+        || object.spec.nodeAffinity != oldObject.spec.nodeAffinity) : ((has(object.metadata.labels) && ["topology.kubernetes.io/zone",
+        "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"].exists(key,
+        key in object.metadata.labels) || has(object.spec.awsElasticBlockStore) || has(object.spec.gcePersistentDisk) ||
+        has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume) || has(object.spec.csi)
+        && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver in ["ebs.csi.aws.com",
+        "pd.csi.storage.gke.io", "disk.csi.azure.com", "cinder.csi.openstack.org", "csi.vsphere.vmware.com", "ebs.csi.eks.amazonaws.com"]
+        && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes) && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key,
         key in object.spec.csi.volumeAttributes))) && !(has(object.spec.nodeAffinity) && (has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
         && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes) || !has(object.spec.csi)
         && has(object.metadata.annotations) && ["pv.kubernetes.io/provisioned-by"].exists(key, key in object.metadata.annotations)
         && has(object.spec.claimRef) && has(object.spec.claimRef.uid)) || has(object.spec.csi) && has(object.spec.csi.driver)
-        && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == 'ebs.csi.aws.com' && object.spec.csi.volumeHandle.startsWith('local-ebs://')
+        && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == ''ebs.csi.aws.com'' && object.spec.csi.volumeHandle.startsWith(''local-ebs://'')
         || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
-        == 'csi.vsphere.vmware.com' && object.spec.csi.volumeHandle.startsWith('file:'))
-    - name: needs-no-confining
-      expression: ''
+        == ''csi.vsphere.vmware.com'' && object.spec.csi.volumeHandle.startsWith(''file:''))) && !(!has(object.spec.local)
+        && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
+        name != '''').filter(name, !(name.matches(''^[0-9]+$'') && (has(object.spec.azureDisk) || has(object.spec.azureFile)
+        || object.spec.?csi.?driver.orValue('''').endsWith(''.csi.azure.com''))))].exists(zones, [size(zones) == 0 && size(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+        name != '''')) > 0 ? {''word'': dyn(''region''), ''names'': dyn(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+        name != ''''))} : {''word'': dyn(''zone''), ''names'': dyn(zones)}].exists(place, (size(place.names) > 0 || %(lookedUp)s)
+        && (size(object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([])) == 0 || object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
+        size(term.?matchExpressions.orValue([])) + size(term.?matchFields.orValue([])) > 0 && !term.?matchExpressions.orValue([]).exists(e,
+        e.?operator.orValue('''') == ''In'' && has(e.key) && has(e.values) && (e.key == ''kubernetes.io/hostname'' ? size(e.values)
+        == 1 : (e.key.matches(''[/-]'' + place.word + ''$'') || e.key.startsWith(''topology.csi.vmware.com/'')) && (size(place.names)
+        == 0 || e.values.all(value, value in place.names)))))))))'
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 10
@@ -656,7 +667,7 @@ webhooks:
     namespaceSelector: {}
     matchConditions:
     - name: has-something-to-check
-      expression: (has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
+      expression: '((has(object.metadata.labels) && ["topology.kubernetes.io/zone", "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
         "failure-domain.beta.kubernetes.io/region"].exists(key, key in object.metadata.labels) || has(object.spec.awsElasticBlockStore)
         || has(object.spec.gcePersistentDisk) || has(object.spec.azureDisk) || has(object.spec.cinder) || has(object.spec.vsphereVolume)
         || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
@@ -666,43 +677,23 @@ webhooks:
         && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes) || !has(object.spec.csi)
         && has(object.metadata.annotations) && ["pv.kubernetes.io/provisioned-by"].exists(key, key in object.metadata.annotations)
         && has(object.spec.claimRef) && has(object.spec.claimRef.uid)) || has(object.spec.csi) && has(object.spec.csi.driver)
-        && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == 'ebs.csi.aws.com' && object.spec.csi.volumeHandle.startsWith('local-ebs://')
+        && has(object.spec.csi.volumeHandle) && object.spec.csi.driver == ''ebs.csi.aws.com'' && object.spec.csi.volumeHandle.startsWith(''local-ebs://'')
         || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle) && object.spec.csi.driver
-        == 'csi.vsphere.vmware.com' && object.spec.csi.volumeHandle.startsWith('file:'))
-    - name: must-be-confined
-      expression: ''
+        == ''csi.vsphere.vmware.com'' && object.spec.csi.volumeHandle.startsWith(''file:''))) && (!has(object.spec.local)
+        && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
+        name != '''').filter(name, !(name.matches(''^[0-9]+$'') && (has(object.spec.azureDisk) || has(object.spec.azureFile)
+        || object.spec.?csi.?driver.orValue('''').endsWith(''.csi.azure.com''))))].exists(zones, [size(zones) == 0 && size(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+        name != '''')) > 0 ? {''word'': dyn(''region''), ''names'': dyn(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
+        name != ''''))} : {''word'': dyn(''zone''), ''names'': dyn(zones)}].exists(place, (size(place.names) > 0 || %(lookedUp)s)
+        && (size(object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([])) == 0 || object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
+        size(term.?matchExpressions.orValue([])) + size(term.?matchFields.orValue([])) > 0 && !term.?matchExpressions.orValue([]).exists(e,
+        e.?operator.orValue('''') == ''In'' && has(e.key) && has(e.values) && (e.key == ''kubernetes.io/hostname'' ? size(e.values)
+        == 1 : (e.key.matches(''[/-]'' + place.word + ''$'') || e.key.startsWith(''topology.csi.vmware.com/'')) && (size(place.names)
+        == 0 || e.values.all(value, value in place.names)))))))))'
     failurePolicy: Fail
     sideEffects: None
     timeoutSeconds: 10
     reinvocationPolicy: IfNeeded
-  volume-updates:
-    name: volume-updates.berth.internal
-    admissionReviewVersions:
-    - v1
-    - v1beta1
-    clientConfig:
-      service:
-        name: berth
-        namespace: berth-system
-        path: /mutate
-        port: 8443
-    rules:
-    - apiGroups:
-      - ''
-      apiVersions:
-      - '*'
-      operations:
-      - UPDATE
-      resources:
-      - persistentvolumes
-      scope: '*'
-    namespaceSelector: {}
-    matchConditions:
-    - name: has-something-to-check
-      expression: has(oldObject.spec.nodeAffinity) && (!has(object.spec.nodeAffinity) || object.spec.nodeAffinity != oldObject.spec.nodeAffinity)
-    failurePolicy: Ignore
-    sideEffects: None
-    timeoutSeconds: 3
   zone-spread:
     name: zone-spread.berth.internal
     admissionReviewVersions:
@@ -855,33 +846,22 @@ workloadsWithForecast: 'request.kind.kind == ''ControllerRevision'' ? !(request.
   "kubernetes.io/arch=amd64", "kubernetes.io/arch=arm64"])) || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations)
   || has(pod.spec.nodeSelector)) || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key,
   key in pod.metadata.annotations))'
-volumes:
-  mustConfine: '!has(object.spec.local) && [object.metadata.?labels[?''topology.kubernetes.io/zone''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/zone''].orValue('''')).split(''__'').filter(name,
-    name != '''').filter(name, !(name.matches(''^[0-9]+$'') && (has(object.spec.azureDisk) || has(object.spec.azureFile)
-    || object.spec.?csi.?driver.orValue('''').endsWith(''.csi.azure.com''))))].exists(zones, [size(zones) == 0 && size(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
-    name != '''')) > 0 ? {''word'': dyn(''region''), ''names'': dyn(object.metadata.?labels[?''topology.kubernetes.io/region''].orValue(object.metadata.?labels[?''failure-domain.beta.kubernetes.io/region''].orValue('''')).split(''__'').filter(name,
-    name != ''''))} : {''word'': dyn(''zone''), ''names'': dyn(zones)}].exists(place, (size(place.names) > 0 || %(lookedUp)s)
-    && (size(object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([])) == 0 || object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
-    size(term.?matchExpressions.orValue([])) + size(term.?matchFields.orValue([])) > 0 && !term.?matchExpressions.orValue([]).exists(e,
-    e.?operator.orValue('''') == ''In'' && has(e.key) && has(e.values) && (e.key == ''kubernetes.io/hostname'' ? size(e.values)
-    == 1 : (e.key.matches(''[/-]'' + place.word + ''$'') || e.key.startsWith(''topology.csi.vmware.com/'')) && (size(place.names)
-    == 0 || e.values.all(value, value in place.names))))))))'
-  lookedUp:
-    aws: has(object.spec.awsElasticBlockStore) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
-      && object.spec.csi.driver in ["ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
-      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
-    gce: has(object.spec.gcePersistentDisk) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
-      && object.spec.csi.driver in ["pd.csi.storage.gke.io"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
-      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
-    azure: has(object.spec.azureDisk) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
-      && object.spec.csi.driver in ["disk.csi.azure.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
-      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
-    openstack: has(object.spec.cinder) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
-      && object.spec.csi.driver in ["cinder.csi.openstack.org"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
-      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
-    vsphere: has(object.spec.vsphereVolume) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
-      && object.spec.csi.driver in ["csi.vsphere.vmware.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
-      && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
+lookedUp:
+  aws: has(object.spec.awsElasticBlockStore) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
+    && object.spec.csi.driver in ["ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
+    && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
+  gce: has(object.spec.gcePersistentDisk) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
+    && object.spec.csi.driver in ["pd.csi.storage.gke.io"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
+    && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
+  azure: has(object.spec.azureDisk) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
+    && object.spec.csi.driver in ["disk.csi.azure.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
+    && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
+  openstack: has(object.spec.cinder) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
+    && object.spec.csi.driver in ["cinder.csi.openstack.org"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
+    && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
+  vsphere: has(object.spec.vsphereVolume) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
+    && object.spec.csi.driver in ["csi.vsphere.vmware.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
+    && ["storage.kubernetes.io/csiProvisionerIdentity"].exists(key, key in object.spec.csi.volumeAttributes))
 rbac:
   inject:
   - apiGroups:

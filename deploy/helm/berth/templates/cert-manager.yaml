@@ -6,6 +6,8 @@ spec:
 {{ include "berth.head" (list "cert-manager.io/v1" "Certificate" $ns "berth-ca") }}
 spec:
   secretName: berth-ca
+  secretTemplate:
+    labels: {app.kubernetes.io/name: berth}
   issuerRef: {name: berth-self-signed}
   isCA: true
   commonName: berth CA
@@ -17,6 +19,8 @@ spec:
 {{ include "berth.head" (list "cert-manager.io/v1" "Certificate" $ns "berth") }}
 spec:
   secretName: berth-cert-manager
+  secretTemplate:
+    labels: {app.kubernetes.io/name: berth}
   issuerRef: {name: berth-ca}
   dnsNames: [berth.{{ $ns }}.svc]
 {{- end }}

@@ -3,6 +3,7 @@
 {{- $v := .Values }}
 {{- /* `helm upgrade --reuse-values` does not bring the defaults of values that are new. */}}
 {{- $port := $v.port | default 8443 }}
+{{- $ownPods := dict "matchLabels" (dict "app.kubernetes.io/name" "berth") }}
 {{ include "berth.head" (list "v1" "ConfigMap" $ns "berth-policy") }}
 data:
   policy.yaml: | {{- $v.policy | default dict | toYaml | nindent 4 }}
@@ -38,29 +39,28 @@ spec:
     spec:
       serviceAccountName: berth
       terminationGracePeriodSeconds: 30
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
-      {{- with get $v $key }}
-      {{ $key }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "berth.podSettings" . | nindent 6 }}
       {{- if $v.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      {{- with $v.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       topologySpreadConstraints:
+        {{- range $v.topologySpreadConstraints }}
+        - {{ merge (dict "labelSelector" (.labelSelector | default $ownPods)) (omit . "labelSelector") | toJson }}
+        {{- else }}
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/name: berth}
+          labelSelector: {{ toJson $ownPods }}
+        {{- end }}
         {{- end }}
       containers:
         - name: berth
-          image: {{ quote $v.image }}
+          {{- include "berth.containerSettings" . | nindent 10 }}
           args:
             - serve
             - --bind=:{{ $port }}
@@ -101,10 +101,6 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 5}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: policy, mountPath: /etc/berth/policy}
             - {name: certs, mountPath: /var/run/berth}

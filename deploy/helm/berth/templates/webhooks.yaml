@@ -49,13 +49,14 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- $mutating := list "confined-volumes" "volume-affinity" "volume-updates" }}
+{{- $mutating := list "volume-updates" "volume-affinity" }}
 {{- $patches := ne (((.Values.policy).volumes).patch | toString) "false" }}
 {{- $_ := set (get $hooks "volume-affinity") "failurePolicy" (ternary .Values.volumeFailurePolicy "Ignore" (and $enforces $patches)) }}
-{{- $lookedUp := get $generated.volumes.lookedUp .Values.cloudProvider | default "false" }}
-{{- $mustConfine := replace "%(lookedUp)s" $lookedUp $generated.volumes.mustConfine }}
-{{- $_ := set (last (get $hooks "volume-affinity").matchConditions) "expression" $mustConfine }}
-{{- $_ := set (last (get $hooks "confined-volumes").matchConditions) "expression" (printf "!(%s)" $mustConfine) }}
+{{- $lookedUp := get $generated.lookedUp .Values.cloudProvider | default "false" }}
+{{- range $mutating }}
+{{- $condition := first (get $hooks .).matchConditions }}
+{{- $_ := set $condition "expression" (replace "%(lookedUp)s" $lookedUp $condition.expression) }}
+{{- end }}
 {{- if $on.zoneSpread }}{{ $mutating = concat $mutating (list "zone-spread" "claim-updates") }}{{ end }}
 {{- if $on.attachLimits }}{{ $mutating = append $mutating "attach-limits" }}{{ end }}
 
