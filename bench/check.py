@@ -7,19 +7,21 @@ each memory figure the peak of its largest process.
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bench import rendering
 from bench.manifests import FAULTY_ONE_IN, OBJECTS_IN_A_FILE, app, repository
 from tests.support.process import ROOT, tool
 
-_CHARTS, _OVERLAYS = 50, 200
+_CHARTS, _OVERLAYS, _REAL_FILES = 50, 200, 1000
 _BERTH = [str(Path(sys.executable).with_name("berth")), "check", "--format", "json"]
 
 
@@ -28,8 +30,8 @@ class Run(NamedTuple):
     megabytes: float
 
 
-def measure(program: str, path: Path, apps: int, scratch: Path) -> Run:
-    """Fails unless the program read everything and found exactly the planted faults."""
+def run(program: str, path: Path, scratch: Path) -> tuple[Run, int, Any]:
+    """Returns the cost, the exit status and the report."""
     command = {
         "berth": _BERTH,
         "conftest": [tool("conftest"), "test", "--output", "json", "-p", str(ROOT / "bench/peers/conftest.rego")],
@@ -41,24 +43,60 @@ def measure(program: str, path: Path, apps: int, scratch: Path) -> Run:
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
-        report = json.load(output)
+        cost = Run(seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10))
+        return cost, process.returncode, json.load(output)
+
+
+def measure(program: str, path: Path, apps: int, scratch: Path) -> Run:
+    """Fails unless the program read everything and found exactly the planted faults."""
+    cost, status, report = run(program, path, scratch)
     found = len(report["findings"]) if program == "berth" else sum(len(file.get("failures", ())) for file in report)
     planted = len(range(1, apps, FAULTY_ONE_IN))
-    if (found, process.returncode) != (planted, int(planted > 0)) or (
+    if (found, status) != (planted, int(planted > 0)) or (
         program == "berth" and report["objects"] != OBJECTS_IN_A_FILE * apps
     ):
-        sys.exit(f"{program} on {path.name}: {found} findings and exit status {process.returncode}; planted {planted}")
-    return Run(seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10))
+        sys.exit(f"{program} on {path.name}: {found} findings and exit status {status}; planted {planted}")
+    return cost
 
 
 def compare(
     first: tuple[str, Path, int], second: tuple[str, Path, int], rounds: int, scratch: Path
 ) -> tuple[Run, Run, float]:
-    """The median run of each, and the median of the rounds' ratios of the second's time to the first's."""
     print(f"{first[0]} on {first[1].name}, {second[0]} on {second[1].name}", file=sys.stderr)
-    pairs = [(measure(*first, scratch), measure(*second, scratch)) for _ in range(rounds)]
+    return medians([(measure(*first, scratch), measure(*second, scratch)) for _ in range(rounds)])
+
+
+def medians(pairs: list[tuple[Run, Run]]) -> tuple[Run, Run, float]:
+    """Returns the median run of each side, and the median of the rounds' ratios of the second's time to the first's."""
     base, other = (Run(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*pairs, strict=True))
     return base, other, statistics.median(b.seconds / a.seconds for a, b in pairs)
+
+
+def compare_real(source: Path, rounds: int, scratch: Path) -> str:
+    """Repeats a folder's manifests to 1,000 files. Fails unless both programs read all of them."""
+    print(f"berth and conftest on {_REAL_FILES:,} files from {source}", file=sys.stderr)
+    found = sorted(path for path in source.rglob("*") if path.suffix in (".yaml", ".yml", ".json") and path.is_file())
+    if not found:
+        sys.exit(f"{source} holds no manifests")
+    for index, path in zip(range(_REAL_FILES), cycle(found)):
+        target = scratch / "real" / str(index // len(found)) / path.relative_to(source)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
+    pairs = []
+    for _ in range(rounds):
+        ours, _, report = run("berth", scratch / "real", scratch)
+        theirs, _, results = run("conftest", scratch / "real", scratch)
+        read = report["files"], len({result["filename"] for result in results})
+        if read != (_REAL_FILES, _REAL_FILES) or report["unreadable"]:
+            sys.exit(f"of {_REAL_FILES} files, berth and conftest read {read}; {report['unreadable'][:3]}")
+        pairs.append((ours, theirs))
+    return row(f"{_REAL_FILES:,} real files ({len(found):,} distinct)", *medians(pairs), 7, 0)
+
+
+def row(label: str, ours: Run, theirs: Run, ratio: float, target: float, aim: float) -> str:
+    costs = [f"{cost.seconds:.3f} s, {cost.megabytes:.0f} MB" for cost in (ours, theirs)]
+    goals = [f"{goal}: {verdict(ratio >= goal)}" if goal else "none" for goal in (target, aim)]
+    return f"| {' | '.join([label, *costs, f'{ratio:.2f}', *goals])} |"
 
 
 def compare_rendering(rounds: int, scratch: Path) -> list[str]:
@@ -93,6 +131,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=5)
+    real = "a folder of real manifests to measure too; default: $BERTH_BENCH_MANIFESTS"
+    parser.add_argument("--real", metavar="DIR", default=os.environ.get("BERTH_BENCH_MANIFESTS"), help=real)
     args = parser.parse_args()
     os.environ["KUBECONFIG"] = os.devnull
     files, rounds = args.files, args.rounds
@@ -117,10 +157,11 @@ def main() -> None:
             (f"One file of {stream.stat().st_size / 1e6:.1f} MB", stream, files, rounds, 0, 0),
             ("One small file", small, 1, rounds * 8, 0.4, 1),
         ):
-            ours, theirs, ratio = compare(("berth", path, apps), ("conftest", path, apps), times, scratch)
-            costs = [f"{run.seconds:.3f} s, {run.megabytes:.0f} MB" for run in (ours, theirs)]
-            goals = [f"{goal}: {verdict(ratio >= goal)}" if goal else "none" for goal in (target, aim)]
-            rows.append(f"| {' | '.join([label, *costs, f'{ratio:.2f}', *goals])} |")
+            rows.append(
+                row(label, *compare(("berth", path, apps), ("conftest", path, apps), times, scratch), target, aim)
+            )
+        if args.real:
+            rows.append(compare_real(Path(args.real), rounds * 3, scratch))
         tenfold = repository(scratch / "tenfold", files * 10)
         base, ten, ratio = compare(("berth", many, files), ("berth", tenfold, files * 10), rounds, scratch)
         rendered = compare_rendering(rounds, scratch)

@@ -1,8 +1,8 @@
 """Generated manifests with the make-up of real ones.
 
 berth parses a repeated row once, and has a fast path for plain block YAML, so uniform input would flatter it. In 1,749
-files from public repositories, 28% of all rows were distinct, 4% were comments, and 9% were in documents that the fast
-path declines. `make_up` gives those figures for these, and a test holds them at least as high.
+files from public repositories, 28% of all rows were distinct, 4% were comments, and at most 9% were in documents that
+the fast path declines. `make_up` gives those figures for these, and a test holds them at least as high.
 """
 
 import random
@@ -156,7 +156,7 @@ spec:
             summary: '{{{{ $labels.pod }}}} {sentence}'
 """
 )
-# A quoted string over several rows, as generators write them, takes a document off the fast path.
+# An escaped line end in a quoted string, as some generators write them, takes a document off the fast path.
 _DEFINITION = (
     _HEAD.format("apiextensions.k8s.io/v1", "CustomResourceDefinition")
     + """\
@@ -166,7 +166,7 @@ spec:
     - name: v1
       schema:
         openAPIV3Schema:
-          description: "{sentence}
+          description: "{sentence} \\
             {sentence}"
           properties:
 {properties}"""

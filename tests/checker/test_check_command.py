@@ -13,7 +13,6 @@ from tests.support.checking import BAD_POD, GOOD_POD, WARNED_POD
 from tests.support.objects import deployment, node, repels, volume
 from tests.support.process import BERTH, ROOT, berth, tool, until
 from tests.support.rendering import application
-from webhook.checker import parallel
 from webhook.model.globs import path_matches
 from webhook.model.labels import HOSTNAME, ZONE
 
@@ -194,9 +193,9 @@ def test_workers_end_with_their_parent(tmp_path):
 
 def test_without_processes_the_files_are_still_checked(folder, monkeypatch):
     def refuse(*_):
-        raise OSError("no semaphores here")
+        raise OSError("no more processes")
 
-    monkeypatch.setattr(parallel, "ProcessPoolExecutor", refuse)
+    monkeypatch.setattr(os, "fork", refuse)
     repository(folder.path, 300)
     _, report = folder.report("check", ".", "--jobs", 2)
     assert (report["objects"], len(report["findings"])) == (900, 6)

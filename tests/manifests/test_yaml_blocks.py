@@ -58,6 +58,41 @@ VALUES = st.recursive(
 )
 
 
+def test_random_strings_of_several_rows():
+    draw = random.Random(2)
+    words = [
+        "a",
+        "b c",
+        "d  e",
+        " ",
+        "''",
+        "'",
+        '"',
+        "\\n",
+        "\\",
+        '\\"',
+        ": ",
+        " #",
+        "#",
+        "- ",
+        "[",
+        "{x",
+        "\t",
+        "é",
+        "?",
+    ]
+
+    def text():
+        opening = draw.choice(["'", "'", '"', '"', "", "", "|", "|-", ">"])
+        rows = [" " * draw.choice([0, 1, 2, 2, 2, 2, 2, 3, 4]) for _ in range(draw.randint(1, 3))]
+        rows = [row + "".join(draw.choices(words, [9, 9, 3, *[1] * 16], k=draw.randint(0, 3))) for row in rows]
+        first = opening + ("" if opening[:1] in ("|", ">") else draw.choice(["x", "x ", "x  y", ""]))
+        end = (opening if opening in "'\"" else "") + draw.choice(["\n", "\nz: 1\n", "", " # c\n"])
+        return draw.choice(["k: ", "- ", "- k: "]) + "\n".join([first, *rows]) + end
+
+    assert sum(accepted(text()) for _ in range(20_000)) > 3000
+
+
 def test_what_an_emitter_writes():
     taken = []
 
@@ -76,6 +111,7 @@ def test_what_an_emitter_writes():
         *app(1).split("---\n"),
         "--- # Source: a\na:\n- b: 1\n  c:\n  - d\n-\n  e: 'it''s' # so\nf: {}\n",
         "a: a long\n  wrapped value\nb: >-\n  one\n  two\nc: |\n  x\n\n    y\n",
+        "a: 'one: ''1''\n  two\n\n  three'\nb: \"one\\n\n  two\"\nc: one.  Two\n  [x] 'y\nd: |\n\n  x\ty\n",
         'f:spec:\n  k:{"name":"a"}:\n    .: {}\n',
     ],
 )

@@ -78,6 +78,13 @@ NAMED_BY = {
     "Argo CD, from a Helm repository": argo("repoURL: URL\n  chart: service\n  targetRevision: 1.2.0"),
     "Argo CD, from a registry": argo("repoURL: HOST/charts\n  chart: service\n  targetRevision: 1.2.0"),
     "Argo CD, from Git by a short commit": argo("repoURL: URL/org/a.git\n  path: service\n  targetRevision: 'SHORT'"),
+    "Argo CD, with values from here": {
+        "app.yaml": application(
+            "sources:\n- {ref: v, repoURL: 'URL/org/ours.git'}\n"
+            "- {repoURL: 'URL', chart: service, targetRevision: 1.2.0, helm: {valueFiles: [$v/env/a.yaml]}}"
+        ),
+        "env/a.yaml": BAD,
+    },
     "Chart.yaml, as it is locked": {
         **chart(
             "api",

@@ -106,6 +106,17 @@ VALUES = {
         {"a": "named", "b": "c", "c": "b", "d": 1},
     ),
     "a glob that may match nothing": (argo("helm: {valueFiles: ['no/*.yaml'], ignoreMissingValueFiles: true}"), {}),
+    "an optional file of another source": (
+        {
+            "release.yaml": application(
+                "sources: [{ref: v, repoURL: a}, {repoURL: a, path: api, helm: "
+                "{valueFiles: [$v/env/a.yaml, $v/env/no.yaml, '$v/env/b*'], ignoreMissingValueFiles: true}}]"
+            ),
+            "env/a.yaml": "a: 1",
+            "env/b.yaml": "b: 1",
+        },
+        {"a": 1, "b": 1},
+    ),
     "the hydrator's dry source": (
         {"release.yaml": application("sourceHydrator: {drySource: {path: api, helm: {values: 'a: 1'}}}")},
         {"a": 1},

@@ -50,6 +50,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    gc.set_threshold(50_000)  # documents hold no cycles, so collecting often finds nothing
     paths = [*args.paths, *args.filename]
     if not paths:
         raise BerthError("name a file or a folder, as in `berth check .`, or - for standard input")
@@ -63,7 +64,6 @@ def run(args: Namespace) -> int:
 
         snapshot = args.cluster, open_cluster(args)
     policy = with_cluster_version(policy, snapshot[1] if snapshot else None)
-    gc.set_threshold(50_000)  # documents hold no cycles, so collecting often finds nothing
     with Progress() as progress:
         render, jobs = not args.no_render, args.jobs or cores()
         options = ReadOptions(policy, args.namespace, args.exclude, render, jobs, progress, cache_dir=args.cache_dir)

@@ -1,6 +1,7 @@
 """The `berth` command, which kubectl runs as `kubectl berth`. Only the module of the chosen command is imported."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -89,10 +90,14 @@ def _run(name: str, arguments: list[str]) -> int:
     program = "kubectl berth" if os.path.basename(sys.argv[0]).startswith("kubectl-") else "berth"
     if not name:
         overview(program).parse_args(arguments[:1])  # prints help, the version or an error, and exits
-    command = import_module(f"webhook.cli.{name}")
-    parser = _Parser(f"{program} {name}", description=_COMMANDS[name], allow_abbrev=False)
-    command.configure(parser)
-    args = parser.parse_intermixed_args(arguments[1:])
+    gc.disable()  # what imports make is no garbage, and looking for some only delays the start
+    try:
+        command = import_module(f"webhook.cli.{name}")
+        parser = _Parser(f"{program} {name}", description=_COMMANDS[name], allow_abbrev=False)
+        command.configure(parser)
+        args = parser.parse_intermixed_args(arguments[1:])
+    finally:
+        gc.enable()
     for path in getattr(args, "cluster", None) or ():
         require_no_way_out(path, "snapshot")
     status: int = command.run(args)

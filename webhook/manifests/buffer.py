@@ -17,13 +17,20 @@ class Buffer:
     def __init__(self, file: BinaryIO) -> None:
         self.text = ""
         self.start = 0
-        self.line = 1
+        self._line, self._uncounted = 1, ""
         self._file = file
         self._last = "\n"  # the character before the next read
         first = file.read(BLOCK)
         self._encoding = json.detect_encoding(first)  # YAML has JSON's encodings, told apart in the same way
         self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)(), translate=True)
         self._append(first, BLOCK)
+
+    @property
+    def line(self) -> int:
+        """Counts line ends only when asked, since nobody asks after a file's last document."""
+        if self._uncounted:
+            self._line, self._uncounted = self._line + self._uncounted.count("\n"), ""
+        return self._line
 
     def more(self) -> bool:
         """Reads on, which moves `start`. Each read doubles the window, so scanning it again stays linear."""
@@ -45,12 +52,14 @@ class Buffer:
     def take(self, length: int) -> str:
         taken = self.text[self.start : self.start + length]
         self.start += len(taken)
-        self.line += taken.count("\n")
+        self._line, self._uncounted = self.line, taken
         return taken
 
     def distance_to(self, pattern: re.Pattern[str]) -> int:
         """Counts the characters up to and with the line end at which the pattern matches, or to the file's end."""
-        while not (match := pattern.search(self.text, self.start)):
+        searched = 0
+        while not (match := pattern.search(self.text, self.start + searched)):
+            searched = max(0, self.text.rfind("\n", self.start) - self.start)  # no match spans more than one line
             if not self.more():
                 return len(self.text) - self.start
         return match.start() + 1 - self.start

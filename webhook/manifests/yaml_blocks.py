@@ -8,7 +8,10 @@ is left to libyaml; a differential test holds the two together.
 import json
 import marshal
 import re
-from typing import Any
+from collections.abc import Iterator
+from itertools import islice
+from operator import length_hint
+from typing import Any, cast
 
 from webhook.manifests.scalars import key_text, resolve
 from webhook.manifests.source import MAX_DEPTH
@@ -19,12 +22,16 @@ _PLAIN = r"""(?:[^-?:,\[\]{}#&*!|>'"%@` ]|-(?=[^ ]))(?:[^: ]++|:(?=[^ ])| ++(?=[
 _ROW = re.compile(rf"( *+)(-(?: ++|$))?+(?:({_QUOTED}|{_PLAIN}):(?: ++|$))?+(?:({_PLAIN})$|(.*))").match
 _REST = re.compile(rf"({_QUOTED}|{_PLAIN}|[|>]-?|[\[{{].*[\]}}])(?: +#.*| *)").fullmatch
 _SIMPLE = re.compile(r'([\w/][\w/.=@+-]*+(?::[\w/.=@+-]++)*+)|"([ !#-\[\]-~]*+)"', re.ASCII).fullmatch
+_ENDS = {"'": re.compile(r"(?:[^']|'')*+'").match, '"': re.compile(r'(?:[^"\\]|\\.)*+"').match}  # finds a closing quote
+_WHOLLY_QUOTED = re.compile(_QUOTED).fullmatch
 _FLOW_TOKEN = rf" *+({_QUOTED}|[\[\]{{}},]|: |-?[\w./][\w./=-]*+)"
 _FLOW_DEPTH = 20
+_DEEPEST = MAX_DEPTH - _FLOW_DEPTH - 3
+_ASCII_TEXT = b"\t\n" + bytes(range(32, 127))
 _REMEMBERED = 30_000  # rows
 
-# What follows a row's key or dash.
-_WORDS, _SCALAR, _NOTHING, _FLOW, _BLOCK = range(5)
+# What follows a row's key or dash. _OTHER is unusual, unless the row turns out to go on with an unquoted string.
+_WORDS, _SCALAR, _NOTHING, _FLOW, _BLOCK, _OPEN_QUOTE, _OTHER = range(7)
 
 # Indent (-1 for a blank row), the width of its dash, key, what follows, value.
 _Row = tuple[int, int, str | None, int, Any]
@@ -57,6 +64,7 @@ class Positions:
 def load(text: str, positions: dict[tuple[int, str | int], int] | None = None) -> Any:  # noqa: C901
     """Parses one document, and raises Unusual rather than guess. This is the hot loop, so it calls little."""
     rows = text.split("\n")
+    rest: Any = iter(rows)  # a value of several rows moves it on, and it tells where the loop is
     root: list[Any] = [None]
     node: Any = root  # the collection that is being filled, and the column of its keys or dashes
     column, in_list = -1, True
@@ -64,41 +72,64 @@ def load(text: str, positions: dict[tuple[int, str | int], int] | None = None) -
     slot: Any = -1  # where in `node` the last value went
     follows = _NOTHING
     known = _rows.get
-    for index, row in enumerate(rows):
+    for row in rest:
         indent, dash, key, kind, value = known(row) or _learn(row)
-        if indent < 0:
-            continue
-        if indent > column or (dash and not in_list and indent == column):
-            if follows != _NOTHING:
-                node[slot] = _folded(rows, index, column)
+        if indent != column or dash or in_list:
+            if indent < 0:
                 continue
-            if len(above) > MAX_DEPTH - _FLOW_DEPTH - 3:
+            if indent > column or (dash and not in_list and indent == column):
+                if follows != _NOTHING:
+                    if follows != _WORDS:
+                        raise Unusual
+                    node[slot] = _folded(rows, rest, column)
+                    continue
+                if len(above) > _DEEPEST:
+                    raise Unusual
+                above.append((node, column, in_list))
+                node[slot] = node = [] if dash else {}
+                column, in_list = indent, dash > 0
+            else:
+                while indent < column or (in_list and not dash and indent == column):
+                    node, column, in_list = above.pop()
+                if indent != column or in_list != (dash > 0):
+                    raise Unusual
+            if dash:
+                if positions is not None:
+                    positions[id(node), len(node)] = _index(rows, rest)
+                node.append(None if key is None else {})
+                if key is not None:
+                    above.append((node, column, True))
+                    node, column, in_list = node[-1], indent + dash, False
+        if key is None:
+            if not dash:
                 raise Unusual
-            above.append((node, column, in_list))
-            node[slot] = node = [] if dash else {}
-            column, in_list = indent, dash > 0
-        elif indent < column or in_list:
-            while indent < column or (in_list and not dash and indent == column):
-                node, column, in_list = above.pop()
-            if indent != column or in_list != (dash > 0):
-                raise Unusual
-        if dash:
-            if positions is not None:
-                positions[id(node), len(node)] = index
-            node.append(None if key is None else {})
-            if key is not None:
-                above.append((node, column, True))
-                node, column, in_list = node[-1], indent + dash, False
-        elif key is None or key in node:
+            slot = -1
+        elif (slot := key) in node:
             raise Unusual
-        if kind > _NOTHING:
-            value = marshal.loads(value) if kind == _FLOW else _block(rows, index, column, value)
-        slot = -1 if key is None else key
-        node[slot] = value
-        follows = kind
         if positions is not None:
-            positions[id(node), slot] = index
+            positions[id(node), slot] = _index(rows, rest)
+        node[slot] = value if kind <= _NOTHING else _longer_value(kind, value, rows, rest, column)
+        follows = kind
     return root[0]
+
+
+def _index(rows: list[str], rest: Any) -> int:
+    """Returns the index of the row that was last taken from `rest`."""
+    return len(rows) - length_hint(rest) - 1
+
+
+def _skip(rest: Iterator[str], count: int) -> None:
+    next(islice(rest, count, count), None)
+
+
+def _longer_value(kind: int, start: Any, rows: list[str], rest: Iterator[str], column: int) -> Any:
+    if kind == _FLOW:
+        return marshal.loads(start)
+    if kind == _BLOCK:
+        return _block(rows, rest, column, start)
+    if kind == _OPEN_QUOTE:
+        return _quoted(rows, rest, column, start)
+    raise Unusual
 
 
 def _learn(row: str) -> _Row:
@@ -140,10 +171,14 @@ def _parse_rest(rest: str) -> tuple[int, Any]:
         return _NOTHING, None
     match = _REST(rest)
     if match is None:
-        raise Unusual
+        is_open = rest[0] in _ENDS and not _ENDS[rest[0]](rest[1:])
+        return _OPEN_QUOTE if is_open else _OTHER, rest
     text = match[1]
     if text[0] in "[{":
-        return _FLOW, marshal.dumps(_flow(text))  # so that each use gets a copy of its own
+        try:
+            return _FLOW, marshal.dumps(_flow(text))  # so that each use gets a copy of its own
+        except Unusual:
+            return _OTHER, rest
     return (_BLOCK, text) if text[0] in "|>" else (_SCALAR, _scalar(text))
 
 
@@ -189,38 +224,69 @@ def _flow_value(tokens: list[str], depth: int) -> Any:
     return members if token == "{" else list(members.values())
 
 
-def _block(rows: list[str], index: int, column: int, header: str) -> str:
-    """Returns the scalar under a `|` or `>`. Its rows are blanked, so that the caller passes over them."""
-    first = rows[index + 1] if index + 1 < len(rows) else ""
-    width = len(first) - len(first.lstrip(" "))
-    if width <= column or width == len(first):
-        raise Unusual
-    margin, end = first[:width], index + 2
-    while end < len(rows) and (rows[end].startswith(margin) or not rows[end].strip(" ")):
+def _block(rows: list[str], rest: Iterator[str], column: int, header: str) -> str:
+    """Returns the scalar under a `|` or `>`, and skips its rows. A CRD has thousands of these."""
+    last = len(rows)
+    start = end = last - length_hint(rest)
+    while end < last and not rows[end]:
         end += 1
-    body = [row[width:] for row in rows[index + 1 : end]]
-    if (end == len(rows) and body[-1]) or not "".join(body).isprintable():
+    first = rows[end] if end < last else ""
+    width = len(first) - len(first.lstrip(" "))
+    if width <= column or width == len(first) or first[width] == "\t":
         raise Unusual
-    rows[index + 1 : end] = [""] * len(body)
-    text = "\n".join(body).rstrip("\n")
+    margin, body = first[:width], [""] * (end - start)
+    while end < last and ((row := rows[end]).startswith(margin) or not row.strip(" ")):
+        body.append(row[width:])
+        end += 1
+    _skip(rest, end - start)
+    text = "\n".join(body)
+    if (end == last and body[-1]) or not _is_text(text):
+        raise Unusual
+    text = text.rstrip("\n")
     if header[0] == ">":
-        if "\n\n" in text or "\n " in text:
+        if not body[0] or "\n\n" in text or "\n " in text or "\n\t" in text:
             raise Unusual
         text = text.replace("\n", " ")
-    return text if header.endswith("-") else text + "\n"
+    return text if header[-1] == "-" else text + "\n"
 
 
-def _folded(rows: list[str], index: int, column: int) -> str:
-    """Joins an unquoted string that goes on in this row, as kubectl wraps long ones, and blanks its further rows."""
-    first = _ROW(rows[index - 1])
-    margin, end = " " * (column + 1), index
+def _is_text(text: str) -> bool:
+    """Says whether it is printable but for line ends and tabs."""
+    if text.isascii():
+        return not text.encode().translate(None, _ASCII_TEXT)
+    return text.replace("\n", "").replace("\t", "").isprintable()
+
+
+def _folded(rows: list[str], rest: Iterator[str], column: int) -> str:
+    """Joins an unquoted string that goes on in the current row, as kubectl wraps long ones, and skips its rows."""
+    index = end = _index(rows, rest)
+    first, margin = _ROW(rows[index - 1]), " " * (column + 1)
     while end < len(rows) and rows[end].startswith(margin):
         end += 1
     more = [row.lstrip(" ") for row in rows[index:end]]
     if not (first and first[4] and more and all(more)):
         raise Unusual
     text = " ".join([first[4], *more])
-    if not text.isprintable() or ": " in text or " #" in text or "  " in text or text.endswith((":", " ")):
+    if not text.isprintable() or ": " in text or " #" in text or text.endswith(":") or " \n" in "\n".join([*more, ""]):
         raise Unusual
-    rows[index:end] = [""] * len(more)
+    _skip(rest, len(more) - 1)
     return text
+
+
+def _quoted(rows: list[str], rest: Iterator[str], column: int, first: str) -> str:
+    """Joins a quoted string of several rows, as the descriptions in a CRD are written, and skips its rows."""
+    quote, pieces, margin = first[0], [first.rstrip(" ")], " " * (column + 1)
+    ends = _ENDS[quote]
+    for row in rest:
+        words = row.strip(" ")
+        if words and not row.startswith(margin):
+            break
+        pieces.append(words)
+        if quote in words and ends(words):
+            # A line end stands for a space, and each empty row for a line end.
+            text = re.sub(r"\n(\n*)", lambda breaks: breaks[1] or " ", "\n".join(pieces))
+            is_escaped = quote == '"' and any(piece.endswith("\\") for piece in pieces)
+            if is_escaped or not text.replace("\n", "").isprintable() or not _WHOLLY_QUOTED(text):
+                break
+            return text[1:-1].replace("''", "'") if quote == "'" else cast(str, json.loads(text, strict=False))
+    raise Unusual

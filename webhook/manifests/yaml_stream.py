@@ -77,22 +77,33 @@ def whole(text: str, first_line: int) -> Iterator[Parsed]:
 def _document(buffer: Buffer, aliases: Aliases) -> Iterator[Parsed]:
     line, items = buffer.line, None
     if buffer.has(LONG_LIST) and not _SEPARATOR.search(buffer.text, buffer.start, buffer.start + LONG_LIST):
-        items = _ITEMS.search(buffer.text, buffer.start, buffer.start + LONG_LIST)
+        items = _items_before(buffer, buffer.start + LONG_LIST)
     if items is None:
         length = buffer.distance_to(_SEPARATOR)
         end = buffer.start + length
         # A second `kind` may mean that `cat` has joined a list to something. As one mapping, a part would be lost.
-        if buffer.text.count("\nkind:", buffer.start, end) + buffer.text.startswith("kind:", buffer.start) > 1:
-            items = _ITEMS.search(buffer.text, buffer.start, end)
+        if found := _items_before(buffer, end):
+            kinds = buffer.text.count("\nkind:", buffer.start, end) + buffer.text.startswith("kind:", buffer.start)
+            items = found if kinds > 1 else None
     if items is not None:
         head = buffer.text[buffer.start : items.end()]
         if before := _first_repeat(head):
             return iter(_parse(buffer.take(before), line, aliases))
         return _list_in_pieces(buffer, len(head), items[1], aliases)
     text = piece = buffer.take(length)
-    while "%" in piece and re.search(_DIRECTIVE_AT_END, piece):  # it belongs to the document after it
+    while (
+        "%" in piece and (piece[0] == "%" or "\n%" in piece) and re.search(_DIRECTIVE_AT_END, piece)
+    ):  # it belongs to the document after it
         text += (piece := buffer.take_through(_SEPARATOR))
     return iter(_parse(text, line, aliases))
+
+
+def _items_before(buffer: Buffer, end: int) -> re.Match[str] | None:
+    """Finds where a list's items start. Few documents have the word, and it is far quicker to look for that."""
+    text, start = buffer.text, buffer.start
+    if not text.startswith("items:", start) and not (start := text.find("\nitems:", start, end) + 1):
+        return None
+    return _ITEMS.search(text, start, end)
 
 
 def _first_repeat(head: str) -> int:

@@ -16,7 +16,7 @@ def members(path: str, largest: int, *, is_gzip: bool) -> Iterator[tuple[tarfile
     try:
         with (
             gzip.open(path) if is_gzip else open(path, "rb") as file,
-            tarfile.open(fileobj=cast(IO[bytes], _Counted(file, largest)), mode="r|") as archive,
+            tarfile.open(fileobj=cast(IO[bytes], _LimitedStream(file, largest)), mode="r|") as archive,
         ):
             size = 0
             for number, member in enumerate(archive):
@@ -29,7 +29,7 @@ def members(path: str, largest: int, *, is_gzip: bool) -> Iterator[tuple[tarfile
         raise RenderError("it is no sound archive") from None
 
 
-class _Counted:
+class _LimitedStream:
     """Counts the headers too, since tarfile reads one whole, whatever size it claims."""
 
     def __init__(self, file: Any, largest: int) -> None:

@@ -27,7 +27,6 @@ from webhook.model.resources import RESOURCES
 from webhook.render import limits, strays, variables
 from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Render, Unchecked
 from webhook.render.errors import RenderError
-from webhook.render.fetched import Relocator
 from webhook.render.gitops import argo, flux, helmfile
 from webhook.render.gitops.plan import ReleasePlan
 from webhook.render.gitops.repository import Repository
@@ -38,6 +37,7 @@ from webhook.render.kustomize.fields import kustomization_file
 from webhook.render.kustomize.job import KustomizeJob
 from webhook.render.located import Position, placed
 from webhook.render.plain import is_helmfile, is_release, read_objects
+from webhook.render.remote.relocation import Relocator
 from webhook.render.workspace import Workspace
 
 _PLANNERS: dict[str, Callable[[ReleasePlan], None]] = {
@@ -107,9 +107,10 @@ class Planner:
         yield from self._gaps
         yield from self._charts.failures()
         for manifest in self._config_maps:
-            is_used = manifest.located.text("metadata", "name") in self.used_config_maps
-            if not is_used and not manifest.locate().is_fetched:  # a downloaded chart's own settings are not ours
-                yield from strays.in_config_map(manifest)
+            if manifest.located.text("metadata", "name") not in self.used_config_maps:
+                found = list(strays.in_config_map(manifest))
+                if found and not manifest.locate().is_fetched:  # a download's own settings are not ours to edit
+                    yield from found
         self._gaps, self._config_maps = [], []
 
     def _helmfiles(self) -> Iterator[InputEntry]:

@@ -22,6 +22,8 @@ _KEPT_VARIABLES = (
 )
 _HOMES = ("HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUSTOMIZE_PLUGIN_HOME", "KUBECACHEDIR")
 _OUT_OF_MEMORY = ("out of memory", "cannot allocate memory")
+# A short run of helm or kustomize spends about a third of its time collecting garbage that is no burden yet.
+_GO_SETTINGS = {"GOGC": "400", "GOMEMLIMIT": str(limits.MEMORY // 2)}
 _LONGEST_ERROR = 1 << 16
 
 
@@ -75,7 +77,7 @@ def run(
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=errors,
-                env={**environment, "GOMEMLIMIT": str(limits.MEMORY // 2)},
+                env={**environment, **_GO_SETTINGS},
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:

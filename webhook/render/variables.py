@@ -41,7 +41,7 @@ class Variables(NamedTuple):
 
 def substitute(manifest: Manifest, variables: Variables) -> None:
     """Replaces the variables whose values are known, and marks the fields that hold any other. Raises RenderError."""
-    if variables.values or variables.complete:
+    if (variables.values or variables.complete) and "${" in repr(manifest.obj):
         before, manifest.obj = manifest.located, _substituted(manifest.obj, variables, [limits.PARSED_FILE])
         manifest.locator = partial(_locate, before, manifest.obj, variables)
     manifest.unknown = unknown_in(manifest.obj)
@@ -56,6 +56,9 @@ def substitute_from_policy(manifest: Manifest, policy: Policy) -> None:
 
 
 def unknown_in(value: Any) -> list[Path]:
+    """Returns the paths of the values and keys that hold a variable."""
+    if "${" not in repr(value):  # as in most objects, and far quicker than the walk
+        return []
     return [path for path, inner in walk(value) if path and (_has_variable(inner) or _has_variable(path[-1]))]
 
 

@@ -66,7 +66,7 @@ class Workspace:
         return os.path.realpath(file) if os.path.islink(file) else os.path.join(self._real_folder(folder), name)
 
     def shown(self, path: str) -> str:
-        """Spells a path as the user would. One in the cache stays absolute, until `fetched.Relocator` replaces it."""
+        """Spells a path as the user would. One in the cache stays absolute, until a Relocator replaces it."""
         path = self._originals.get(path, [path])[-1]
         return self.found.get(path) or (path if self._absolute or self.cache.entry_of(path) else os.path.relpath(path))
 

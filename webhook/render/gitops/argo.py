@@ -199,7 +199,12 @@ class _ApplicationSource:
         for source in self._others:
             if source.text("ref") and first == f"${source.text('ref')}":
                 rest = self._substituted(rest)
-                found = self._find(source, rest) or self._find(source, "")
+                # A file that is missing here does not make it another repository, if its folder is here.
+                url, repository = source.text("repoURL"), self._plan.repository
+                local = (
+                    repository.checkout(self._plan.release, path, url) for path in (rest, os.path.dirname(rest), "")
+                )
+                found = next(filter(None, local), None) or self._find(source, "")
                 return resolve(found.root, rest) if found else ""
         if name.startswith(("https://", "http://")):
             entry = self._plan.fetched(Address("file", self._substituted(name)))

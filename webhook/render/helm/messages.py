@@ -28,7 +28,7 @@ _PHRASES = re.compile(
             r"unexpected EOF|unclosed action|unterminated quoted string|missing value for (?:if|with|range|command)",
             r"unexpected \{\{(?:end|else)\}\}|cannot parse template|rendering template has a nested reference",
             r"error converting YAML to JSON|unknown anchor|invalid map key|cannot unmarshal \w+ into Go \w+",
-            r"yaml: line \d+: (?:did not find|could not find|found|mapping values|block sequence)[a-z ',:<>-]+",
+            r"yaml: (?:line \d+: )?(?:did not find|could not find|found|mapping values|block sequence)[a-z ',:<>-]+",
             r"chart requires kubeVersion: [\d.<>=~^ |,*xv-]+ which is incompatible with Kubernetes v[\d.]+",
             r"validation: chart\.metadata\.\w+|is required|is invalid|invalid release name|Chart\.yaml file is missing",
             r"library charts are not installable|missing in charts/ directory|cannot load (?:values|Chart)\.yaml",

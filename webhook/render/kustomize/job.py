@@ -51,7 +51,7 @@ class KustomizeJob:
 
     @property
     def reads(self) -> Collection[str]:
-        return self._stage.reads.union(*(chart.job.reads for chart in self._stage.charts))
+        return self._stage.lookup.reads.union(*(chart.job.reads for chart in self._stage.charts))
 
     def has_patch(self, path: str) -> bool:
         return path in self._stage.top_files
@@ -64,7 +64,7 @@ class KustomizeJob:
         return output._replace(
             charts=[chart for inner in outputs for chart in inner.charts],
             templates=[template for inner in outputs for template in inner.templates],
-            named_by=named_by | self._stage.named_by,
+            named_by=named_by | self._stage.lookup.named_by,
         )
 
     def _try_staging(self, stage: Callable[[], object]) -> None:
@@ -76,7 +76,7 @@ class KustomizeJob:
 
     def _run(self, chart_outputs: list[JobOutput]) -> JobOutput:
         stage = self._stage
-        entries: list[InputEntry] = [*stage.left_out]
+        entries: list[InputEntry] = [*stage.lookup.left_out]
         if self._error:
             return self._unbuilt([*entries, self._error.unchecked(self._asked_by, self.render.via)])
         if self._asked_by.text("kind") == "Component":  # no kustomization uses it, and it cannot be built alone

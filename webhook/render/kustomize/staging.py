@@ -15,25 +15,24 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from webhook.manifests.boundary import KUSTOMIZATION_FILES, is_inside
+from webhook.manifests.boundary import KUSTOMIZATION_FILES
 from webhook.manifests.reader import parse_documents
 from webhook.manifests.source import ParseError
 from webhook.model.paths import Obj, dig, mapping, show, text
 from webhook.render import limits
-from webhook.render.entries import NOT_RUN, REFUSED, REMOTE_SOURCE, InputEntry, Render, Unchecked
+from webhook.render.entries import NOT_RUN, Render, Unchecked
 from webhook.render.errors import RenderError
 from webhook.render.helm.chart import ChartLoader
 from webhook.render.helm.job import HelmJob
 from webhook.render.helm.template import HelmFlags
 from webhook.render.kustomize.charts import inflated_chart
 from webhook.render.kustomize.fields import KustomizationFields, kustomization_file
+from webhook.render.kustomize.lookup import FileLookup
 from webhook.render.kustomize.patches import layers_of
 from webhook.render.kustomize.staged_files import InOneForm, StagedFiles, in_form, to_json
 from webhook.render.layers import Layer
 from webhook.render.limits import TimeLimit
 from webhook.render.located import LocatedValue, Position, placed, written
-from webhook.render.remote.addresses import Address, is_address, kustomize_addresses, without_credentials
-from webhook.render.remote.cache import FILE_NAME
 from webhook.render.workspace import resolve
 
 TOP = "k0"  # the folder to build; each kustomization that it includes has one beside it
@@ -79,10 +78,11 @@ class StagedBuild:
     """One build's files, and what tracing needs to know of them. `name` is always the staged folder at hand."""
 
     def __init__(self, loader: ChartLoader, render: Render, time_limit: TimeLimit) -> None:
-        self._loader, self._workspace, self._render, self._time_limit = loader, loader.workspace, render, time_limit
+        self._loader, self._workspace, self._render = loader, loader.workspace, render
+        self.lookup = FileLookup(loader.workspace, time_limit)
         self._namespace = ""  # of the nearest kustomization that has one, which its charts get
         self.helm_flags: HelmFlags | None = None
-        self._included = self._size = 0
+        self._included = 0
         self.tree = StagedFiles()
         self.resources: dict[str, StagedResource] = {}  # by staged path, in the form with marks
         self.marked: list[list[Layer]] = []  # what each mark stands for, in the order in which kustomize applies them
@@ -91,11 +91,8 @@ class StagedBuild:
         self.replicas: list[LocatedValue] = []
         self.selector_labels: list[LocatedValue] = []
         self.charts: list[StagedChart] = []
-        self.left_out: list[InputEntry] = []
         self.sources: set[str] = set()  # the kustomizations, resources, patches and values files
         self.data_files: set[str] = set()  # what generators put into ConfigMaps
-        self.reads: set[str] = set()  # every path that was looked for
-        self.named_by: dict[str, LocatedValue] = {}  # for each entry of the cache that it uses, what names that entry
         self.top_files: set[str] = set()  # the first kustomization and its patches
 
     def add(self, folder: str, extra: Sequence[LocatedValue] = (), parents: tuple[str, ...] = ()) -> str:
@@ -125,7 +122,7 @@ class StagedBuild:
 
     def _add(self, folder: str, extra: Sequence[LocatedValue], parents: tuple[str, ...]) -> str:
         file, shown = kustomization_file(folder), self._workspace.shown(folder)
-        self.reads.update(os.path.join(folder, name) for name in KUSTOMIZATION_FILES)
+        self.lookup.reads.update(os.path.join(folder, name) for name in KUSTOMIZATION_FILES)
         if folder in parents:
             raise RenderError(f"{shown} includes itself")
         if not file and not extra:
@@ -173,13 +170,13 @@ class StagedBuild:
 
     def _resources(self, name: str, folder: str, entries: list[LocatedValue], parents: tuple[str, ...]) -> list[Any]:
         staged: list[Any] = []
-        for path in filter(None, (self._local(folder, entry, may_be_git=True) for entry in entries)):
+        for path in filter(None, (self.lookup.find(folder, entry, may_be_git=True) for entry in entries)):
             if os.path.isdir(path):
                 staged.append(f"../{self.add(path, (), parents)}")
                 continue
             self.sources.add(path)
             shown = self._workspace.shown(path)
-            staged.append(self.tree.new_file_only(False, name, shown, self._text(path)))
+            staged.append(self.tree.new_file_only(False, name, shown, self.lookup.text(path)))
             # Kustomize says only which file an object came from, so with marks each document gets a file.
             for line, piece in self._workspace.pieces(path):
                 staged.append(file := self.tree.new_file_only(True, name, shown, piece))
@@ -192,12 +189,12 @@ class StagedBuild:
         staged = []
         for entry in section.items("helmcharts"):
             chart = inflated_chart(self._loader, self._render, section, entry, self._namespace, self.helm_flags)
-            self.left_out += chart.entries
-            self.reads.update(chart.reads, chart.values_files)
+            self.lookup.left_out += chart.entries
+            self.lookup.reads.update(chart.reads, chart.values_files)
             self.sources.update(chart.values_files)
             self.top_files.update(chart.values_files)
             if chart.job:
-                self._note_if_fetched(chart.job.release.chart.folder, entry)
+                self.lookup.note_if_fetched(chart.job.release.chart.folder, entry)
                 staged.append(self._chart_file(name, chart.job))
         return staged
 
@@ -210,10 +207,10 @@ class StagedBuild:
         """Yields the twin of a patch, and then the patch itself."""
         staged = {key: entry.get(key) for key in ("target", "options") if entry.get(key)}
         if (field := entry.field("path")) and field.value:
-            if not (path := self._local(entry.folder, field)):
+            if not (path := self.lookup.find(entry.folder, field)):
                 return
             documents = self._own_documents(name, path)
-            staged["path"] = self._new_file(name, path, self._text(path))
+            staged["path"] = self._new_file(name, path, self.lookup.text(path))
         elif field := entry.field("patch"):
             documents, staged["patch"] = _inline_documents(field), field.value
         else:
@@ -233,8 +230,8 @@ class StagedBuild:
         for entry in entries:
             if "\n" in entry.text() or entry.text().startswith("{"):
                 documents, content, path = _inline_documents(entry), entry.text(), folder
-            elif path := self._local(folder, entry):
-                documents, content = self._own_documents(name, path), self._text(path)
+            elif path := self.lookup.find(folder, entry):
+                documents, content = self._own_documents(name, path), self.lookup.text(path)
             else:
                 continue
             staged += [self.tree.new_file_only(True, name, "", twin) for twin in self._twins(name, documents)]
@@ -274,10 +271,10 @@ class StagedBuild:
     def _config_map(self, name: str, entry: KustomizationFields) -> Obj:
         """Its data may be Helm values or Flux's variables, so it is marked like a patch."""
         staged = {key: entry.get(key) for key in ("name", "namespace", "behavior", "literals")}
-        staged["envs"] = [self._new_copy(name, path) for path in self._env_files(entry)]
+        staged["envs"] = [self._new_copy(name, path) for path in self.lookup.env_files(entry)]
         staged["files"], layers = [], []
         for key, file in entry.data_files():
-            if path := self._optional_file(entry.folder, file):
+            if path := self.lookup.optional_file(entry.folder, file):
                 staged["files"].append(f"{key}={self._new_copy(name, path)}")
                 self.data_files.add(path)
                 layers.append(Layer(placed(None, Position(self._workspace.shown(path), 1)), ("data", key)))
@@ -291,7 +288,7 @@ class StagedBuild:
     def _secret(self, entry: KustomizationFields) -> Obj:
         """Only its keys are kept, so that no message and no replacement can give away a value."""
         rows = [literal.text() for literal in entry.items("literals")]
-        rows += [row for path in self._env_files(entry) for row in self._text(path).splitlines()]
+        rows += [row for path in self.lookup.env_files(entry) for row in self.lookup.text(path).splitlines()]
         keys = {key for key, _ in entry.data_files()} | {row.partition("=")[0] for row in rows if "=" in row}
         staged = {key: entry.get(key) for key in ("name", "namespace", "behavior", "options")}
         return {**staged, "literals": [f"{key}=${{SECRET}}" for key in sorted(keys) if re.fullmatch(r"[\w.-]+", key)]}
@@ -303,7 +300,7 @@ class StagedBuild:
             kept = self._builtin(name, folder, config) if config.text("apiVersion") == "builtin" else None
             if kept is None:
                 reason = f"berth runs no plugin, and so not {config.text('kind') or 'this one'}"
-                self.left_out.append(Unchecked.at(config, reason, NOT_RUN))
+                self.lookup.left_out.append(Unchecked.at(config, reason, NOT_RUN))
                 continue
             for marked in (False, True):
                 for fields in in_form(kept, marked):
@@ -316,7 +313,7 @@ class StagedBuild:
     def _configs(self, name: str, folder: str, entry: LocatedValue) -> list[LocatedValue]:
         if "\n" in entry.text():
             return _inline_documents(entry)
-        if not self._may_read(path := resolve(folder, entry.text()), entry):
+        if not self.lookup.may_read(path := resolve(folder, entry.text()), entry):
             return []
         return self._own_documents(name, path) if os.path.isfile(path) else [entry]
 
@@ -335,80 +332,25 @@ class StagedBuild:
             return [{"replacements": self._replacements(name, folder, config.child("replacements").items())}]
         return None
 
-    def _local(self, folder: str, entry: LocatedValue, *, may_be_git: bool = False) -> str:
-        """Returns the path that an entry names, here or in the cache. If there is none, the entry is reported."""
-        if not self._may_read(path := resolve(folder, entry.text()), entry):
-            return ""
-        if entry.text() and os.path.exists(path):
-            return path
-        if not is_address(entry.text()):
-            raise RenderError(f"{entry.locate().file} names {_file_name(entry)}, which is missing")
-        choices = kustomize_addresses(entry.text()) if may_be_git else [(Address("file", entry.text()), "")]
-        index, found = self._workspace.cache.find(*(address for address, _ in choices))
-        (address, inside), shown = choices[index], without_credentials(entry.text())
-        if not found:
-            self.left_out.append(
-                Unchecked.at(entry, f"{shown} is not in this repository; {address.advice}", REMOTE_SOURCE)
-            )
-            return ""
-        path = resolve(found, FILE_NAME if address.kind == "file" else inside)
-        if not is_inside(path, found) or not os.path.exists(path):
-            raise RenderError(f"{entry.locate().file} names {shown}, which is missing")
-        self._note_if_fetched(path, entry)
-        return path
-
-    def _note_if_fetched(self, path: str, entry: LocatedValue) -> None:
-        if found := self._workspace.cache.entry_of(path):
-            self.named_by.setdefault(found, entry)
-
-    def _optional_file(self, folder: str, entry: LocatedValue) -> str:
-        """Returns the path of a generator's file, or nothing. One that is missing is often one that Git ignores."""
-        path = resolve(folder, entry.text())
-        return path if self._may_read(path, entry) and os.path.isfile(path) else ""
-
-    def _env_files(self, generator: KustomizationFields) -> list[str]:
-        return [path for entry in generator.env_files() if (path := self._optional_file(generator.folder, entry))]
-
-    def _may_read(self, path: str, entry: LocatedValue) -> bool:
-        self._time_limit.check("reading its files")
-        if not os.path.isdir(path):
-            self.reads.add(path)
-        if refusal := self._workspace.refusal(path):
-            self.left_out.append(Unchecked.at(entry, f"{_file_name(entry)} is not read: {refusal}", REFUSED))
-        return not refusal
-
-    def _text(self, path: str) -> str:
-        self._count_size(path)
-        return self._workspace.text(path)
-
     def _new_copy(self, name: str, path: str) -> str:
-        self._count_size(path)
+        self.lookup.count_size(path)
         return self.tree.new_copy(name, self._workspace.shown(path), path)
-
-    def _count_size(self, path: str) -> None:
-        self._size += self._workspace.size(path)
-        limits.require_size("the size of its files", self._size, limits.INPUT)
 
     def _own_documents(self, name: str, path: str) -> list[LocatedValue]:
         self.sources.update(originals := self._workspace.originals(path))
-        self.reads.update(originals)
-        self._count_size(path)
+        self.lookup.reads.update(originals)
+        self.lookup.count_size(path)
         documents = self._workspace.documents(path)
         if name == TOP:
             self.top_files.update(originals)
         return documents
 
     def _copy(self, name: str, folder: str, entry: LocatedValue) -> str:
-        path = self._local(folder, entry)
-        return path and self._new_file(name, path, self._text(path))
+        path = self.lookup.find(folder, entry)
+        return path and self._new_file(name, path, self.lookup.text(path))
 
     def _new_file(self, name: str, path: str, text: str) -> str:
         return self.tree.new_file(name, self._workspace.shown(path), text)
-
-
-def _file_name(entry: LocatedValue) -> str:
-    """What is no name may be a patch or a literal in the wrong place, and so may hold a secret."""
-    return show(entry.value) if re.fullmatch(r"[^:=]*", entry.text()) and isinstance(entry.value, str) else "a file"
 
 
 def _objects(text: str, file: str, line: int) -> list[LocatedValue]:
