@@ -12,6 +12,7 @@ PLANES := $(addprefix .tools/.,$(filter-out 1.34,$(VERSIONS)))
 OBJECTS ?= 15000
 PODS ?= 4800
 DIFFERENTIAL := $(BIN)/pytest --timeout=0 -s
+GENERATOR ?= ../shared/bench/realistic_cluster.py
 BENCHMARKS := bench-check bench-explain bench-disruption bench-volumes bench-webhook
 
 .PHONY: run test test-quick lint demo certs bench $(BENCHMARKS) generate clean
@@ -51,7 +52,11 @@ demo: .tools/.test ## kubectl being denied, warned and patched, and a drain that
 certs: .venv/.runtime ## renew the loopback pair
 	$(BIN)/berth certs --dir certs --host 127.0.0.1 localhost
 
-bench: $(BENCHMARKS)
+bench: $(BENCHMARKS) bench-realistic
+
+bench-realistic: .tools/.test
+	$(BIN)/python -m compileall -q webhook
+	$(BIN)/python -m bench.realistic $(GENERATOR)
 
 $(BENCHMARKS): bench-%: .tools/.test .tools/.bench
 	$(BIN)/python -m compileall -q webhook # as an installed berth is

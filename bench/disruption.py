@@ -100,13 +100,13 @@ def write_hard_cases(source, full, open_budgets):
     snapshot, used, kinds = json.loads(source.read_text()), Counter(), defaultdict(list)
     for item in snapshot["items"]:
         kinds[item["kind"]].append(item)
-    for one in kinds["PodDisruptionBudget"]:
-        one["spec"]["maxUnavailable"] = 1
+    for budget in kinds["PodDisruptionBudget"]:
+        budget["spec"]["maxUnavailable"] = 1
     open_budgets.write_text(json.dumps(snapshot))
     for pod in kinds["Pod"]:
         used[pod["spec"]["nodeName"]] += int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"][:-1])
-    for one in kinds["Node"]:
-        one["status"]["allocatable"]["cpu"] = f"{used[one['metadata']['name']] + 300}m"
+    for budget in kinds["Node"]:
+        budget["status"]["allocatable"]["cpu"] = f"{used[budget['metadata']['name']] + 300}m"
     full.write_text(json.dumps(snapshot))
 
 
@@ -120,13 +120,22 @@ def hard_cases(folder, source):
     }.items():
         loads = float(run([sys.executable, "-c", LOADS, arguments[-1]]).output)
         seconds = run([*BERTH, *arguments]).seconds
-        row(f"A tenth of the cluster, once: {title}", "", f"{seconds / loads:.0f}x ({seconds:.1f} s)")
+        row(
+            f"A tenth of the cluster, once: {title}",
+            "at most 10x",
+            f"{seconds / loads:.1f}x ({seconds:.1f} s)",
+            seconds <= 10 * loads,
+        )
 
 
 def verdicts(command, output):
     said = json.loads(output)
-    judged = said["nodes"] if command == "drain" else [one for outage in said["outages"] for one in outage["workloads"]]
-    return ", ".join(f"{n:,} {verdict}" for verdict, n in Counter(one["verdict"] for one in judged).most_common())
+    judged = (
+        said["nodes"]
+        if command == "drain"
+        else [workload for outage in said["outages"] for workload in outage["workloads"]]
+    )
+    return ", ".join(f"{n:,} {verdict}" for verdict, n in Counter(entry["verdict"] for entry in judged).most_common())
 
 
 def measure(folder, nodes, rounds):
@@ -145,14 +154,14 @@ def measure(folder, nodes, rounds):
     size = large.stat().st_size / 1e6
     print(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods, {size:.0f} MB; medians of {rounds} interleaved rounds.\n")
     print("| Measure | Target | Measured | |\n|---|---|---|---|")
-    row("`json.loads` of the snapshot", "", f"{median(lambda one: float(one['loads'].output)):.2f} s")
+    row("`json.loads` of the snapshot", "", f"{median(lambda trial: float(trial['loads'].output)):.2f} s")
     for name in ("drain", "outage"):
-        ratio = median(lambda one, name=name: one[name].seconds / float(one["loads"].output))
-        seconds = median(lambda one, name=name: one[name].seconds)
+        ratio = median(lambda trial, name=name: trial[name].seconds / float(trial["loads"].output))
+        seconds = median(lambda trial, name=name: trial[name].seconds)
         title = f"`{name}` ({verdicts(name, runs[0][name].output)}), to `json.loads`"
         row(title, "at most 10x", f"{ratio:.1f}x ({seconds:.1f} s)", ratio <= 10)
         row("the same", "aim: 3x", f"{ratio:.1f}x", ratio <= 3)
-        growth = median(lambda one, name=name: one[name].seconds / one[f"{name}, small"].seconds)
+        growth = median(lambda trial, name=name: trial[name].seconds / trial[f"{name}, small"].seconds)
         row("the same, to a tenth of the cluster", "at most 15x", f"{growth:.1f}x", growth <= 15)
     hard_cases(folder, small)
 

@@ -125,7 +125,7 @@ def warm_warnings(snapshot, cases):
             start = time.perf_counter()
             state = ClusterState(index, policy.scheduling)
             state.more_may_come = True
-            found = list(Forecast(state, [obj], policy, "default").problems(AT_ADMISSION))
+            found = list(Forecast(state, [obj], policy, "default", at_admission=True).problems(AT_ADMISSION))
             times.append(1000 * (time.perf_counter() - start))
         if [rule for _, rule, _ in found] != expected:
             raise SystemExit(f"{name}: expected {expected}, and found {found}")
@@ -166,20 +166,20 @@ def measure(folder, nodes, rounds):
     def median(value):
         return statistics.median(map(value, runs))
 
-    loads, size = median(lambda one: float(one["loads"].output)), large.stat().st_size / 1e6
+    loads, size = median(lambda trial: float(trial["loads"].output)), large.stat().st_size / 1e6
     print(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods, {size:.0f} MB; medians of {rounds} interleaved rounds.\n")
     print("| Measure | Target | Measured | |\n|---|---|---|---|")
     row("`json.loads` of the snapshot", "", f"{loads:.2f} s")
     for name in ("fits", "never"):
         (said,) = json.loads(runs[0][name].output)["workloads"]
         title = f"`explain`, {REPLICAS} replicas ({said['verdict']}, {said['placeable']} placed)"
-        ratio = median(lambda one, name=name: one[name].seconds / float(one["loads"].output))
-        seconds = median(lambda one, name=name: one[name].seconds)
+        ratio = median(lambda trial, name=name: trial[name].seconds / float(trial["loads"].output))
+        seconds = median(lambda trial, name=name: trial[name].seconds)
         row(f"{title}, to `json.loads`", "at most 3x", f"{ratio:.2f}x ({seconds:.2f} s)", ratio <= 3)
         row("the same", "aim: 1x", f"{ratio:.2f}x", ratio <= 1)
-        growth = median(lambda one, name=name: one[name].seconds / one[f"{name}, small"].seconds)
+        growth = median(lambda trial, name=name: trial[name].seconds / trial[f"{name}, small"].seconds)
         row("the same, to a tenth of the cluster", "at most 12x", f"{growth:.1f}x", growth <= 12)
-    ours, theirs = (median(lambda one, name=name: one[name].megabytes) for name in ("fits", "loads"))
+    ours, theirs = (median(lambda trial, name=name: trial[name].megabytes) for name in ("fits", "loads"))
     row("Peak memory, to `json.loads`", "", f"{ours / theirs:.2f}x ({ours:.0f} MB)")
     row(f"`audit` of {nodes:,} stored Deployments, to `json.loads`", "", f"{audit.seconds / loads:.1f}x")
     row("A process that holds the watched state and its index", "", f"{held.megabytes:.0f} MB")
@@ -192,6 +192,16 @@ def measure(folder, nodes, rounds):
     }
     for name, milliseconds in warm_warnings(large, cases):
         row(f"From warm state: {name}", "aim: under 50 ms", f"{milliseconds:.1f} ms", milliseconds < 50)
+    preempting = {f"{count} replicas that preempt": (urgent(count), []) for count in (3, 30)}
+    for name, milliseconds in warm_warnings(large, preempting):
+        row(f"From warm state: {name}", "at most 80 ms", f"{milliseconds:.1f} ms", milliseconds <= 80)
+
+
+def urgent(replicas):
+    """No node has this much free."""
+    obj = workload(replicas, priorityClassName="system-cluster-critical")
+    obj["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "14"}}
+    return obj
 
 
 def zonal():

@@ -28,7 +28,7 @@ def local_volumes(count):
         list(map(node, range(1, count + 1))),
         {"accessModes": ["ReadWriteOnce"], "storageClassName": "local"},
     )
-    hosts = [one["metadata"]["name"] for one in nodes if not one["spec"]["taints"]]
+    hosts = [host["metadata"]["name"] for host in nodes if not host["spec"]["taints"]]
     storage = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
     cluster = [*nodes, typed("storage.k8s.io/v1", "StorageClass", {"name": "local"}, **storage)]
     for i in range(5 * count):
@@ -67,9 +67,9 @@ def main():
         for title, make, count in inputs:
             commands = [command(Path(folder), make, size) for size in (count, 2 * count)]
             runs = [list(map(run, commands)) for _ in range(ROUNDS)]
-            if {one["verdict"] for one in json.loads(runs[0][0].output)["workloads"]} != {"fits"}:
+            if {entry["verdict"] for entry in json.loads(runs[0][0].output)["workloads"]} != {"fits"}:
                 raise SystemExit(f"{title}: all of them should fit")
-            row(f"`explain`, {count:,} {title}", "", f"{statistics.median(one.seconds for one, _ in runs):.1f} s")
+            row(f"`explain`, {count:,} {title}", "", f"{statistics.median(once.seconds for once, _ in runs):.1f} s")
             growth = statistics.median(twice.seconds / once.seconds for once, twice in runs)
             row("twice as many, to the same", "at most 2.6x; a square gives 4x", f"{growth:.1f}x", growth <= 2.6)
 

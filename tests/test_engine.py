@@ -66,7 +66,7 @@ ROLL_OUT = {
 def test_modes_for_a_roll_out(policy, expected):
     assert severities(pod(affinity=fences(ZONE)), policy) == expected
     checked = findings(pod(affinity=fences(ZONE), namespace="shop"), policy=policy)
-    assert [finding.severity for finding in checked] == [one for one in expected if one == "warning"]
+    assert [finding.severity for finding in checked] == [entry for entry in expected if entry == "warning"]
 
 
 def test_the_checker_adds_the_help_address_to_errors_alone():

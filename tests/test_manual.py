@@ -35,7 +35,7 @@ def blocks():
 
 def pattern(shown):
     lines = [*shown.rstrip("\n").splitlines(), *(["..."] if "..." in shown else [])]
-    parts = (r"(?:.*\n)*" if one.strip() == "..." else re.escape(one + "\n") for one in lines)
+    parts = (r"(?:.*\n)*" if line.strip() == "..." else re.escape(line + "\n") for line in lines)
     return "".join(parts).replace(re.escape("..."), ".*")
 
 

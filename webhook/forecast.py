@@ -29,13 +29,15 @@ from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.report.custom_resources import as_one, as_written
 from webhook.scheduling.report.explanation import Explanation, explain_outcome, explain_refusal, with_limit
 from webhook.scheduling.report.findings import on_the_object, runs_already
-from webhook.scheduling.report.pending import Stuck, stuck_workloads
+from webhook.scheduling.report.pending import StuckWorkload, stuck_workloads
 from webhook.scheduling.report.reasons import uncertain
 from webhook.scheduling.report.summary import headline
-from webhook.scheduling.simulate import queue
-from webhook.scheduling.simulate.outcome import BLOCKED, FITS, NEVER, NOT_KNOWN, UNKNOWN, Outcome
-from webhook.scheduling.simulate.spare_room import has_room_to_spare
-from webhook.scheduling.simulate.verdict import Ask, judge
+from webhook.scheduling.simulate.scenarios import apply
+from webhook.scheduling.simulate.scenarios.other_orders import examined
+from webhook.scheduling.simulate.verdict.judge import Depth, judge
+from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, NOT_KNOWN, UNKNOWN, Outcome
+from webhook.scheduling.simulate.verdict.spare_room import has_room_to_spare
+from webhook.scheduling.simulate.work import ADMISSION_STEPS, Ask, Certainty, Work
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.index import ClusterIndex
 
@@ -58,7 +60,7 @@ class Forecast:
     """Some objects, applied to a fork of a state.
 
     `namespace` is for those that name none. `undecided` has, by position, the objects that cannot be applied, each with
-    what is not known of it.
+    what is not known of it. With `at_admission`, the API server has just validated the objects, and time is short.
     """
 
     def __init__(
@@ -69,14 +71,16 @@ class Forecast:
         namespace: str,
         progress: Progress = silent,
         undecided: Mapping[int, Uncertainty] | None = None,
+        *,
+        at_admission: bool = False,
     ) -> None:
-        self.standing = state.fork()  # with the input's other objects, and none of its pods
-        self._final = self.standing  # with its pods too, once they have been judged
-        self._policy, self._progress = policy, progress
+        self._policy, self._progress, self._at_admission = policy, progress, at_admission
         undecided = undecided or {}
-        queue.apply(self.standing, [obj for i, obj in enumerate(objects) if i not in undecided], namespace)
-        if not state.more_may_come:  # at admission they decide nothing that is reported, and time is short
-            queue.schedule_pending(self.standing)
+        self.standing = state.fork()  # with the input's other objects, and none of its pods
+        apply.put_objects(self.standing, [obj for i, obj in enumerate(objects) if i not in undecided], namespace)
+        if not at_admission:  # there they decide nothing that is reported
+            self.standing = apply.with_pending_scheduled(self.standing)
+        self._final = self.standing  # with the input's pods too, once they have been judged
         # Each comes with its object's position. A custom resource has one for each of its templates.
         self.workloads, self._unknown = workloads_among(
             objects, policy.manifests.kinds, namespace, self.standing, undecided
@@ -85,6 +89,7 @@ class Forecast:
     def explanations(self, replicas: int | None = None) -> list[Explanation]:
         """One for each object, in the order of the input. `replicas` takes the place of every count that can be set."""
         done, beyond = dict[int, Explanation](), dict[int, Outcome]()
+        ask = Ask(Work(questions=len(self.workloads)))
 
         def scale(number: int, workload: Workload) -> Workload:
             if replicas is not None and isinstance(workload, Group) and not workload.is_scalable:
@@ -93,19 +98,19 @@ class Forecast:
                 return as_it_will_scale(self.standing, workload)
             if replicas != MAX:
                 return workload.scaled_to(replicas)
-            beyond[number] = judge(self.standing, workload.scaled_to(MOST_REPLICAS), ask=Ask.HOW_MANY)
+            beyond[number] = judge(self.standing, workload.scaled_to(MOST_REPLICAS), ask, depth=Depth.HOW_MANY)
             return workload.scaled_to(max(1, beyond[number].placeable)).without_preempting()
 
-        for number, outcome in self._outcomes(scale):
+        for number, outcome in self._outcomes(ask, scale):
             position, workload = self.workloads[number]
             try:
                 if isinstance(outcome, Refused):
                     raise outcome
                 self._progress(f"explaining {workload.title} ({len(done) + 1:,} of {len(self.workloads):,})")
-                found = explain_outcome(self.standing, position, outcome)
+                found = explain_outcome(self.standing, position, examined(outcome))
                 done[number] = as_written(with_limit(found, beyond[number]) if number in beyond else found, outcome)
             except Refused as fault:
-                done[number] = as_written(explain_refusal(self.standing, position, workload, fault))
+                done[number] = as_written(explain_refusal(self.standing, position, workload, fault, ask))
         by_object = groupby((done[number] for number in sorted(done)), attrgetter("position"))
         every = [*(as_one(list(same)) for _, same in by_object), *map(_explain_unknown, self._unknown)]
         return sorted(every, key=attrgetter("position"))
@@ -115,11 +120,15 @@ class Forecast:
         for position, workload, why in self._unknown:
             not_known(position, workload.title, why.message)
         rules = engine.rules_on(self._policy, stage)[::-1]  # a preemption is reported before the deadlock after it
-        for number, outcome in self._outcomes(only_trouble=True):
+        work = Work(ADMISSION_STEPS) if self._at_admission else Work(questions=len(self.workloads))
+        ask = Ask(work, risks=False, details=not self._at_admission)
+        for number, outcome in self._outcomes(ask, only_trouble=True):
             position, workload = self.workloads[number]
             try:
                 if isinstance(outcome, Refused):
                     raise outcome
+                if outcome.victims and ask.details:  # a victim's replacement may keep it out again
+                    outcome = examined(outcome)
                 found = [(rule.name, p) for rule in rules if rule.on_forecast for p in rule.on_forecast(outcome)]
                 if outcome.cause == NOT_KNOWN and not runs_already(outcome):
                     not_known(position, workload.title, outcome.uncertainties[0].message)
@@ -132,14 +141,16 @@ class Forecast:
                 ]
             yield from ((position, rule, on_the_object(workload, problem)) for rule, problem in found)
 
-    def stuck(self, namespace: str | None) -> list[Stuck]:
+    def stuck(self, namespace: str | None) -> list[StuckWorkload]:
         """The cluster's own workloads that lack pods: in one namespace, or with None in all."""
-        return stuck_workloads(self.standing, namespace, self._progress, self._refuse_if_invalid)
+        return stuck_workloads(
+            self.standing, namespace, self._progress, self._refuse_if_invalid, Ask(Work(), risks=False)
+        )
 
     def applied(self) -> tuple[ClusterState, list[str]]:
         """The cluster with the input's pods where they are likely to go, and a note on each shortfall."""
         notes = {}
-        for number, outcome in self._outcomes():
+        for number, outcome in self._outcomes(Ask(Work(), risks=False)):
             name = _full_name(self.workloads[number][1])
             if isinstance(outcome, Refused):
                 notes[number] = f"{name} is left out, since no pod can be made of it: {outcome.message}."
@@ -151,11 +162,12 @@ class Forecast:
                 name = workload.made.owner.name if isinstance(workload, Group) else workload.name
                 metadata = {"namespace": workload.namespace, "name": name}
                 state.put({**workload.obj, "kind": "StatefulSet", "metadata": metadata})
-        left_out = [f"{_full_name(one.workload)} is left out: {one.why.message}." for one in self._unknown]
+        left_out = [f"{_full_name(workload)} is left out: {why.message}." for _, workload, why in self._unknown]
         return state, [*(notes[number] for number in sorted(notes)), *left_out]
 
     def _outcomes(
         self,
+        ask: Ask,
         scale: Callable[[int, Workload], Workload] | None = None,
         only_trouble: bool = False,
     ) -> Iterator[tuple[int, Outcome | Refused]]:
@@ -173,14 +185,11 @@ class Forecast:
                     (stored if is_own else applied)[number] = scaled
             except Refused as fault:
                 yield number, fault
-        # The cluster's own workloads take no room that they do not have, so each can be told and forgotten.
-        yield from queue.run(state.fork(), stored, self._progress, realistic=len(stored) == 1)
-        outcomes, self._final = queue.run_in_best_order(state, applied, self._progress)
-        for number, outcome in outcomes.items():
-            if len(outcomes) > 1:
-                yield number, self._beside_its_siblings(queue.among_the_rest(outcome, self._final))
-            else:
-                yield number, outcome
+        yield from apply.each_alone(state, stored, ask, self._progress)
+        together = apply.Applied(state, applied, ask, self._progress)
+        self._final = together.state
+        for number, outcome in together.outcomes():
+            yield number, self._beside_its_siblings(outcome) if len(applied) > 1 else outcome
 
     def _beside_its_siblings(self, outcome: Outcome | Refused) -> Outcome | Refused:
         """A fix for one group of a resource must leave room for the others, which may have been placed after it."""
@@ -188,7 +197,7 @@ class Forecast:
             return outcome
         if not isinstance(outcome.workload, Group) or outcome.workload.is_alone:
             return outcome
-        again = judge(self._final.fork(), outcome.workload, outcome.planned)
+        again = judge(self._final.fork(), outcome.workload, outcome.ask, outcome.planned)
         return again if again.verdict == outcome.verdict else outcome
 
     def _needs_no_place(self, workload: Workload) -> bool:
@@ -197,7 +206,7 @@ class Forecast:
 
     def _refuse_if_invalid(self, workload: Workload) -> None:
         """For the first thing that the API server would, whatever the policy's modes make of it."""
-        if self.standing.more_may_come:  # it has just been through the API server
+        if self._at_admission:
             return
         obj, version = workload.obj, self.standing.features.version
         kind = BUILTIN["apps", "Deployment"] if isinstance(workload, Group) else BUILTIN[group_kind(obj)]
@@ -210,7 +219,7 @@ class Forecast:
 def placed_kinds(policy: Policy) -> frozenset[tuple[str, str]]:
     """Those of which a verdict can be given, and those that bear on one."""
     custom = (type_ for type_, kind in policy.manifests.kinds.items() if reader_of(kind))
-    return frozenset((*CONTROLLERS, *custom, *queue.APPLIED_KINDS))
+    return frozenset((*CONTROLLERS, *custom, *apply.APPLIED_KINDS))
 
 
 def state_of(cluster: Cluster, policy: Policy) -> ClusterState:
@@ -251,7 +260,16 @@ def _index_of(cluster: Cluster, features: Features) -> ClusterIndex:
 
 def _explain_unknown(unknown: Unknown) -> Explanation:
     position, workload, why = unknown
-    return Explanation(position, workload, UNKNOWN, NOT_KNOWN, "no pod was placed", 0, reasons=uncertain([why]))
+    return Explanation(
+        position,
+        workload,
+        UNKNOWN,
+        NOT_KNOWN,
+        "no pod was placed",
+        0,
+        reasons=uncertain([why]),
+        certainty=Certainty.UNEXAMINED,
+    )
 
 
 def _full_name(workload: Workload) -> str:

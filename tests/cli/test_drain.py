@@ -49,7 +49,7 @@ UPGRADES = {
 
 
 def verdicts(report):
-    return {one["name"]: one["verdict"] for one in report["nodes"]}
+    return {node["name"]: node["verdict"] for node in report["nodes"]}
 
 
 @pytest.mark.parametrize(("arguments", "expected", "status"), CHOICES.values(), ids=CHOICES)
@@ -129,7 +129,7 @@ def test_a_cordon_is_told_with_what_rules_out_the_other_nodes(folder, saved):
 
 def test_at_risk(folder, saved):
     out = folder.run("drain", saved(TIGHT), "n1")[1]
-    assert "drains, at risk  n1     by Kubernetes' own choices, it may also end as: strands" in out
+    assert "drains, at risk  n1     sampled    by Kubernetes' own choices, it may also end as: strands" in out
     assert out.endswith("1 node: 1 drains; 1 at risk\n")
 
 
@@ -138,7 +138,7 @@ def test_much_trouble_stays_short_and_hides_no_verdict_or_kind_of_cause(folder, 
     out = folder.run("drain", saved([*many_held(12), *stranded, node("empty", "a")]))[1]
     table = out.partition("\n\n")[0].splitlines()
     assert [row.split()[0] for row in table[1:]] == ["hangs"] * 6 + ["strands", "drains"]
-    assert "and 4 more  7 other causes" in table[6]
+    assert "and 4 more  proven     7 other causes" in table[6]
     assert "And 10 more workloads with a cause of this kind" in out
     assert "Deployment default/odd has no place: odd-abc12-0 on odd" in out
     assert len(out.splitlines()) < 30
@@ -148,4 +148,4 @@ def test_names_cannot_steer_the_terminal(folder, saved):
     name = "n\x1b[2J\nfake"
     out = folder.run("drain", saved([node(name), *deployed("web\x1b", name)]))[1]
     assert "\x1b" not in out
-    assert r"strands  n\x1b[2J\nfake  Deployment default/web\x1b has no place" in out
+    assert r"strands  n\x1b[2J\nfake  proven     Deployment default/web\x1b has no place" in out

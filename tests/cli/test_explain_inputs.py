@@ -49,7 +49,7 @@ def cluster(folder):
 
 
 def verdicts(report):
-    return [(one["name"], one["verdict"]) for one in report["workloads"]]
+    return [(workload["name"], workload["verdict"]) for workload in report["workloads"]]
 
 
 @pytest.mark.slow
@@ -71,7 +71,10 @@ def test_a_chart_is_explained_with_each_values_file(folder):
 def test_overlays_take_no_room_from_each_other_unless_both_are_applied(folder):
     folder.write_all(OVERLAYS)
     _, report = folder.report("explain", ".", *CLUSTER)
-    assert [(one["namespace"], one["verdict"]) for one in report["workloads"]] == [("dev", "fits"), ("prod", "fits")]
+    assert [(workload["namespace"], workload["verdict"]) for workload in report["workloads"]] == [
+        ("dev", "fits"),
+        ("prod", "fits"),
+    ]
     assert "placed on its own" in report["notes"][0]
     assert "prod/web, before anything happens: " in folder.run("outage", "-f", ".", *CLUSTER)[1]
 
@@ -104,7 +107,7 @@ def test_what_is_not_checked_is_said(folder):
     folder.write_all({"e.json": custom("example.com/v1", "Farm", {"template": template()}), "f.yaml": "kind: Pod"})
     status, report = folder.report("explain", ".", "f.yaml", *CLUSTER)
     assert (status, verdicts(report)) == (0, [("web", "fits")])
-    assert sorted(one["file"] for one in report["unchecked"]) == ["b.yaml", "c.yaml", "d.json", "e.json", "f.yaml"]
+    assert sorted(entry["file"] for entry in report["unchecked"]) == ["b.yaml", "c.yaml", "d.json", "e.json", "f.yaml"]
     assert "Not checked: b.yaml:1: Deployment/web is a fragment" in folder.run("explain", ".", *CLUSTER)[1]
     assert "Not checked: c.yaml" in "".join(folder.run("drain", "-f", ".", *CLUSTER)[1:])
     status, _, errors = folder.run("explain", "c.yaml", *CLUSTER)
@@ -148,7 +151,7 @@ def test_a_resource_is_one_entry_with_its_groups(folder):
     folder.write("ray.json", resource)
     (found,) = folder.report("explain", "ray.json", *CLUSTER)[1]["workloads"]
     assert found.items() >= {"kind": "RayCluster", "verdict": "never", "replicas": 5, "placeable": 4}.items()
-    assert [(one["name"], one["verdict"]) for one in found["groups"]] == [("head", "fits"), ("small", "never")]
+    assert [(group["name"], group["verdict"]) for group in found["groups"]] == [("head", "fits"), ("small", "never")]
     assert "may add more" in found["notes"][-1]
     assert "  Group small\n    never: 3 of 4 fit" in folder.run("explain", "ray.json", *CLUSTER)[1]
     (finding,) = folder.report("check", "ray.json", *CLUSTER)[1]["findings"]
@@ -191,7 +194,7 @@ def test_an_audit_reports_the_resource_or_else_what_its_operator_made(folder, cl
     child = owned(child, "elasticsearch.k8s.elastic.co/v1/Elasticsearch/web")
     cluster(child, elasticsearch(node_set("a", 1, memory)))
     findings = folder.report("audit", *CLUSTER)[1]["findings"]
-    assert [(one["kind"], one["rule"]) for one in findings] == [(reported, "unschedulable")]
+    assert [(finding["kind"], finding["rule"]) for finding in findings] == [(reported, "unschedulable")]
 
 
 @pytest.mark.parametrize("applied", [False, True], ids=["running", "from a file"])
@@ -202,7 +205,7 @@ def test_a_rollouts_pods_are_replaced_and_its_budget_holds(folder, cluster, appl
     folder.write("web.json", rollout(2, **BIG))
     flags = (*CLUSTER, "-f", "web.json") if applied else CLUSTER
     (outage,) = folder.report("outage", "--zone", "b", *flags)[1]["outages"]
-    assert [(one["kind"], one["replicas"], one["verdict"]) for one in outage["workloads"]] == [
+    assert [(workload["kind"], workload["replicas"], workload["verdict"]) for workload in outage["workloads"]] == [
         ("Rollout", 2, "recovers")
     ]
     assert folder.report("drain", "n3", *flags)[1]["nodes"][0]["verdict"] == "hangs"

@@ -53,7 +53,11 @@ class Page:
         return only
 
     def click(self, selector, words):
-        next(one for one in self.firefox.find_elements("css selector", selector) if words in one.text).click()
+        next(
+            find_element
+            for find_element in self.firefox.find_elements("css selector", selector)
+            if words in find_element.text
+        ).click()
 
     def press(self, *keys):
         """Returns the first line of what has the focus then."""
@@ -79,7 +83,7 @@ def test_zones_are_columns_of_nodes_with_the_worst_first(page, saved):
     assert page.text("h1") == "Draining 12 nodes, each on its own"
     assert page.texts(".zone h3") == ["eu-1a 4 nodes", "eu-1b 4 nodes", "eu-1c 4 nodes"]
     places = [zone.location for zone in page.firefox.find_elements("css selector", ".zone")]
-    assert (len({one["x"] for one in places}), len({one["y"] for one in places})) == (3, 1)
+    assert (len({place["x"] for place in places}), len({place["y"] for place in places})) == (3, 1)
     assert page.texts(".zone:nth-child(2) .node") == [
         "app-b2 hangs shop/checkout",
         "db-b1 strands data/postgres",
@@ -155,7 +159,9 @@ def test_an_outage(page, saved):
     assert page.open("outage", saved(), "--zone", "eu-1a") == 1
     assert page.text("h1") == "Losing eu-1a"
     assert page.texts(".counts") == ["3 degraded, 1 recovers", "4 stays up", "4 stays up"]
-    assert page.texts("#workloads tbody tr")[0] == "degraded data/etcd StatefulSet loses its majority eu-1a 3 1 1"
+    assert (
+        page.texts("#workloads tbody tr")[0] == "degraded data/etcd StatefulSet loses its majority eu-1a 3 1 1 proven"
+    )
     page.click("#workloads .link", "shop/web")
     assert page.texts(".fixes li")[0] == "set nodeTaintsPolicy: Honor"
     assert page.texts("#details .link") == ["app-a1", "app-a2"]

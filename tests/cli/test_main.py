@@ -40,7 +40,7 @@ def test_a_rule_that_does_not_exist(folder, name, hint):
 @pytest.mark.parametrize("flags", [["-n", "shop"], ["--namespace=shop"]], ids=" ".join)
 def test_kubectls_flags_may_come_before_the_command(folder, flags):
     folder.write("pod.yaml", (ROOT / "examples/denied.yaml").read_text())
-    assert [one["namespace"] for one in folder.report(*flags, "check", "pod.yaml")[1]["findings"]] == ["shop"]
+    assert [finding["namespace"] for finding in folder.report(*flags, "check", "pod.yaml")[1]["findings"]] == ["shop"]
 
 
 def test_kubectl_runs_it_as_a_plugin(tmp_path):

@@ -29,7 +29,7 @@ ERRORS = {
 @pytest.mark.parametrize(("arguments", "expected", "status"), CHOICES.values(), ids=CHOICES)
 def test_choosing_what_goes_down(folder, saved, arguments, expected, status):
     got, report = folder.report("outage", saved(), *arguments)
-    assert ({one["name"]: len(one["nodes"]) for one in report["outages"]}, got) == (expected, status)
+    assert ({outage["name"]: len(outage["nodes"]) for outage in report["outages"]}, got) == (expected, status)
 
 
 @pytest.mark.parametrize(("objects", "arguments", "error"), ERRORS.values(), ids=ERRORS)
@@ -62,7 +62,7 @@ def test_json(folder, saved):
     (web,) = outage["workloads"]
     counts = {"replicas": 6, "surviving": 4, "running": 4, "runningRange": [4, 4], "atRisk": False}
     assert web.items() >= {"kind": "Deployment", "namespace": "default", "name": "web", **counts}.items()
-    assert (web["verdict"], [one["node"] for one in web["pods"]]) == ("degraded", ["n1", "n1"])
+    assert (web["verdict"], [pod["node"] for pod in web["pods"]]) == ("degraded", ["n1", "n1"])
     assert web["reasons"][0]["field"].endswith("requests.cpu")
     assert outage["fixes"][0]["message"].startswith("add a node like n2")
 
@@ -75,7 +75,10 @@ def test_a_fix_can_be_tried_with_f(folder, saved):
 
 def test_zones_that_do_the_same_share_a_row_and_a_cause(folder, saved):
     out = folder.run("outage", saved(FULL))[1]
-    assert out.splitlines()[1:3] == ["degraded  Deployment default/web  any zone  6         4          4", ""]
+    assert out.splitlines()[1:3] == [
+        "degraded  Deployment default/web  any zone  6         4          4        sampled",
+        "",
+    ]
     assert (out.count("requests 3 of cpu"), out.count("the other nodes lack the room")) == (1, 3)
 
 

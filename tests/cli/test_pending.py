@@ -18,7 +18,7 @@ SCOPES = {
 @pytest.mark.parametrize(("arguments", "names"), SCOPES.values(), ids=SCOPES)
 def test_scopes(folder, saved, arguments, names):
     status, report = folder.report("pending", saved(), *arguments)
-    assert ([one["name"] for one in report["pending"]], status) == (names, 1 if names else 0)
+    assert ([entry["name"] for entry in report["pending"]], status) == (names, 1 if names else 0)
 
 
 def test_only_all_namespaces_has_that_column(folder, saved):

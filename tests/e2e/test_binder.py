@@ -69,10 +69,12 @@ def outcomes(plane):
 
     def volumes_seen():
         found = by_name("PersistentVolume")
-        return all(one["status"]["phase"] != "Pending" for one in found.values()) and found
+        return all(entry["status"]["phase"] != "Pending" for entry in found.values()) and found
 
     def claims_decided():
-        bound = {name for name, one in by_name("PersistentVolumeClaim").items() if one["status"]["phase"] == "Bound"}
+        bound = {
+            name for name, entry in by_name("PersistentVolumeClaim").items() if entry["status"]["phase"] == "Bound"
+        }
         refused = {event["involvedObject"]["name"] for event in plane.list("v1", "Event")}
         return bound | refused >= ROWS.keys() and bound
 

@@ -21,8 +21,8 @@ def test_a_rollouts_replica_sets_count_and_not_the_rollout(plane):
     until(lambda: len(plane.list("v1", "Pod")) == 5, "the pods")
     plane.create(written)
     expected = until(lambda: plane.get(written)["status"]["expectedPods"], "the budget's status")
-    sets = [{"apiVersion": "apps/v1", "kind": "ReplicaSet", **one} for one in plane.list("apps/v1", "ReplicaSet")]
-    pods = [{"apiVersion": "v1", "kind": "Pod", **one} for one in plane.list("v1", "Pod")]
+    sets = [{"apiVersion": "apps/v1", "kind": "ReplicaSet", **app} for app in plane.list("apps/v1", "ReplicaSet")]
+    pods = [{"apiVersion": "v1", "kind": "Pod", **entry} for entry in plane.list("v1", "Pod")]
     state = state_with([written, *sets, *pods[:-1]])  # one pod is yet to be made again
     (status,) = Budgets(state).matching(next(iter(state.pods.templates())))
     assert status.scale == expected == 5

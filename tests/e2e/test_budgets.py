@@ -60,10 +60,10 @@ def settled(plane, name, count):
     """The status of the namespace's budgets once the controller has seen every pod ready, or has given up."""
 
     def status():
-        found = [one["status"] for one in plane.list("policy/v1", "PodDisruptionBudget", name)]
-        failed = any(c["reason"] == "SyncFailed" for one in found for c in one.get("conditions", ()))
+        found = [entry["status"] for entry in plane.list("policy/v1", "PodDisruptionBudget", name)]
+        failed = any(c["reason"] == "SyncFailed" for entry in found for c in entry.get("conditions", ()))
         # Of two budgets for a pod, it keeps only one up to date.
-        return found[0] if failed or any(one["currentHealthy"] == count for one in found) else None
+        return found[0] if failed or any(entry["currentHealthy"] == count for entry in found) else None
 
     return until(status, f"the budgets of {name}")
 

@@ -26,7 +26,7 @@ def without(plane, folder):
     """The flag for a user who may list all but one resource, and that one only in the namespace shop."""
 
     def log_in(resource):
-        name, others = f"no-{resource}", [one.plural for one in RESOURCES.values() if one.plural != resource]
+        name, others = f"no-{resource}", [entry.plural for entry in RESOURCES.values() if entry.plural != resource]
         for kind, resources in (("ClusterRole", others), ("Role", [resource])):
             metadata = {"name": name, **({"namespace": "shop"} if kind == "Role" else {})}
             common = {"apiVersion": f"{RBAC}/v1", "metadata": metadata}
@@ -57,7 +57,7 @@ def test_a_live_run_only_reads_and_says_what_the_snapshot_says(plane, folder, co
 
 def test_budgets_that_may_not_be_listed_give_unknown(folder, without):
     status, report = folder.report("drain", without("poddisruptionbudgets"))
-    nodes = {one["name"]: one for one in report["nodes"]}
+    nodes = {node["name"]: node for node in report["nodes"]}
     # Their pods: one that a budget in shop holds; only shop's; one of another namespace.
     assert [nodes[name]["verdict"] for name in ("app-b2", "app-b1", "app-a1")] == ["hangs", "drains", "unknown"]
     assert (status, "may not be listed" in nodes["app-a1"]["reasons"][0]["message"]) == (1, True)
@@ -65,10 +65,10 @@ def test_budgets_that_may_not_be_listed_give_unknown(folder, without):
 
 def test_pods_that_may_be_listed_in_one_namespace(folder, without):
     user = without("pods")
-    assert {one["verdict"] for one in folder.report("drain", user)[1]["nodes"]} == {"hangs", "unknown"}
+    assert {node["verdict"] for node in folder.report("drain", user)[1]["nodes"]} == {"hangs", "unknown"}
     out = folder.run("outage", "db-a1", user)[1]
     assert "other workloads may lose pods too.\nWithout db-a1 (1 node): unknown" in out
-    assert [one["name"] for one in folder.report("pending", user)[1]["pending"]] == ["search"]
+    assert [entry["name"] for entry in folder.report("pending", user)[1]["pending"]] == ["search"]
     status, _, err = folder.run("pending", "-A", user)
     assert (status, err.endswith("forbidden: not allowed to list pods in all namespaces\n")) == (2, True)
 
@@ -78,4 +78,4 @@ def test_nodes_that_may_not_be_listed(folder, without):
     for command in ("drain", "outage"):
         status, _, err = folder.run(command, user)
         assert (status, err.endswith("forbidden: not allowed to list nodes\n")) == (2, True)
-    assert [one["verdict"] for one in folder.report("pending", user)[1]["pending"]] == ["unknown"]
+    assert [entry["verdict"] for entry in folder.report("pending", user)[1]["pending"]] == ["unknown"]

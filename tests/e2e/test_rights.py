@@ -79,7 +79,7 @@ def test_a_cluster_records_how_far_each_kind_is_known(plane, log_in, capsys):
 def test_a_tenants_deployment_is_found_and_its_place_is_unknown(folder, log_in):
     log_in("tenant")
     _, report = folder.report("explain", "deploy/web", "-n", "shop")
-    assert [(one["name"], one["verdict"]) for one in report["workloads"]] == [("web", "unknown")]
+    assert [(workload["name"], workload["verdict"]) for workload in report["workloads"]] == [("web", "unknown")]
 
 
 EVERYWHERE = {f"{kind} {space}" for kind in ("Deployment", "Rollout") for space in ("shop", "bank", "mall")}
@@ -102,7 +102,7 @@ AUDITS = {
 def test_an_audit_covers_what_was_asked_or_says_that_it_does_not(folder, log_in, user, flags, status, found, said):
     log_in(user)
     exited, out, err = folder.run("audit", "-o", "json", *flags)
-    findings = {f"{one['kind']} {one['namespace']}" for one in json.loads(out)["findings"]} if out else None
+    findings = {f"{finding['kind']} {finding['namespace']}" for finding in json.loads(out)["findings"]} if out else None
     assert (exited, findings, said in err) == (status, found, True), err
 
 
@@ -111,7 +111,7 @@ def test_an_audit_of_a_snapshot_keeps_to_a_namespace_and_to_what_was_allowed(fol
         log_in(user)
         folder.write(user, folder.run("snapshot", "-o", "json")[1])
     status, report = folder.report("audit", "--cluster", "admin", "-n", "bank")
-    assert (status, [one["namespace"] for one in report["findings"]]) == (1, ["bank"])
+    assert (status, [finding["namespace"] for finding in report["findings"]]) == (1, ["bank"])
     status, _, err = folder.run("audit", "--cluster", "tenant")
     assert (status, "deployments: not audited" in err) == (2, True)
     assert "would replace" in folder.run("audit", "--cluster", "admin", "-n", "bank", "-o", "policyreport")[2]

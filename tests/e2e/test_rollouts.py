@@ -118,13 +118,13 @@ class Cases:
     def play_kubelet(self):
         """Every pod, after starting those that are bound and finishing those that are going."""
         pods = self.plane.http.get(f"{self.plane.url}/api/v1/pods").json()["items"]
-        for one in pods:
-            one |= {"apiVersion": "v1", "kind": "Pod"}
-            if one["metadata"].get("deletionTimestamp"):
-                self.plane.http.delete(self.plane.url_of(one), params={"gracePeriodSeconds": 0})
-            elif one["spec"].get("nodeName") and one["status"]["phase"] == "Pending":
+        for pod in pods:
+            pod |= {"apiVersion": "v1", "kind": "Pod"}
+            if pod["metadata"].get("deletionTimestamp"):
+                self.plane.http.delete(self.plane.url_of(pod), params={"gracePeriodSeconds": 0})
+            elif pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
                 ready = [{"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}]
-                self.plane.patch(one, {"status": {"phase": "Running", "conditions": ready}}, "status", check=False)
+                self.plane.patch(pod, {"status": {"phase": "Running", "conditions": ready}}, "status", check=False)
         return pods
 
     def settle(self, reached):
@@ -134,10 +134,10 @@ class Cases:
         def quiet():
             time.sleep(0.15)
             pods = self.play_kubelet()
-            seen = [one["metadata"]["resourceVersion"] for one in pods]
+            seen = [pod["metadata"]["resourceVersion"] for pod in pods]
             if seen != last["seen"]:
                 last.update(seen=seen, since=time.monotonic())
-            decided = all(one["status"].get("conditions") for one in pods)
+            decided = all(pod["status"].get("conditions") for pod in pods)
             return decided and reached(pods) and time.monotonic() - last["since"] > 3 and pods
 
         return until(quiet, "the controllers to come to rest", 150)
@@ -145,13 +145,13 @@ class Cases:
 
 def placed(pods, name, image="app"):
     own = [
-        one for one in pods if one["metadata"]["namespace"] == name and one["spec"]["containers"][0]["image"] == image
+        pod for pod in pods if pod["metadata"]["namespace"] == name and pod["spec"]["containers"][0]["image"] == image
     ]
-    return sum(bool(one["spec"].get("nodeName")) for one in own)
+    return sum(bool(entry["spec"].get("nodeName")) for entry in own)
 
 
 def refused(pods, name):
-    return any(one["metadata"]["namespace"] == name and not one["spec"].get("nodeName") for one in pods)
+    return any(pod["metadata"]["namespace"] == name and not pod["spec"].get("nodeName") for pod in pods)
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ from webhook.scheduling.controllers import workload_of
 from webhook.scheduling.plugins.attach_detach import attached_to, single_node_disks
 from webhook.scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from webhook.scheduling.plugins.node_affinity import NodeAffinity
-from webhook.scheduling.simulate.verdict import judge
+from webhook.scheduling.simulate.verdict.judge import judge
 
 PODS = int(os.environ.get("BERTH_DIFFERENTIAL_PODS", "0"))
 PER_CLUSTER = 200
@@ -100,7 +100,7 @@ def snapshot(plane, path, *, by_kubectl):
 
 def untried(plane):
     waiting = plane.http.get(f"{plane.url}/api/v1/pods", params={"fieldSelector": "spec.nodeName="}).json()["items"]
-    return [one for one in waiting if not one["status"].get("conditions")]
+    return [entry for entry in waiting if not entry["status"].get("conditions")]
 
 
 @contextmanager
@@ -116,10 +116,10 @@ def filtering(plane, extender):
 
     def node_sets(pods):
         extender[1].clear()
-        for one in pods:
-            plane.create(one)
+        for made in pods:
+            plane.create(made)
         until(lambda: not untried(plane), "the scheduler to try every pod", 240)
-        return [extender[1].get(one["metadata"]["name"], []) for one in pods]
+        return [extender[1].get(pod["metadata"]["name"], []) for pod in pods]
 
     try:
         yield node_sets
@@ -133,21 +133,21 @@ def at_version_of(plane, **keys):
 
 
 def explained_alone(pods, cluster, policy):
-    return [explain([one], cluster, policy)[0] for one in pods]
+    return [explain([pod], cluster, policy)[0] for pod in pods]
 
 
 def names_in(ranking):
     return sorted(score.node.name for score in ranking)
 
 
-def agrees(state, one, said, real):
+def agrees(state, entry, said, real):
     """The reasons, the nodes that placement would take, and the verdict each come by a way of their own."""
-    outcome = judge(state, workload_of(one, "default"))
+    outcome = judge(state, workload_of(entry, "default"))
     if names_in(said.ranking) != real:
         return False
     if any(reason.kind == "waiting" for reason in said.filters):  # then it is placed, and called unknown
         return outcome.verdict != "fits"
-    if feasible(state, one) != real:
+    if feasible(state, entry) != real:
         return False
     # The scheduler passes such a pod, and the volume controller then never binds its claim.
     if any("lacks its accessModes" in doubt.message for doubt in outcome.uncertainties):
@@ -175,11 +175,11 @@ def test_node_sets_match_the_real_scheduler(plane, extender, tmp_path):
                 theirs = node_sets(pods)
         policy = at_version_of(plane) if by_kubectl else Policy()
         state = state_of(cluster, policy)
-        for one, said, real in zip(pods, explained_alone(pods, cluster, policy), theirs, strict=True):
-            if not agrees(state, one, said, real):
-                name, ours = one["metadata"]["name"], f"{names_in(said.ranking)} {said.verdict}"
+        for their, said, real in zip(pods, explained_alone(pods, cluster, policy), theirs, strict=True):
+            if not agrees(state, their, said, real):
+                name, ours = their["metadata"]["name"], f"{names_in(said.ranking)} {said.verdict}"
                 wrong.append(f"{name} on cluster-{seed}.json: the scheduler {real}, berth {ours}")
-                (tmp_path / f"{name}.json").write_text(json.dumps(one))
+                (tmp_path / f"{name}.json").write_text(json.dumps(their))
                 print(wrong[-1], flush=True)
             deciding.update({reason.kind for reason in said.filters if reason.only})
             sizes["some" if real else "none"] += 1
@@ -197,18 +197,18 @@ def test_nominated_pods_hold_their_room_against_equal_and_lower_priorities(plane
     generator = Generator("nominated")
     objects = generator.cluster()
     waiting = [generator.unrelated_pod(f"nominated-{i}") for i in range(len(generator.nodes) * 2)]
-    for one in waiting:
-        one["spec"].pop("volumes", None)
-        one["spec"].update(generator.choice([{}, *({"priorityClassName": name} for name in PRIORITIES)]))
+    for entry in waiting:
+        entry["spec"].pop("volumes", None)
+        entry["spec"].update(generator.choice([{}, *({"priorityClassName": name} for name in PRIORITIES)]))
     pods = [generator.unrelated_pod(f"new-{i}") for i in range(max(60, PODS // 20))]
     with populated(plane, objects), filtering(plane, extender) as node_sets:
         before = snapshot(plane, tmp_path / "before.json", by_kubectl=True)
         node_sets(waiting)
-        for one in waiting:  # only now, since a failed attempt clears it
-            plane.patch(one, {"status": {"nominatedNodeName": generator.choice(generator.nodes)}}, "status")
+        for entry in waiting:  # only now, since a failed attempt clears it
+            plane.patch(entry, {"status": {"nominatedNodeName": generator.choice(generator.nodes)}}, "status")
         cluster = snapshot(plane, tmp_path / "cluster.json", by_kubectl=True)
         theirs = node_sets(pods)
-    with_them, without = (explained_alone(pods, one, at_version_of(plane)) for one in (cluster, before))
+    with_them, without = (explained_alone(pods, entry, at_version_of(plane)) for entry in (cluster, before))
     changed = sum(names_in(said.ranking) != real for said, real in zip(without, theirs, strict=True))
     print(f"\n{plane.version}: {len(pods)} pods beside {len(waiting)} nominated ones, which matter to {changed}")
     assert [names_in(said.ranking) for said in with_them] == theirs
@@ -270,9 +270,9 @@ def plugin_scores(cluster, obj, ranking, policy):
     template, nodes, found = workload_of(obj, "default").template(state), [score.node for score in ranking], {}
     for plugin in (NodeAffinity, InterPodAffinity):
         scores = plugin.score(state, template, nodes) or [0] * len(nodes)
-        found |= {(plugin.__name__, one.name): score for one, score in zip(nodes, scores, strict=True)}
-    for one, total in ranking:
-        assert total == 2 * (found["NodeAffinity", one.name] + found["InterPodAffinity", one.name])
+        found |= {(plugin.__name__, node.name): score for node, score in zip(nodes, scores, strict=True)}
+    for entry, total in ranking:
+        assert total == 2 * (found["NodeAffinity", entry.name] + found["InterPodAffinity", entry.name])
     return found
 
 
@@ -290,13 +290,13 @@ def test_scores_match_the_real_scheduler(plane, tmp_path, hard_weight):
             expected = {}
             for i in range(50):
                 # Each pod stays where it lands, so that later ones meet its terms.
-                one = generator.choosy_pod(f"new-{i}")
-                (said,) = explain([one], cluster, policy)
+                entry = generator.choosy_pod(f"new-{i}")
+                (said,) = explain([entry], cluster, policy)
                 if len(said.ranking) > 1:
-                    expected[f"new-{i}"] = plugin_scores(cluster, one, said.ranking, policy)
-                    plane.create(one)
-                    assert plane.node_of(one)
-                    cluster.put("Pod", plane.get(one))
+                    expected[f"new-{i}"] = plugin_scores(cluster, entry, said.ranking, policy)
+                    plane.create(entry)
+                    assert plane.node_of(entry)
+                    cluster.put("Pod", plane.get(entry))
         finally:
             scheduler.stop()
     pattern = r'"Plugin scored node for pod" pod="\w+/(\S+)" plugin="(\w+)" node="(\w+)" score=(\d+)'

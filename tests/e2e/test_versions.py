@@ -55,7 +55,7 @@ def gated(tmp_path_factory):
 def verdicts(plane, version, *pods):
     flags = ["--kubeconfig", plane.kubeconfig, "--kube-version", version, "-o", "json"]
     done = berth("explain", "-", *flags, stdin="\n".join(map(json.dumps, pods)))
-    return [one["verdict"] for one in json.loads(done.stdout)["workloads"]]
+    return [workload["verdict"] for workload in json.loads(done.stdout)["workloads"]]
 
 
 def test_a_device_class_serves_a_resource_that_no_node_lists(gated):
@@ -68,8 +68,8 @@ def test_a_device_class_serves_a_resource_that_no_node_lists(gated):
     gated.create(named(DRA, "ResourceSlice", "gpus", spec=spec))
     served, unserved = wanting("served", GPU), wanting("unserved", "example.com/tpu")
     assert verdicts(gated, "1.36", served, unserved) == ["unknown", "never"]
-    for one in (served, unserved):
-        gated.create(one)
+    for entry in (served, unserved):
+        gated.create(entry)
     until(lambda: gated.node_of(served), "the pod to get a device")
     assert gated.node_of(unserved) is None
 
@@ -78,9 +78,9 @@ def test_binding_labels_a_pod_with_its_zone(gated):
     partner = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "db", ZONE: "a"}}}
     pods = [pod("db"), pod("follower", affinity={"podAffinity": {REQUIRED: [partner]}})]
     assert verdicts(gated, "1.35", *pods) == ["fits", "unknown"]
-    for one in pods:
-        gated.create(one)
-        until(lambda one=one: gated.node_of(one), "the pod to be bound", 20)
+    for entry in pods:
+        gated.create(entry)
+        until(lambda entry=entry: gated.node_of(entry), "the pod to be bound", 20)
 
 
 def test_an_attach_limit_falls_to_zero_and_recovers(gated):

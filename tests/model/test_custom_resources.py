@@ -218,7 +218,7 @@ def test_a_constraint_is_judged_as_its_operator_hands_it_on(kind, path, constrai
 
 def test_a_subset_s_preferred_term_is_judged_as_a_preferred_one():
     terms = [term(expr("a", "Gt", "many")), term(expr("a", "In", "b"), expr("a", "In", "c"))]
-    weighted = [{"weight": 1, "preference": one} for one in terms]
+    weighted = [{"weight": 1, "preference": term} for term in terms]
     found = findings(resource("apps.kruise.io", "WorkloadSpread", "spec.subsets[*].preferredNodeSelector", weighted))
     assert [finding.rule for finding in found] == ["preferred-term-unparsable", "node-selector-dead-term"]
 

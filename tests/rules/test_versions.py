@@ -122,8 +122,8 @@ def test_answers_by_version(tmp_path, obj, old, expected):
 
 def kubelets(*versions):
     nodes = [node(f"n{i}", "a") for i in range(len(versions))]
-    for one, version in zip(nodes, versions, strict=True):
-        one["status"]["nodeInfo"] = {"kubeletVersion": version}
+    for entry, version in zip(nodes, versions, strict=True):
+        entry["status"]["nodeInfo"] = {"kubeletVersion": version}
     return nodes
 
 
@@ -150,7 +150,10 @@ def test_where_the_version_comes_from(folder, command, flag, key, versions, find
     folder.write_all({"web.json": web, "cluster.json": cluster, "policy.json": {"kubernetesVersion": key}})
     flags = ["--cluster=cluster.json", "--policy=policy.json", "-ojson", *([f"--kube-version={flag}"] if flag else [])]
     _, out, err = folder.run(*command, *flags)
-    assert ([f"{one['severity']} {one['rule']}" for one in json.loads(out)["findings"]], err) == ([finding], said)
+    assert ([f"{finding['severity']} {finding['rule']}" for finding in json.loads(out)["findings"]], err) == (
+        [finding],
+        said,
+    )
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,9 @@ def answers(state, pods):
         workload = workload_of(obj, "default")
         template = workload.template(state)
         reasons = reasons_for(new_cycle(state, template), workload.next_pod(state, template))
-        found.append((feasible(state, obj), sorted((one.kind, state.nodes.names(one.removes)) for one in reasons)))
+        found.append(
+            (feasible(state, obj), sorted((reason.kind, state.nodes.names(reason.removes)) for reason in reasons))
+        )
     return found
 
 
@@ -91,7 +93,7 @@ def test_a_cordoned_nodes_pods_are_placed_again():
     cycle = new_cycle(fork, pod.template)
     (node,) = cycle.feasible(pod)
     cycle.place(pod, node)
-    assert [[len(one.pods.on(f"n{i}")) for i in (1, 2, 3)] for one in (state, fork)] == [[1, 1, 0], [0, 1, 1]]
+    assert [[len(entry.pods.on(f"n{i}")) for i in (1, 2, 3)] for entry in (state, fork)] == [[1, 1, 0], [0, 1, 1]]
     assert not state.nodes.cordoned
 
 
@@ -120,7 +122,7 @@ def test_an_index_kept_by_changes_equals_a_fresh_one(seed):
                 cluster.remove(obj["kind"], [key_of(obj)])
             else:
                 cluster.put(obj["kind"], obj)
-        kept, fresh = (ClusterState(one, SchedulingPolicy()) for one in (index, ClusterIndex.of(cluster)))
+        kept, fresh = (ClusterState(entry, SchedulingPolicy()) for entry in (index, ClusterIndex.of(cluster)))
         pods = [generator.pod(f"new-{i}") for i in range(60)]
         assert [feasible(kept, obj) for obj in pods] == [feasible(fresh, obj) for obj in pods]
     for kind in ("Node", "Pod", "PersistentVolume", "CSINode", "VolumeAttachment"):

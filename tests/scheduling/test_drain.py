@@ -21,16 +21,17 @@ from tests.support.explaining import (
     with_spec,
 )
 from tests.support.objects import deployment, expr, node, pod
-from tests.support.played.cases import Case, priority_classes
+from tests.support.played.cases import PRIORITIES, Case, priority_classes
 from webhook.errors import BerthError
 from webhook.forecast import silent
 from webhook.model.labels import INSTANCE_TYPE, ZONE
 from webhook.model.resources import SNAPSHOT_KINDS
 from webhook.scheduling.report.disruption.drain import each_on_its_own, rolling, together
+from webhook.scheduling.simulate.baseline import Baseline
 from webhook.scheduling.simulate.choices import RandomChoices
-from webhook.scheduling.simulate.disruption.baseline import Baseline
-from webhook.scheduling.simulate.disruption.drain import drain
-from webhook.scheduling.simulate.disruption.sure_drain import SureDrains
+from webhook.scheduling.simulate.scenarios.drain import drain
+from webhook.scheduling.simulate.scenarios.sure_drain import SureDrains
+from webhook.scheduling.simulate.simulation import Simulation
 from webhook.scheduling.state.nodes import UNREACHABLE
 
 THREE = nodes_in("aab")
@@ -264,8 +265,8 @@ CASES = {
 def test_one_node(objects, verdict, outcomes, reason, fix):
     (found,) = drained([*THREE, *objects])
     assert (found.verdict, found.other_verdicts) == (verdict, [])
-    assert sorted(one.outcome for one in found.pods) == sorted(outcomes.split())
-    reasons = [one.message for holder in (found, *found.pods) for one in holder.reasons]
+    assert sorted(pod.outcome for pod in found.pods) == sorted(outcomes.split())
+    reasons = [reason.message for holder in (found, *found.pods) for reason in holder.reasons]
     assert any(reason in message for message in reasons) if verdict != "drains" else reasons == []
     assert fix in next(iter(fixes_of(found)), "")
     assert each_on_its_own(state_with([*THREE, *objects]), silent).nodes[0].verdict == verdict
@@ -296,7 +297,7 @@ def test_an_eviction_counts_against_a_jobs_backoff_limit(spec, outcome):
 
 def test_empty_dir_data_is_lost():
     (found,) = drained([*THREE, *deployed(deployment(volumes=[{"name": "tmp", "emptyDir": {}}]), "n1")])
-    assert [one.loses_empty_dir for one in found.pods] == [True]
+    assert [pod.loses_empty_dir for pod in found.pods] == [True]
 
 
 # name: what is on the three nodes
@@ -314,7 +315,7 @@ AT_RISK = {
         *deployed(deployment("api", replicas=3, **spread(ZONE, app="api", nodeTaintsPolicy="Honor")), "n2", None, None),
     ],
     "a member of the same batch waits for the quota": [
-        *(one for one in deployed(PARALLEL, "n2", "n2", "n1") if one["metadata"]["name"] != "web-1"),
+        *(entry for entry in deployed(PARALLEL, "n2", "n2", "n1") if entry["metadata"]["name"] != "web-1"),
         quota({"pods": 2}),
     ],
     "a victim's replacement may keep it out again": [
@@ -375,7 +376,7 @@ UPGRADES = {
 def test_an_upgrade(objects, surge, stops_at, least):
     found = rolling(state_with([*THREE, *objects]), ["n1", "n2", "n3"], surge, silent)
     assert (found.upgrade.stops_at, found.upgrade.least_surge) == (stops_at, least)
-    assert [one.verdict for one in found.nodes if one.name != stops_at] == ["drains"] * (
+    assert [node.verdict for node in found.nodes if node.name != stops_at] == ["drains"] * (
         len(found.nodes) - bool(stops_at)
     )
 
@@ -386,7 +387,7 @@ def test_the_least_surge_is_the_least():
     pinned = deployed(deployment(replicas=2, nodeSelector={ZONE: "b"}, **wants(cpu="4")), "n1", "n1")
     found = rolling(
         state_with([*nodes, *pinned, hog("n6"), budget(maxUnavailable=1)]),
-        [one["metadata"]["name"] for one in nodes],
+        [node["metadata"]["name"] for node in nodes],
         0,
         silent,
     )
@@ -404,19 +405,21 @@ def test_a_stored_pod_that_makes_no_sense_is_named():
 
 def test_the_proof_agrees_with_every_play():
     proven = 0
-    for seed in range(60):
+    for seed in range(200):
         case, apps = Case(seed, nodes=(5, 8)), ("web", "db", "api")
         objects = [*priority_classes(), *case.objects, case.budget("one", apps)]
         for i, app in enumerate(apps):
             *volumes, workload = case.workload(app, apps[:i])
             if workload["kind"] in ("Deployment", "StatefulSet"):
                 hosts = random.Random(seed + i).choices(case.node_names(), k=workload["spec"]["replicas"])
+                spec = workload["spec"]["template"]["spec"]
+                spec["priority"] = PRIORITIES.get(spec.get("priorityClassName"), 0)
                 objects += [*volumes, *deployed(workload, *hosts)]
         baseline = Baseline(state_with(objects))
         sure = SureDrains(baseline)
         for found in filter(None, map(sure.of, case.node_names())):
-            proven += bool(found.fates)
+            proven += bool(found.pods)
             for run in range(4):
-                (played,) = drain(baseline, RandomChoices(run), [found.name])
-                assert [fate[:2] for fate in played.fates] == [fate[:2] for fate in found.fates], (seed, found.name)
+                (played,) = drain(Simulation(baseline, RandomChoices(run)), [found.name])
+                assert [told[:2] for told in played.pods] == [told[:2] for told in found.pods], (seed, found.name)
     assert proven > 50

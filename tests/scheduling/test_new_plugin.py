@@ -2,10 +2,13 @@
 
 import pytest
 
-from tests.support.explaining import nodes_in, one, wants
+from tests.support.explaining import karpenter, nodes_in, one, wants
 from tests.support.objects import deployment, pod
+from webhook.model.labels import INSTANCE_TYPE
 from webhook.scheduling import profiles
-from webhook.scheduling.framework.interface import Filter, LocalFilter
+from webhook.scheduling.framework.filters import Filter, Reserves
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import LocalFilter
 
 
 class NeedsCompany(Filter):
@@ -25,6 +28,32 @@ class OddOnFirstNode(LocalFilter):
 
     def fits(self, pod, node):
         return node.name == "n1" or int(pod.name[-1]) % 2 == 0
+
+
+class HasDevice(LocalFilter):
+    """It knows the devices of the cluster's nodes, where there are none, and nothing of nodes that are yet to come."""
+
+    def fits(self, pod, node):
+        return False
+
+
+class DevicesOnNewNodes(LocalFilter, NewNodes):
+    """A new node comes with a device, which the plugin keeps in the state."""
+
+    @classmethod
+    def add_node(cls, state, node, like):
+        state.plugin_data[cls, node.name] = True
+
+    def fits(self, pod, node):
+        return bool(self.state.plugin_data.get((type(self), node.name)))
+
+
+class OneLicence(Filter, Reserves):
+    def fits(self, pod, node):
+        return not self.state.plugin_data.get(type(self))
+
+    def reserve(self, pod, node, placed):
+        self.state.plugin_data[type(self)] = True
 
 
 FILLER = pod("filler", nodeName="n1", **wants(cpu="8"))
@@ -51,3 +80,20 @@ def test_verdicts(monkeypatch, plugin, workload, others, verdict, placeable):
 def test_it_is_named_as_the_reason(monkeypatch):
     monkeypatch.setattr(profiles, "SCHEDULER", [*profiles.SCHEDULER, AtMostTwo])
     assert one(deployment(replicas=5), nodes_in("ab")).reasons[0].message == "does not pass AtMostTwo"
+
+
+@pytest.mark.parametrize(("plugin", "is_guessed"), [(HasDevice, True), (DevicesOnNewNodes, False)])
+def test_a_node_pool_may_add_a_node_that_passes(monkeypatch, plugin, is_guessed):
+    monkeypatch.setattr(profiles, "SCHEDULER", [*profiles.SCHEDULER, plugin])
+    nodes = nodes_in("a", labels={"karpenter.sh/nodepool": "burst", INSTANCE_TYPE: "m"})
+    found = one(deployment(), [*nodes, karpenter()])
+    assert (found.verdict, found.cause, found.scale_up) == ("unknown", "scale-up", {"burst": 1})
+    assert (
+        any(plugin.__name__ in reason.message for reason in found.reasons if reason.kind == "uncertainty") == is_guessed
+    )
+
+
+def test_what_a_plugin_reserves_stays_in_its_fork(monkeypatch):
+    monkeypatch.setattr(profiles, "SCHEDULER", [*profiles.SCHEDULER, OneLicence])
+    found = one(deployment(replicas=2), nodes_in("ab"))
+    assert (found.placeable, len(found.ranking)) == (1, 2)

@@ -21,7 +21,7 @@ from tests.support.generated import storage_class
 from tests.support.objects import deployment, expr, node, pod
 from webhook.forecast import silent
 from webhook.model.labels import INSTANCE_TYPE, ZONE
-from webhook.scheduling.report.disruption.outage import Case, outages
+from webhook.scheduling.report.disruption.outage import OutageCase, outages
 from webhook.scheduling.state.nodes import UNREACHABLE, union
 
 THREE = nodes_in("abc")
@@ -35,7 +35,11 @@ POOLED = [
 
 def without(objects, *names, zone="a"):
     state = state_with(objects)
-    case = Case("some", union(map(state.nodes.named, names))) if names else Case(zone, state.nodes.zones()[zone], zone)
+    case = (
+        OutageCase("some", union(map(state.nodes.named, names)))
+        if names
+        else OutageCase(zone, state.nodes.zones()[zone], zone)
+    )
     return next(outages(state, [case], silent))
 
 
@@ -159,10 +163,10 @@ CASES = {
 
 @pytest.mark.parametrize(("objects", "verdict", "surviving", "running", "reason", "fix"), CASES.values(), ids=CASES)
 def test_a_zone(objects, verdict, surviving, running, reason, fix):
-    (found,) = [one for one in without([*THREE, *objects]).workloads if one.key.name == "web"]
+    (found,) = [workload for workload in without([*THREE, *objects]).workloads if workload.key.name == "web"]
     assert (found.verdict, found.surviving, found.running, found.at_risk) == (verdict, surviving, running, False)
-    assert verdict == "recovers" or any(reason in one.message for one in found.reasons)
-    assert not fix or any(fix in one for one in fixes_of(found))
+    assert verdict == "recovers" or any(reason in entry.message for entry in found.reasons)
+    assert not fix or any(fix in entry for entry in fixes_of(found))
 
 
 def test_a_workload_that_loses_no_pod_is_not_listed():
@@ -190,14 +194,14 @@ def test_how_many_nodes_the_other_zones_lack():
 @pytest.mark.parametrize(("dead", "verdict"), [(2, "recovers"), (3, "down"), (4, "recovers")])
 def test_nothing_is_evicted_where_most_but_not_all_of_a_small_zone_is_down(dead, verdict):
     found = without([*nodes_in("aaaab"), *deployed(deployment(), "n1")], *(f"n{i + 1}" for i in range(dead)))
-    assert [one.verdict for one in found.workloads] == [verdict]
+    assert [workload.verdict for workload in found.workloads] == [verdict]
 
 
 def test_two_workloads_that_want_the_last_room_are_at_risk():
     pair = [obj for name in ("web", "api") for obj in deployed(deployment(name, **wants(cpu="4")), "n1")]
     found = without([*nodes_in("ab"), *pair, pod("hog", nodeName="n2", **wants(cpu="4"))])
-    assert [one.running_range for one in found.workloads] == [(0, 1), (0, 1)]
-    assert sum(one.running for one in found.workloads) == 1
+    assert [workload.running_range for workload in found.workloads] == [(0, 1), (0, 1)]
+    assert sum(workload.running for workload in found.workloads) == 1
 
 
 def test_pods_that_preempt_together_may_leave_no_room_for_a_pending_partner():
@@ -206,4 +210,4 @@ def test_pods_that_preempt_together_may_leave_no_room_for_a_pending_partner():
     filler = deployed(deployment("filler", replicas=2, priority=-5, **wants(cpu="4")), "n2", "n2")
     partner = deployed(deployment("db", priority=9, **wants(cpu="4"), **beside("web", ZONE)), None)
     found = without([*nodes_in("ab"), *web, *filler, *partner])
-    assert [one.running_range for one in found.workloads if one.key.name == "web"] == [(1, 2)]
+    assert [workload.running_range for workload in found.workloads if workload.key.name == "web"] == [(1, 2)]

@@ -97,4 +97,4 @@ def test_what_is_stuck(objects, verdict, pods, missing, reason, fix):
 def test_what_runs_or_is_elsewhere_is_left_out():
     state = state_with([*TWO, *deployed(deployment(), "n1"), pod("far", namespace="lab", nodeSelector={"a": "b"})])
     assert stuck(state, "default") == []
-    assert [one.key.name for one in stuck(state, None)] == ["far"]
+    assert [entry.key.name for entry in stuck(state, None)] == ["far"]

@@ -16,7 +16,8 @@ from webhook.scheduling.errors import OutOfTime
 from webhook.scheduling.placement import search
 from webhook.scheduling.placement.upper_bound import UpperBound
 from webhook.scheduling.profiles import new_cycle
-from webhook.scheduling.simulate.verdict import judge
+from webhook.scheduling.simulate.verdict.judge import judge
+from webhook.scheduling.simulate.work import Ask, Work
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.index import ClusterIndex
 
@@ -61,7 +62,7 @@ def most_that_fit(cycle, pods, ordered, placed=(), seen=None):
     for replica in pods[:1] if alike or ordered else pods:
         for host in list(cycle.feasible(replica)):
             more = (*placed, (replica, host))
-            state = frozenset(Counter((alike or one, there) for one, there in more).items())
+            state = frozenset(Counter((alike or entry, there) for entry, there in more).items())
             if state not in seen and best < len(placed) + len(pods):
                 seen.add(state)
                 there = cycle.place(replica, host)
@@ -75,7 +76,7 @@ def test_the_count_is_the_best_of_every_order_and_the_upper_bound_is_never_below
     for seed in range(700):
         obj, objects = puzzle(seed)
         state = state_with(objects)
-        outcome = judge(state, workload_of(obj, "default"))
+        outcome = judge(state, workload_of(obj, "default"), Ask(Work()))
         template, pods = outcome.template, outcome.pods
         ordered = obj["spec"]["podManagementPolicy"] != "Parallel" and bool(template.hard_spreads)
         now, empty = (most_that_fit(new_cycle(s, template), pods, ordered) for s in (state.fork(), state.emptied()))
@@ -114,4 +115,5 @@ def test_a_spent_budget_stops_the_work():
         judge(
             ClusterState(ClusterIndex.of(cluster_of(objects)), SchedulingPolicy(), lambda: True),
             workload_of(obj, "default"),
+            Ask(Work()),
         )

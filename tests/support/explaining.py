@@ -36,7 +36,7 @@ def feasible(state, obj):
     """The names of the nodes for one new pod, by the code that places replicas."""
     workload = workload_of(obj, "default")
     template = workload.template(state)
-    return sorted(one.name for one in new_cycle(state, template).feasible(workload.next_pod(state, template)))
+    return sorted(entry.name for entry in new_cycle(state, template).feasible(workload.next_pod(state, template)))
 
 
 def explained(inputs, objects, *, policy=None, replicas=None, **known):
@@ -146,9 +146,9 @@ def autoscaler(least, most, name="web"):
 def deployed(workload, *hosts):
     """A workload and its ready pods. A host of None leaves that pod Pending."""
     pods = running(workload, *hosts)
-    for one in pods:
+    for member in pods:
         ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-        one["status"] = ready if one["spec"]["nodeName"] else {"phase": "Pending"}
+        member["status"] = ready if member["spec"]["nodeName"] else {"phase": "Pending"}
     return [workload, *pods]
 
 

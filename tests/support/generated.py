@@ -37,10 +37,10 @@ def csi_node(name, limits, **fields):
 
 def bound(name, disk, space="default", **spec):
     """A claim and its volume, as the volume controller leaves them."""
-    one = claim(name, namespace=space, volumeName=disk["metadata"]["name"], storageClassName="", **spec)
-    one["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+    entry = claim(name, namespace=space, volumeName=disk["metadata"]["name"], storageClassName="", **spec)
+    entry["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
     disk["spec"]["claimRef"] = {"namespace": space, "name": name}
-    return [{**disk, "status": {"phase": "Bound"}}, one]
+    return [{**disk, "status": {"phase": "Bound"}}, entry]
 
 
 def fixtures():
@@ -128,24 +128,24 @@ class Generator(random.Random):
         self.claims[space].append(name)
         modes = [self.choice(("ReadWriteOnce",) * 4 + ("ReadWriteOncePod", "ReadWriteMany"))]
         if self.chance(0.55):
-            disk, one = bound(name, self.bound_volume(f"for-{name}"), space, accessModes=modes)
+            disk, entry = bound(name, self.bound_volume(f"for-{name}"), space, accessModes=modes)
             if self.chance(0.05):
-                del one["metadata"]["annotations"]
-            return [one] if self.chance(0.04) else [disk, one]
+                del entry["metadata"]["annotations"]
+            return [entry] if self.chance(0.04) else [disk, entry]
         classes = ("local", "local", "local", "zonal", "in-tree", "at-once", "tracked", "missing", "")
         spec = self.maybe(
             storageClassName=(0.9, lambda: self.choice(classes)),
             selector=(0.15, lambda: {"matchLabels": {"fast": "yes"}}),
             volumeMode=(0.1, lambda: "Block"),
         )
-        one = claim(name, namespace=space, accessModes=modes, resources=size, **spec)
+        entry = claim(name, namespace=space, accessModes=modes, resources=size, **spec)
         if self.chance(0.1):
-            one["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": self.choice(self.nodes)}
+            entry["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": self.choice(self.nodes)}
         if spec.get("storageClassName") == "local" and self.chance(0.25):
             disk = self.free_volume(f"for-{name}")
             disk["spec"]["claimRef"] = {"namespace": space, "name": name}
-            return [disk, one]
-        return [one]
+            return [disk, entry]
+        return [entry]
 
     def bound_volume(self, name):
         zones = {key: (0.2, lambda: "__".join(self.some(ZONES))) for key in (ZONE, BETA_ZONE)}
@@ -177,17 +177,17 @@ class Generator(random.Random):
         return {**disk, "status": {"phase": "Available" if self.chance(0.9) else "Released"}}
 
     def resident(self, name):
-        one = self.pod(name, busy=0.5, nodeName=self.choice(self.nodes))
-        one["spec"].pop("runtimeClassName", None)
+        entry = self.pod(name, busy=0.5, nodeName=self.choice(self.nodes))
+        entry["spec"].pop("runtimeClassName", None)
         if self.chance(0.08):
-            one["status"] = {"phase": self.choice(("Succeeded", "Failed"))}
+            entry["status"] = {"phase": self.choice(("Succeeded", "Failed"))}
         elif self.chance(0.1):
             held = {"requests": {"cpu": "1500m"}}
             state = {"name": "c0", "image": "app", "imageID": "", "ready": True, "restartCount": 0, "resources": held}
-            one["status"] = {"phase": "Running", "containerStatuses": [state]}
+            entry["status"] = {"phase": "Running", "containerStatuses": [state]}
         elif self.chance(0.1):
-            one["metadata"]["finalizers"] = ["example.com/hold"]  # for the test to leave it terminating
-        return one
+            entry["metadata"]["finalizers"] = ["example.com/hold"]  # for the test to leave it terminating
+        return entry
 
     def pod(self, name, busy=1.0, **fixed):
         space = self.choice(("shop", "shop", "shop", "blog", "lab", "limited"))
@@ -219,10 +219,10 @@ class Generator(random.Random):
 
     def unrelated_pod(self, name):
         """Only what is on a node bears on it there, and it bears on no other node."""
-        one = self.pod(name)
+        entry = self.pod(name)
         for field in ("affinity", "topologySpreadConstraints"):
-            one["spec"].pop(field, None)
-        return one
+            entry["spec"].pop(field, None)
+        return entry
 
     def choosy_pod(self, name):
         """Many nodes pass for it, and it has opinions about them."""

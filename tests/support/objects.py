@@ -78,7 +78,7 @@ def required(*terms):
 
 
 def preferred(*terms):
-    return {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": one} for one in terms]}}
+    return {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": term} for term in terms]}}
 
 
 def repels(app, key, **more):

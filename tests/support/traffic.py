@@ -45,7 +45,7 @@ def steady_creates(plane):
             yield
         finally:
             done.set()
-    assert [failure for one in streams for failure in one.result()] == []
+    assert [failure for stream in streams for failure in stream.result()] == []
 
 
 def serving(plane):

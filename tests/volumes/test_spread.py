@@ -262,4 +262,4 @@ def test_members_that_cannot_see_each_other_do_not_collide(zones, name, data):
     for ordinal in data.draw(st.permutations(range(1, len(zones)))):
         seen = [other for other in made if data.draw(st.booleans())]
         made.append(choose(wish(f"data-{name}-{ordinal}"), *objects, *seen).claim)
-    assert Counter(one["spec"]["selector"]["matchLabels"][ZONE] for one in made) == Counter(zones.replace(home, ""))
+    assert Counter(entry["spec"]["selector"]["matchLabels"][ZONE] for entry in made) == Counter(zones.replace(home, ""))

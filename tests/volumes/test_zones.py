@@ -19,9 +19,9 @@ def test_the_hash():
     assert [fnv1(text) for text in ("henley", "henley-", "henley-a")] == [1180403676, 2652299129, 1459735322]
 
 
-@pytest.mark.parametrize(("name", "one", "two"), [row.split() for row in VECTORS.split(";")])
-def test_kubernetes_vectors(name, one, two):
-    assert choose_zones(name, "cabb") == list(one)
+@pytest.mark.parametrize(("name", "single", "two"), [row.split() for row in VECTORS.split(";")])
+def test_kubernetes_vectors(name, single, two):
+    assert choose_zones(name, "cabb") == list(single)
     assert choose_zones(name, "cabb", 2) == list(two)
 
 

@@ -45,7 +45,7 @@ def audit(entries: Iterable[FileEntry], cluster: Cluster, policy: Policy, progre
             progress(f"checked {scan.report.objects:,} objects")
     if not scan.has_read_budgets:  # a file has them among its entries, with their lines
         stored = cluster.objects(budgets.TYPE[1]).values()
-        scan.add(live_documents(one for one in stored if key_of(one)[0] in scan.report.namespaces))
+        scan.add(live_documents(obj for obj in stored if key_of(obj)[0] in scan.report.namespaces))
     return scan.finish(progress)
 
 
@@ -99,7 +99,7 @@ class _Audit(Scan):
     def _placed_together(self) -> Iterable[list[Manifest]]:
         """What an operator has made is judged apart from its resource, since it may hold more than berth foresees."""
         for builtin in (True, False):
-            yield [one for one in self._to_place if (group_kind(one.obj) in BUILTIN) == builtin]
+            yield [manifest for manifest in self._to_place if (group_kind(manifest.obj) in BUILTIN) == builtin]
 
     def _repeated_keys(self, subject: Subject) -> None:
         """A stored object has none."""

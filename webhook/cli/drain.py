@@ -9,7 +9,7 @@ from webhook.cli.views.reasons import as_json
 from webhook.errors import BerthError
 from webhook.model.paths import listed
 from webhook.scheduling.report.disruption import drain
-from webhook.scheduling.simulate.disruption.drain import HANGS, STRANDS
+from webhook.scheduling.simulate.scenarios.drain import HANGS, STRANDS
 
 
 def configure(parser: ArgumentParser) -> None:

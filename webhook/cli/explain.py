@@ -9,7 +9,7 @@ from webhook.cli.simulation import Inputs, add_simulation_arguments, open_state,
 from webhook.cli.views import explain_json, explain_text
 from webhook.cli.views.explain_sources import Explained
 from webhook.errors import BerthError
-from webhook.forecast import MAX, Forecast
+from webhook.forecast import MAX, Forecast, state_of
 from webhook.model.paths import Obj
 from webhook.policy import Policy
 from webhook.render.alternatives import applied_together
@@ -17,7 +17,7 @@ from webhook.render.entries import FRAGMENT, Manifest
 from webhook.scheduling.controllers.inputs import is_workload
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.report.notes import assumptions
-from webhook.scheduling.simulate.outcome import BLOCKED, NEVER
+from webhook.scheduling.simulate.verdict.outcome import BLOCKED, NEVER
 from webhook.scheduling.state.cluster_state import ClusterState
 
 _APART = "Each chart, overlay or release is placed on its own, so none takes room from another."
@@ -44,7 +44,7 @@ def run(args: Namespace) -> int:
         raise BerthError("nothing to explain: give a PATH, -f PATH, KIND/NAME or KIND NAME")
     with Progress() as progress:
         inputs = read_alternatives(paths, args, policy, progress)
-        has_workloads = any(is_workload(one.obj, policy.manifests.kinds) for one in inputs.manifests)
+        has_workloads = any(is_workload(manifest.obj, policy.manifests.kinds) for manifest in inputs.manifests)
         if not (named or has_workloads or any(entry.group == FRAGMENT for entry in inputs.unchecked)):
             for note in inputs.notes:
                 progress.warn(note)
@@ -55,11 +55,12 @@ def run(args: Namespace) -> int:
         builtin = [(kind.kind, namespace, name) for kind, name in named if kind.builtin]
         state = open_state(args, policy, progress, inputs, builtin)
         stored = [stored_object(args, state.cluster, kind, name, namespace) for kind, name in named]
+        state = state_of(state.cluster, policy)  # a custom resource has been added to the cluster
         found = _explained(state, inputs, stored, args, policy, progress)
-    notes = [_APART] if len({one.source.render for one in found if one.source}) > 1 else []
+    notes = [_APART] if len({entry.source.render for entry in found if entry.source}) > 1 else []
     report = explain_json.report if args.format == "json" else explain_text.report
     print(report(found, [*notes, *assumptions(state)], inputs.unchecked))
-    return 2 if inputs.failed else int(any(one.explanation.verdict in (NEVER, BLOCKED) for one in found))
+    return 2 if inputs.failed else int(any(entry.explanation.verdict in (NEVER, BLOCKED) for entry in found))
 
 
 def _explained(
@@ -68,18 +69,28 @@ def _explained(
     """In the order of the input. Each render has its own forecast, and the stored objects go with the plain files."""
     groups = {group[-1].render: group for group in applied_together(inputs.manifests)}
     if stored:  # they may need the input's claims and classes, even if it has no workload
-        groups.setdefault(None, [one for one in inputs.manifests if one.render is None and one not in inputs.undecided])
-    for one in inputs.undecided:
-        groups.setdefault(one.render, []).append(one)
+        groups.setdefault(
+            None,
+            [manifest for manifest in inputs.manifests if manifest.render is None and manifest not in inputs.undecided],
+        )
+    for manifest in inputs.undecided:
+        groups.setdefault(manifest.render, []).append(manifest)
     found = []
     for render, group in groups.items():
-        objects = [one.obj for one in group] + (stored if render is None else [])
-        undecided = {i: Uncertainty(*inputs.undecided[one]) for i, one in enumerate(group) if one in inputs.undecided}
+        objects = [manifest.obj for manifest in group] + (stored if render is None else [])
+        undecided = {
+            i: Uncertainty(*inputs.undecided[manifest])
+            for i, manifest in enumerate(group)
+            if manifest in inputs.undecided
+        }
         forecast = Forecast(state, objects, policy, namespace_of(args), progress, undecided)
         sources = dict(enumerate(group))
-        found += [Explained(one, sources.get(one.position)) for one in forecast.explanations(args.replicas)]
-    order: dict[Manifest | None, int] = {one: i for i, one in enumerate(inputs.manifests)}
-    return sorted(found, key=lambda one: order.get(one.source, len(order)))
+        found += [
+            Explained(explanation, sources.get(explanation.position))
+            for explanation in forecast.explanations(args.replicas)
+        ]
+    order: dict[Manifest | None, int] = {manifest: i for i, manifest in enumerate(inputs.manifests)}
+    return sorted(found, key=lambda entry: order.get(entry.source, len(order)))
 
 
 def _replicas(written: str) -> int:

@@ -8,8 +8,8 @@ from webhook.cli.views import outage_html, outage_json, outage_text
 from webhook.cli.views.reasons import as_json
 from webhook.errors import BerthError
 from webhook.model.paths import count, listed, show
-from webhook.scheduling.report.disruption.outage import Case, outages
-from webhook.scheduling.simulate.disruption.outage import DEGRADED, DOWN
+from webhook.scheduling.report.disruption.outage import OutageCase, outages
+from webhook.scheduling.simulate.scenarios.outage import DEGRADED, DOWN
 from webhook.scheduling.state.nodes import NodeIndex, union
 
 
@@ -33,7 +33,7 @@ def run(args: Namespace) -> int:
         if names := chosen_nodes(args, state):
             dead = union(map(state.nodes.named, names))
             zone = next((name for name, nodes in state.nodes.zones().items() if nodes == dead), "")
-            cases = [Case(args.selector or listed(names), dead, zone)]
+            cases = [OutageCase(args.selector or listed(names), dead, zone)]
         else:
             cases = _zones(state.nodes, args.zone, notes)
         reports = list(outages(state, cases, progress))
@@ -43,10 +43,10 @@ def run(args: Namespace) -> int:
         print(as_json(outage_json.document(reports, notes)))
     else:
         print(outage_text.report(reports, notes, complete=state.listed("Pod")))
-    return int(any(one.verdict in (DEGRADED, DOWN) for report in reports for one in report.workloads))
+    return int(any(workload.verdict in (DEGRADED, DOWN) for report in reports for workload in report.workloads))
 
 
-def _zones(nodes: NodeIndex, only: str | None, notes: list[str]) -> list[Case]:
+def _zones(nodes: NodeIndex, only: str | None, notes: list[str]) -> list[OutageCase]:
     zones = nodes.zones()
     unlabelled = zones.pop("", 0)
     if not zones:
@@ -57,4 +57,4 @@ def _zones(nodes: NodeIndex, only: str | None, notes: list[str]) -> list[Case]:
         notes.append(
             f"{count(unlabelled.bit_count(), 'node')} with no zone never went down: {nodes.listed(unlabelled)}."
         )
-    return [Case(name, zone, name) for name, zone in zones.items() if only in (None, name)]
+    return [OutageCase(name, zone, name) for name, zone in zones.items() if only in (None, name)]

@@ -99,17 +99,19 @@ def read_alternatives(paths: list[str], args: Namespace, policy: Policy, progres
             unchecked.append(Unchecked.at(entry.located, f"{entry.title} is not explained: {why}", NOT_EXPLAINED))
     for error in dict.fromkeys(errors):
         progress.warn(str(error))
-    manifests = [one for one in manifests if not is_test(one)]
+    manifests = [manifest for manifest in manifests if not is_test(manifest)]
     undecided = undecided_among(manifests)
-    unchecked += [_left_out(one, *why) for one, why in undecided.items() if not is_workload(one.obj, kinds)]
+    unchecked += [
+        _left_out(manifest, *why) for manifest, why in undecided.items() if not is_workload(manifest.obj, kinds)
+    ]
     return Inputs(manifests, undecided, list(dict.fromkeys(unchecked)), bool(errors))
 
 
 def read_inputs(paths: list[str], args: Namespace, policy: Policy, progress: Progress) -> Inputs:
     """To be applied all at once. What is left out has been said."""
     found = read_alternatives(paths, args, policy, progress)
-    unchecked = [*found.unchecked, *(_left_out(one, *why) for one, why in found.undecided.items())]
-    decided = [one for one in found.manifests if one not in found.undecided]
+    unchecked = [*found.unchecked, *(_left_out(manifest, *why) for manifest, why in found.undecided.items())]
+    decided = [manifest for manifest in found.manifests if manifest not in found.undecided]
     manifests = applied_at_once(decided, paths, namespace_of(args)) if paths else []
     inputs = Inputs(manifests, {}, list(dict.fromkeys(unchecked)), found.failed)
     for note in inputs.notes:

@@ -89,7 +89,7 @@ def _pairs(value: Any, where: str) -> list[tuple[str, Any, str]]:
 
 def _label(key: str, value: Any, where: str) -> Requirement:
     values = value if isinstance(value, list) else [value]
-    if not values or not all(isinstance(one, str) and labels.is_value(one) for one in values):
+    if not values or not all(isinstance(label_value, str) and labels.is_value(label_value) for label_value in values):
         raise schema.PolicyError(f"{where}: must be a label value in quotes, or a list of them, not {show(value)}")
     return Requirement(key, "In", tuple(values))
 

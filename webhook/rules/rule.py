@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from webhook.rules.inventory import Scope, WorkloadInventory, WorkloadRecord
     from webhook.scheduling.controllers.workload import Workload
     from webhook.scheduling.errors import Refused
-    from webhook.scheduling.simulate.outcome import Outcome
+    from webhook.scheduling.simulate.verdict.outcome import Outcome
     from webhook.scheduling.state.cluster_state import ClusterState
 
 # The stages at which a rule may run.

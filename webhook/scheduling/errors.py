@@ -47,3 +47,7 @@ class Uncertainty(NamedTuple):
     path: Path
     message: str
     total: bool = False  # it may also lift a constraint, so that not even `never` can be proven
+
+
+class StaleState(RuntimeError):
+    """A ClusterState was used after the index below it had changed. That is a fault in berth."""

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from webhook.scheduling.framework.cycle import CycleState
-from webhook.scheduling.framework.interface import Filter, Profile
+from webhook.scheduling.framework.filters import Filter, Profile
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.plugins.attach_detach import AttachDetach
 from webhook.scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from webhook.scheduling.plugins.node_affinity import NodeAffinity
 from webhook.scheduling.plugins.node_name import NodeName
@@ -17,6 +19,7 @@ from webhook.scheduling.plugins.volume_binding import VolumeBinding
 from webhook.scheduling.plugins.volume_restrictions import VolumeRestrictions
 from webhook.scheduling.plugins.volume_zone import VolumeZone
 from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.nodes import NodeInfo
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
@@ -40,6 +43,18 @@ KUBELET: list[type[Filter]] = [NodeName, NodeAffinity, TaintToleration, NodeReso
 
 def profile_for(template: TemplateInfo) -> Profile:
     return KUBELET if template.bypasses_scheduler else SCHEDULER
+
+
+def attaching_profile_for(template: TemplateInfo) -> Profile:
+    """Returns a profile that also keeps pods where their ReadWriteOnce disks are, which the scheduler does not."""
+    return [*profile_for(template), AttachDetach]
+
+
+def complete_new_node(state: ClusterState, node: NodeInfo, like: NodeInfo | None) -> None:
+    """Lets each plugin give a new node what else belongs to it."""
+    for plugin in SCHEDULER:
+        if issubclass(plugin, NewNodes):
+            plugin.add_node(state, node, like)
 
 
 def new_cycle(state: ClusterState, template: TemplateInfo, with_pods: Sequence[PodInfo] = ()) -> CycleState:

@@ -52,8 +52,8 @@ def size_of(obj: Obj, kind: Kind) -> Size:
     return Size(values, length)
 
 
-def same_placement(one: Obj, other: Obj, kind: Kind) -> bool:
-    pairs = zip(_placement(one, kind), _placement(other, kind), strict=True)
+def same_placement(obj: Obj, other: Obj, kind: Kind) -> bool:
+    pairs = zip(_placement(obj, kind), _placement(other, kind), strict=True)
     return all(found == other_found for (_, found), (_, other_found) in pairs)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from webhook import engine, log
 from webhook.errors import BerthError
-from webhook.forecast import Forecast as Pipeline
+from webhook.forecast import Forecast
 from webhook.model.cluster import key_of
 from webhook.model.findings import Problem
 from webhook.model.owners import controller_of
@@ -30,7 +30,7 @@ _NEEDED, _OPTIONAL = kinds_for(FORECAST), kinds_for(FORECAST_IF_ALLOWED)
 _CHILDREN = ("Pod", "ReplicaSet", "Job")
 
 
-class Forecast:
+class AdmissionForecasts:
     def __init__(self, state: "ClusterWatch") -> None:
         """Starts the watches."""
         self._state = state
@@ -65,7 +65,8 @@ class Forecast:
         group, kind = request.group_kind
         obj, namespace = {**request.object, "apiVersion": f"{group}/v1", "kind": kind}, request.namespace or "default"
         try:
-            found = list(Pipeline(state, [obj], policy, namespace).problems(AT_ADMISSION)) if asks else []
+            forecast = Forecast(state, [obj], policy, namespace, at_admission=True)
+            found = list(forecast.problems(AT_ADMISSION)) if asks else []
             held = list(
                 engine.problems_in_cluster(ObjectInCluster(obj, namespace, state, policy, request.old), AT_ADMISSION)
             )

@@ -22,7 +22,7 @@ from webhook.server.version_watch import VersionWatch
 
 if TYPE_CHECKING:
     from webhook.kube.watch import ClusterWatch
-    from webhook.server.forecast import Forecast
+    from webhook.server.forecast import AdmissionForecasts
 
 _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 10.0, 30.0  # the API server's own
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0}
@@ -42,7 +42,7 @@ class Service:
         self._version_adopted: tuple[bool, Version | None] = False, None
         self.state: ClusterWatch | None = None
         self._mutation: Mutation | None = None
-        self._forecast: Forecast | None = None
+        self._forecast: AdmissionForecasts | None = None
         self._ready = False
         self._why_unconnected = ""
         if must_connect:
@@ -169,7 +169,7 @@ class Service:
         elif policy.scheduling.warn_at_admission:
             from webhook.server import forecast
 
-            self._forecast = self._forecast or forecast.Forecast(self.state)
+            self._forecast = self._forecast or forecast.AdmissionForecasts(self.state)
             if settled or policy.scheduling.kubernetes_version:
                 self._forecast.prepare(policy)
 

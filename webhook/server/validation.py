@@ -12,14 +12,14 @@ from webhook.server.review import Request
 from webhook.server.verdict import ALLOW, WARNINGS_KEPT, Verdict, unchecked
 
 if TYPE_CHECKING:
-    from webhook.server.forecast import Forecast
+    from webhook.server.forecast import AdmissionForecasts
 
 _TOO_LARGE = f"the object's placement holds more than {bulk.MAX_VALUES:,} values, which is too many to check"
 _BUSY = "berth is too busy to check this much placement in time; try again"
 _SHARE = 2 / 3  # of the request's time: the API server's clock started before ours
 
 
-def validate(request: Request, kind: Kind, policy: Policy, forecast: "Forecast | None") -> Verdict:
+def validate(request: Request, kind: Kind, policy: Policy, forecast: "AdmissionForecasts | None") -> Verdict:
     context = context_of(request)
     if request.length > bulk.NOT_WORTH_COUNTING:
         size, old_size = bulk.size_of(request.object, kind), bulk.Size()

@@ -34,15 +34,15 @@ _BUSY = Verdict(refusal="berth is busy with other large objects; try again short
 T = TypeVar("T")
 
 
-class _Requirement(msgspec.Struct, gc=False):
+class _WrittenRequirement(msgspec.Struct, gc=False):
     key: str
     operator: str
     values: list[str] | None = None
 
 
-class _Term(msgspec.Struct, rename="camel", gc=False):
-    match_expressions: list[_Requirement] | None = None
-    match_fields: list[_Requirement] | None = None
+class _WrittenTerm(msgspec.Struct, rename="camel", gc=False):
+    match_expressions: list[_WrittenRequirement] | None = None
+    match_fields: list[_WrittenRequirement] | None = None
 
 
 def admit_volume(
@@ -78,7 +78,7 @@ def _decided(request: Request, policy: Policy, disks: "Disks | None", nodes: Nod
 def _mistyped(volume: Obj) -> Problem | None:
     """Terms may be thousands, and are seldom mistyped. Where none is, the rule need not go through them."""
     with suppress(msgspec.ValidationError):
-        msgspec.convert(dig(volume, *TERMS_PATH), list[_Term])
+        msgspec.convert(dig(volume, *TERMS_PATH), list[_WrittenTerm])
         volume = {**volume, "spec": {}}
     return wrong_type(volume)
 

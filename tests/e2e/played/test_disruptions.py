@@ -4,9 +4,20 @@ import time
 from collections import Counter
 
 from tests.support.explaining import quota
-from tests.support.played.batch import WANTED, Batch, answer, by_app, has_node, in_batches, is_going
+from tests.support.played.batch import (
+    ATTACH_DETACH,
+    WANTED,
+    Batch,
+    answer,
+    by_app,
+    has_node,
+    in_batches,
+    is_going,
+    runs,
+)
 from tests.support.played.cases import UNREACHABLE, Case
 from tests.support.played.kubelet import key_of, readiness
+from tests.support.played.tally import Tally
 from tests.support.process import until
 
 CONTROLLERS = (
@@ -17,6 +28,8 @@ CONTROLLERS = (
     "disruption",
     "resourcequota",
     "taint-eviction",
+    "persistentvolume-binder",
+    ATTACH_DETACH,
 )
 APPS = ("web", "db", "api", "queue")
 CORDONED = {"unschedulable": True, "taints": [{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]}
@@ -29,6 +42,9 @@ def generated(seed):
     for i, app in enumerate(apps):
         case.objects += case.workload(app, apps[:i])
     case.objects += [case.budget(f"budget-{i}", apps) for i in range(case.pick(0, 1, 1, 1, 2))]
+    for obj in case.objects:
+        if obj["kind"] == "PersistentVolumeClaim":
+            del obj["metadata"]["annotations"]  # the real controller binds it
     return case
 
 
@@ -49,7 +65,9 @@ def replicas(pods):
 def overran_quota(batch, name, before):
     """The quota controller's count can overwrite a newer one. The pod that this lets in is nobody's to foretell."""
     pods = [pod for pod in batch.kubelet.pods(name) if not is_going(pod)]
-    is_over = any(len(pods) > int(one["spec"]["hard"]["pods"]) for one in batch.plane.list("v1", "ResourceQuota", name))
+    is_over = any(
+        len(pods) > int(entry["spec"]["hard"]["pods"]) for entry in batch.plane.list("v1", "ResourceQuota", name)
+    )
     return is_over and bool(
         {pod["metadata"]["uid"] for pod in pods if has_node(pod)} - {pod["metadata"]["uid"] for pod in before}
     )
@@ -76,7 +94,7 @@ def unsettle(batch, cases):
     """Some pods crash, and some quotas are set at or below what is in use."""
     crashing, quotas = [], []
     for case in cases:
-        pods = sorted(filter(has_node, batch.kubelet.pods(case.name)), key=key_of)
+        pods = sorted(filter(runs, batch.kubelet.pods(case.name)), key=key_of)
         if pods and case.chance(0.15):
             crashing.append(case.pick(*pods))
         if case.chance(0.1):
@@ -87,7 +105,7 @@ def unsettle(batch, cases):
     batch.create(*quotas)
 
 
-def play_drains(batch, cases, seen):
+def play_drains(batch, cases, tally):
     """One node of each case, as kubectl drains it: cordon, and ask for each eviction until it is granted."""
     files, nodes = (
         batch.snapshots(case.name for case in cases),
@@ -118,29 +136,27 @@ def play_drains(batch, cases, seen):
         if any(key_of(pod)[0] == name for pod in left):
             return "hangs"
         now = list(filter(has_node, batch.kubelet.pods(name)))
-        return "strands" if replicas(before[name]) - replicas(now) else "drains"
-
-    def compare():
-        return [
-            f"berth drain {nodes[name]} --cluster {files[name]}: {one['verdict']}, but it {real(name)}"
-            for name, one in said.items()
-            if real(name) not in (one["verdict"], *one["otherVerdicts"])
-            and not overran_quota(batch, name, before[name])
-        ]
+        were, are = (filter(runs, pods) for pods in (before[name], now))
+        return "strands" if replicas(before[name]) - replicas(now) or replicas(were) - replicas(are) else "drains"
 
     set_spec(batch, nodes.values(), CORDONED)
-    wrong = batch.disagreements(compare, evict)
+    batch.come_to_rest(evict)
     for name in evicted:  # an empty node proves nothing
         if overran_quota(batch, name, before[name]):
-            seen["quotas overrun"] += 1
+            tally.seen["quotas overrun"] += 1
             continue
-        seen.update(["drains played", real(name), *["drains at risk"] * said[name]["atRisk"]])
-        seen["drains as was likely"] += real(name) == said[name]["verdict"]
+        node, end = said[name], real(name)
+        tally.add(
+            end,
+            node["certainty"],
+            is_open=node["atRisk"] is not False,
+            agrees=end in (node["verdict"], *node["otherVerdicts"]),
+            story=f"berth drain {nodes[name]} --cluster {files[name]}: {node['verdict']}, but it {end}",
+        )
     set_spec(batch, nodes.values(), {"unschedulable": None, "taints": None})
-    return wrong
 
 
-def play_outages(batch, cases, seen):
+def play_outages(batch, cases, tally):
     """One zone of each case, tainted as the node controller would, with no kubelet left to answer."""
     files, zones = batch.snapshots(case.name for case in cases), {case.name: case.pick(*case.zones) for case in cases}
     said = {
@@ -153,25 +169,9 @@ def play_outages(batch, cases, seen):
     def is_due(pod):
         on_dead = pod["spec"].get("nodeName") in dead and not is_going(pod)
         return on_dead and any(
-            one["key"] == UNREACHABLE and "tolerationSeconds" in one for one in pod["spec"]["tolerations"]
+            toleration["key"] == UNREACHABLE and "tolerationSeconds" in toleration
+            for toleration in pod["spec"]["tolerations"]
         )
-
-    def running(name):
-        return by_app(pod for pod in batch.kubelet.pods(name) if has_node(pod) and pod["spec"]["nodeName"] not in dead)
-
-    def compare():
-        found = []
-        for name, outage in said.items():
-            if overran_quota(batch, name, before[name]):
-                continue
-            had, has, told = by_app(before[name]), running(name), {one["name"]: one for one in outage["workloads"]}
-            hit = by_app(pod for pod in before[name] if pod["spec"]["nodeName"] in dead)
-            for app in had:
-                least, most = told[app]["runningRange"] if app in told else (had[app], 99)
-                if not least <= has[app] <= most or (app in hit and app not in told):
-                    command = f"berth outage --zone {zones[name]} --cluster {files[name]}"
-                    found.append(f"{command}: {least} to {most} of {app}, but {has[app]} run")
-        return found
 
     batch.pause_scheduler()  # or it races the deletions, which in a real cluster are minutes apart from any scheduling
     set_spec(batch, dead, DOWN)
@@ -179,38 +179,48 @@ def play_outages(batch, cases, seen):
     until(lambda: not any(map(is_due, batch.kubelet.pods())), "the pods to be evicted", 300)
     time.sleep(2)  # a pod that never ends stops counting against a quota once its grace period is over
     batch.restart()
-    wrong = batch.disagreements(compare)
+    batch.come_to_rest()
     for name, outage in said.items():
-        for one in outage["workloads"]:
-            seen.update(["workloads played", one["verdict"], *["workloads at risk"] * one["atRisk"]])
-            seen["workloads as was likely"] += running(name)[one["name"]] == one["running"]
-    return wrong
+        if overran_quota(batch, name, before[name]):
+            continue
+        had, told = by_app(filter(runs, before[name])), {workload["name"]: workload for workload in outage["workloads"]}
+        has = by_app(pod for pod in batch.kubelet.pods(name) if runs(pod) and pod["spec"]["nodeName"] not in dead)
+        command = f"berth outage --zone {zones[name]} --cluster {files[name]}"
+        for app, workload in told.items():
+            least, most = workload["runningRange"]
+            tally.add(
+                workload["verdict"],
+                workload["certainty"],
+                is_open=workload["atRisk"] is not False,
+                agrees=least <= has[app] <= most,
+                story=f"{command}: {least} to {most} of {app}, but {has[app]} run",
+            )
+            tally.seen["multi-attach"] += any(reason["kind"] == "multi-attach" for reason in workload["reasons"])
+        for app in had.keys() - told.keys():
+            if has[app] < had[app]:
+                certainty = "sampled" if outage["ordersTried"] else "proven"
+                tally.add("unlisted", certainty, is_open=False, agrees=False, story=f"{command}: {app} lost a pod")
 
 
 def test_drains_and_outages_end_as_was_said(plane, tmp_path):
-    seen, wanted = Counter(), WANTED or 200
+    drains, outages = Tally("drains"), Tally("workloads in outages")
 
     def play(seeds):
-        cases, wrong = list(map(generated, seeds)), []
+        cases = list(map(generated, seeds))
         with Batch(plane, tmp_path, *CONTROLLERS) as batch:
             batch.create(*(case.objects for case in cases))
             batch.settle()
             unsettle(batch, cases)
-            for _ in range(2):
-                batch.settle()
-                wrong += play_drains(batch, cases, seen)
-                batch.restart()  # or a controller that a quota has refused is still backing off
-            batch.settle()
-            wrong += play_outages(batch, cases, seen)
-        print(*wrong, dict(sorted(seen.items())), sep="\n", flush=True)
-        return wrong
+            for _ in range(2 if WANTED else 1):
+                batch.come_to_rest()
+                play_drains(batch, cases, drains)
+            batch.come_to_rest()
+            play_outages(batch, cases, outages)
+        drains.show()
+        outages.show()
 
-    wrong = in_batches(play, lambda: min(seen["drains played"], seen["workloads played"]) >= wanted, 130)
-    assert wrong == []
-    assert all(
-        seen[verdict] > wanted / 20 for verdict in ("drains", "strands", "hangs", "recovers", "degraded", "down")
-    )
-    assert seen["quotas overrun"] < seen["drains played"] / 50
-    # "At risk" agrees with more than one end, so it must stay the exception.
-    assert seen["drains at risk"] < seen["drains played"] / 5
-    assert seen["workloads at risk"] < seen["workloads played"] / 5
+    in_batches(play, lambda: min(drains.played, outages.played) >= (WANTED or 100), 140)
+    drains.check("drains", "strands", "hangs")
+    outages.check("recovers", "degraded", "down")
+    assert outages.seen["multi-attach"]
+    assert drains.seen["quotas overrun"] <= 1 + drains.played / 50

@@ -1,12 +1,11 @@
 """Whether a pod runs, and who is evicted for it, beside the real scheduler."""
 
-from collections import Counter
-
 from tests.support.explaining import apart, budget
 from tests.support.objects import deployment, expr, pod
 from tests.support.played.batch import WANTED, Batch, answer, command_line, has_node, in_batches
 from tests.support.played.cases import Case
 from tests.support.played.kubelet import key_of
+from tests.support.played.tally import Tally
 from webhook.model.labels import HOSTNAME, ZONE
 
 APPS = ("web", "db", "api")
@@ -26,13 +25,13 @@ def generated(seed):
                 "nodeSelector": None,
                 "priorityClassName": case.pick("low", "low", "", "", "middle", "high"),
             }
-            one = pod(f"{app}-{len(case.objects)}", namespace=case.name, labels={"app": app}, **spec)
-            container = one["spec"]["containers"][0]
+            entry = pod(f"{app}-{len(case.objects)}", namespace=case.name, labels={"app": app}, **spec)
+            container = entry["spec"]["containers"][0]
             container["resources"] = {"requests": {"cpu": f"{cpu}m"}}
             if ports:
                 container.pop("ports", None)
             ports |= "ports" in container
-            case.objects.append(one)
+            case.objects.append(entry)
     for i in range(case.pick(0, 1, 1, 2)):
         selector = {"matchExpressions": [expr("app", "In", *case.random.sample(APPS, case.pick(1, 2)))]}
         case.objects.append(budget(f"budget-{i}", selector, case.name, minAvailable=case.pick(1, 2, 3, 5)))
@@ -45,9 +44,9 @@ def newcomer(case, name):
     return pod(name, namespace=case.name, labels={"app": "new"}, **spec)
 
 
-def play_round(batch, cases, name, seen):
+def play_round(batch, cases, name, tally):
     files, pods = batch.snapshots(case.name for case in cases), {case.name: newcomer(case, name) for case in cases}
-    commands = {space: ("explain", batch.file(space, one), "--cluster", files[space]) for space, one in pods.items()}
+    commands = {space: ("explain", batch.file(space, pod), "--cluster", files[space]) for space, pod in pods.items()}
     said = {space: answer(*command)["workloads"][0] for space, command in commands.items()}
 
     def real():
@@ -56,60 +55,51 @@ def play_round(batch, cases, name, seen):
             f"{batch.plane.url}/apis/events.k8s.io/v1/events", params={"fieldSelector": "reason=Preempted"}
         )
         found = {
-            space: (has_node(one), set())
+            space: (has_node(pod), set())
             for space in pods
-            for one in batch.kubelet.pods(space)
-            if key_of(one)[1] == name
+            for pod in batch.kubelet.pods(space)
+            if key_of(pod)[1] == name
         }
         for event in events.json()["items"]:
             if event["related"]["name"] == name:
                 found[event["related"]["namespace"]][1].add(event["regarding"]["name"])
         return found
 
-    def is_open(one):
-        return any("is a tie" in note for note in one["notes"])
-
-    def is_a_race(one):
-        return any("in a race" in note for note in one["notes"])
-
-    def compare():
-        found, ends = [], real()
-        for space, one in said.items():
-            (runs, evicted), victims = ends[space], {victim["name"] for victim in one["victims"]}
-            agrees = runs == (one["verdict"] == "fits") and (evicted == victims or (evicted and is_open(one)))
-            if not agrees and not (evicted and is_a_race(one)):
-                found.append(f"{command_line(commands[space])}: {one['verdict']} {victims}, but {runs} {evicted}")
-        return found
-
-    batch.create(*([one] for one in pods.values()))
-    wrong = batch.disagreements(compare)
+    batch.create(*([new] for new in pods.values()))
+    batch.come_to_rest()
     ends = real()
     for case in cases:
-        one, (runs, _) = said[case.name], ends[case.name]
-        seen.update(["played", one["cause"] if one["victims"] else one["verdict"], *["ties"] * is_open(one)])
-        seen["races"] += is_a_race(one)
+        found, (runs, evicted) = said[case.name], ends[case.name]
+        victims, others = ({victim["name"] for victim in found[field]} for field in ("victims", "otherVictims"))
+        story = f"{command_line(commands[case.name])}: {found['verdict']} {victims} {others}, but {runs} {evicted}"
+        may_differ = others or found["certainty"] != "proven"
+        tally.add(
+            found["cause"] if victims else found["verdict"],
+            found["certainty"],
+            is_open=bool(others) or found["atRisk"] is not False,
+            agrees=(runs == (found["verdict"] == "fits") or found["atRisk"]) and (evicted == victims or may_differ),
+            story=story,
+        )
+        if not evicted <= victims | others:
+            tally.wrong.append(story)
         if not runs and case.chance(0.7):  # the rest are in the queue when the next pod comes
             batch.plane.delete(pods[case.name])
-    return wrong
 
 
 def test_the_victims_are_those_that_were_named(plane, tmp_path):
-    seen, wanted = Counter(), WANTED or 120
+    tally = Tally("pods that may preempt")
 
     def play(seeds):
-        cases, wrong = list(map(generated, seeds)), []
+        cases = list(map(generated, seeds))
         with Batch(plane, tmp_path, "disruption") as batch:
             batch.create(*(case.objects for case in cases))
             for i in range(4 if WANTED else 2):
                 batch.settle()
-                wrong += play_round(batch, cases, f"new-{i}", seen)
-        print(*wrong, dict(sorted(seen.items())), sep="\n", flush=True)
-        return wrong
+                play_round(batch, cases, f"new-{i}", tally)
+        tally.show()
 
-    assert in_batches(play, lambda: seen["played"] >= wanted, 250 if WANTED else 60) == []
-    assert seen["preempts"] > wanted / 4
-    assert seen["blocked"] > wanted / 20
-    assert seen["ties"] + seen["races"] < seen["preempts"] / 5
+    in_batches(play, lambda: tally.played >= (WANTED or 120), 250 if WANTED else 60)
+    tally.check("preempts", "blocked")
 
 
 def test_a_victims_replacement_keeps_it_out_again(plane, tmp_path):
@@ -132,7 +122,6 @@ def test_a_victims_replacement_keeps_it_out_again(plane, tmp_path):
         plane.http.delete(plane.url_of({**victim, "apiVersion": "v1", "kind": "Pod"}), json={"gracePeriodSeconds": 0})
         batch.restart()
         batch.settle()
-        ends = {key_of(one)[1].partition("-")[0]: has_node(one) for one in batch.kubelet.pods(case.name)}
+        ends = {key_of(pod)[1].partition("-")[0]: has_node(pod) for pod in batch.kubelet.pods(case.name)}
     assert ends == {"db": True, "new": False}
-    assert said["verdict"] == "unknown"
-    assert "may never run" in said["reasons"][0]["message"]
+    assert (said["verdict"], said["atRisk"]) == ("unknown", True)

@@ -1,12 +1,11 @@
 """How many pods a quota lets be, beside the real API server and controllers."""
 
-from collections import Counter
-
 from tests.support.explaining import job, quota, stateful_set, with_spec
 from tests.support.generated import named, storage_class
 from tests.support.objects import deployment, namespace, repels
 from tests.support.played.batch import WANTED, Batch, answer, by_app, command_line, in_batches
 from tests.support.played.cases import PRIORITIES, Case
+from tests.support.played.tally import Tally
 from tests.support.process import until
 from webhook.model.labels import HOSTNAME
 
@@ -107,47 +106,48 @@ def workload(case, name):
     return deployment(name, namespace=case.name, replicas=replicas, **spec)
 
 
-def play_round(batch, cases, name, seen):
+def play_round(batch, cases, name, tally):
     files, workloads = batch.snapshots(case.name for case in cases), {case.name: workload(case, name) for case in cases}
     commands = {
-        space: ("explain", batch.file(space, one), "--cluster", files[space]) for space, one in workloads.items()
+        space: ("explain", batch.file(space, workload), "--cluster", files[space])
+        for space, workload in workloads.items()
     }
     said = {space: answer(*command)["workloads"][0] for space, command in commands.items()}
 
-    def compare():
-        made = {space: by_app(batch.kubelet.pods(space))[name] for space in said}
-        return [
-            f"{command_line(commands[space])}: {one['verdict']} {one['placeable']}, but {made[space]} exist"
-            for space, one in said.items()
-            if (one["placeable"], one["verdict"] == "fits") != (made[space], made[space] == one["replicas"])
-        ]
-
-    batch.create(*([one] for one in workloads.values()))
-    for one in said.values():
-        seen.update(["played", "all" if one["verdict"] == "fits" else "some" if one["placeable"] else "none"])
-    return batch.disagreements(compare)
+    batch.create(*([new] for new in workloads.values()))
+    batch.come_to_rest()
+    for space, found in said.items():
+        made = by_app(batch.kubelet.pods(space))[name]
+        tally.add(
+            "all" if found["verdict"] == "fits" else "some" if found["placeable"] else "none",
+            found["certainty"],
+            is_open=found["atRisk"] is not False,
+            agrees=(found["placeable"], found["verdict"] == "fits") == (made, made == found["replicas"]),
+            story=f"{command_line(commands[space])}: {found['verdict']} {found['placeable']}, but {made} exist",
+        )
 
 
 def test_as_many_pods_are_created_as_was_said(plane, tmp_path):
-    seen, wanted = Counter(), WANTED or 100
+    tally = Tally("workloads under quotas")
 
     def are_counted():
         return all(
-            "used" in one["status"] for one in plane.http.get(f"{plane.url}/api/v1/resourcequotas").json()["items"]
+            "used" in resourcequota["status"]
+            for resourcequota in plane.http.get(f"{plane.url}/api/v1/resourcequotas").json()["items"]
         )
 
     def play(seeds):
-        cases, wrong = list(map(generated, seeds)), []
+        cases = list(map(generated, seeds))
         with Batch(plane, tmp_path, "deployment", "replicaset", "statefulset", "job", "resourcequota") as batch:
             batch.create([storage_class("any")])
             batch.create(*(case.objects for case in cases))
             until(are_counted, "the quotas to be counted")
             # While pods are being created, its count can overwrite a newer one, and so let too many be.
-            batch.restart(without=["resourcequota"])
+            batch.controllers.remove("resourcequota")
+            batch.restart()
             for i in range(3 if WANTED else 2):
-                wrong += play_round(batch, cases, f"app-{i}", seen)
-        print(*wrong, dict(sorted(seen.items())), sep="\n", flush=True)
-        return wrong
+                play_round(batch, cases, f"app-{i}", tally)
+        tally.show()
 
-    assert in_batches(play, lambda: seen["played"] >= wanted, 170 if WANTED else 50) == []
-    assert min(seen["all"], seen["some"], seen["none"]) > wanted / 20
+    in_batches(play, lambda: tally.played >= (WANTED or 100), 170 if WANTED else 50)
+    tally.check("all", "some", "none")

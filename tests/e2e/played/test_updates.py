@@ -1,12 +1,12 @@
 """Whether a rolling update ends, beside the real controllers and scheduler."""
 
 import copy
-from collections import Counter
 
 from tests.support.explaining import quota, rolling, with_spec
 from tests.support.objects import deployment
 from tests.support.played.batch import WANTED, Batch, answer, command_line, has_node, in_batches
 from tests.support.played.cases import Case
+from tests.support.played.tally import Tally
 
 
 def with_strategy(case, workload):
@@ -51,17 +51,13 @@ def has_ended(batch, case):
 
 
 def ends_by(said):
-    """None where it may do either."""
-    if said["verdict"] == "unknown" and "may never run" in said["reasons"][0]["message"]:
-        return None
-    if said["verdict"] != "fits":
-        return None if any("may still end" in note for note in said["notes"]) else False
-    if said["rollout"] in (None, "finishes") or "this update ends" in said["reasons"][0]["message"]:
-        return True
-    return None if said["rollout"] == "may-hang" else False
+    """Returns None where it may do either."""
+    if said["firstRollout"]:
+        return {"finishes": True, "deadlock": False, "may-hang": None}[said["firstRollout"]]
+    return None if said["atRisk"] is not False else said["verdict"] == "fits"
 
 
-def play_round(batch, cases, image, seen):
+def play_round(batch, cases, image, tally):
     files = batch.snapshots(case.name for case in cases)
     for case in cases:
         case.web = updated(case, image)
@@ -69,39 +65,39 @@ def play_round(batch, cases, image, seen):
         case.name: ("explain", batch.file(case.name, case.web), "--cluster", files[case.name]) for case in cases
     }
     said = {name: answer(*command)["workloads"][0] for name, command in commands.items()}
-    ends = {name: ends_by(one) for name, one in said.items()}
-
-    def compare():
-        wrong = [case.name for case in cases if ends[case.name] not in (None, has_ended(batch, case))]
-        return [f"{command_line(commands[name])}: {said[name]['verdict']} {said[name]['rollout']}" for name in wrong]
 
     def apply(case):
         response = batch.plane.http.put(batch.plane.url_of(case.web), json=case.web)
         assert response.ok, response.text
 
     batch.each(apply, cases)
-    for one in said.values():
-        seen.update(["played", one["rollout"] or one["verdict"]])
-        seen["may do either"] += ends_by(one) is None
-    wrong = batch.disagreements(compare)
-    seen["endless preemption"] += sum(batch.kubelet.is_endless(case.name) for case in cases)
-    return wrong
+    batch.come_to_rest()
+    for case in cases:
+        found, ended = said[case.name], has_ended(batch, case)
+        # The certainty of a shortfall is that of the replicas, and not of one update that its old pods might help.
+        is_helped = found["verdict"] != "fits" and found["firstRollout"]
+        tally.add(
+            found["firstRollout"] or found["verdict"],
+            "sampled" if is_helped else found["certainty"],
+            is_open=ends_by(found) is None,
+            agrees=ends_by(found) in (None, ended),
+            story=f"{command_line(commands[case.name])}: {found['verdict']} {found['firstRollout']}, but {ended}",
+        )
+        tally.seen["endless preemption"] += batch.kubelet.is_endless(case.name)
 
 
 def test_an_update_ends_where_was_said(plane, tmp_path):
-    seen, wanted = Counter(), WANTED or 50
+    tally = Tally("rolling updates")
 
     def play(seeds):
-        cases, wrong = list(map(generated, seeds)), []
+        cases = list(map(generated, seeds))
         with Batch(plane, tmp_path, "deployment", "replicaset", "resourcequota") as batch:
             batch.create(*([*case.objects, case.web] for case in cases))
-            batch.settle()
+            batch.come_to_rest()
             for i in range(4 if WANTED else 1):
                 cases = [case for case in cases if has_ended(batch, case)]
-                wrong += play_round(batch, cases, f"app:{i}", seen)
-        print(*wrong, dict(sorted(seen.items())), sep="\n", flush=True)
-        return wrong
+                play_round(batch, cases, f"app:{i}", tally)
+        tally.show()
 
-    assert in_batches(play, lambda: seen["played"] >= wanted, 200 if WANTED else 80) == []
-    assert min(seen["finishes"], seen["deadlock"]) > wanted / 20
-    assert seen["may do either"] < wanted / 5
+    in_batches(play, lambda: tally.played >= (WANTED or 50), 200 if WANTED else 80)
+    tally.check("finishes", "deadlock")

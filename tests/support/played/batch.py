@@ -12,24 +12,26 @@ from itertools import count
 
 from tests.support.objects import pod
 from tests.support.played.cases import priority_classes
-from tests.support.played.kubelet import PROBE, Kubelet
+from tests.support.played.kubelet import PROBE, Kubelet, key_of
 from tests.support.process import berth, until
 from webhook.cli.main import main
 
 WANTED = int(os.environ.get("BERTH_DIFFERENTIAL_CASES", "0"))  # of each kind; `make differential` sets it
 FIRST_SEED = int(os.environ.get("BERTH_DIFFERENTIAL_SEED", "0"))
-_QUIET, _PATIENT = 1.6, 6  # seconds. The scheduler's backoff is 1.
+ATTACH_DETACH = "persistentvolume-attach-detach"
+_MOST_RESTARTS = 8  # twice the steps of the longest update. More than that is preemption that goes round for ever.
+_QUIET = 1.6  # seconds. The scheduler's backoff is 1.
 
 
 class Batch:
     """Use as a context manager. It leaves the control plane empty."""
 
     def __init__(self, plane, folder, *controllers):
-        self.plane, self._folder, self._controllers = plane, folder, controllers
+        self.plane, self._folder, self.controllers = plane, folder, list(controllers)
         self._files, self._scheduler, self._manager = count(), None, None
 
     def __enter__(self):
-        self.kubelet = Kubelet(self.plane)
+        self.kubelet = Kubelet(self.plane, attaches=ATTACH_DETACH in self.controllers)
         self.create(priority_classes())
         self.restart()
         return self
@@ -39,12 +41,12 @@ class Batch:
         self.plane.reset()
         gc.collect()  # each `answer` freezes the heap, which keeps the collector from ever doing this itself
 
-    def restart(self, without=()):
+    def restart(self):
         """A new scheduler and controller manager try again at once all that the old ones had put off."""
         self.pause_scheduler()
         if self._manager:
             self._manager.kill()
-        controllers = [f"{name}-controller" for name in self._controllers if name not in without]
+        controllers = [f"{name}-controller" for name in self.controllers]
         self._manager = self.plane.start_controllers(*controllers)
         self._scheduler = self.plane.start_scheduler(podInitialBackoffSeconds=1, podMaxBackoffSeconds=1)
         self._await_scheduler()
@@ -73,7 +75,7 @@ class Batch:
         """Each group's objects are created in order."""
         self.each(lambda objects: [self.plane.create(obj) for obj in objects], groups)
 
-    def settle(self, meanwhile=None, quiet=_QUIET):
+    def settle(self, meanwhile=None):
         """Until no pod has changed for a while, and the scheduler has nothing left to try."""
         began = time.monotonic()
 
@@ -82,34 +84,35 @@ class Batch:
             if meanwhile:
                 meanwhile()
                 time.sleep(0.3)
-            if checked - max(began, self.kubelet.last_change) < quiet:
+            if checked - max(began, self.kubelet.last_change) < _QUIET:
                 return False
             self._await_scheduler()
             return self.kubelet.last_change < checked
 
         until(is_quiet, "the controllers to come to rest", 600)
 
-    def disagreements(self, compare, meanwhile=None):
-        """What `compare` still finds when Kubernetes has been given every chance to go on.
+    def come_to_rest(self, meanwhile=None):
+        """Waits until a new scheduler and new controllers change nothing. It knows nothing of berth's answers.
 
         The scheduler misses some events, such as the end of a pod whose anti-affinity kept another out, and then tries
         again only after five minutes. An update can wait like that at each step.
         """
         self.settle(meanwhile)
-        before = None
-        while compare() and before != (before := self._placed()):
+        restarts = Counter()  # by namespace, those after which something moved
+        while True:
+            before = self._placed()
             self.restart()
-            self.settle(meanwhile, _PATIENT)
-        return compare()
+            self.settle(meanwhile)
+            moved = {namespace for namespace, *_ in before ^ self._placed()}
+            restarts.update(moved)
+            if all(restarts[namespace] > _MOST_RESTARTS for namespace in moved):
+                return
 
     def _placed(self):
-        return {pod["metadata"]["uid"] for pod in self.kubelet.pods() if has_node(pod)}
+        return {(key_of(pod)[0], pod["metadata"]["uid"], runs(pod)) for pod in self.kubelet.pods() if has_node(pod)}
 
     def snapshots(self, names):
         """One file for each case, cut from what `berth snapshot` prints."""
-        if any(pod["status"].get("nominatedNodeName") and not has_node(pod) for pod in self.kubelet.pods()):
-            self.restart()  # the scheduler can miss that a pod's victims have gone, and then waits five minutes
-            self.settle()
         done = berth("snapshot", "--kubeconfig", self.plane.kubeconfig)
         assert done.returncode == 0, done.stderr
         whole, own, shared = json.loads(done.stdout), {}, []
@@ -118,7 +121,8 @@ class Batch:
             if obj["kind"] in ("PriorityClass", "StorageClass"):
                 shared.append(obj)
             else:
-                own.setdefault(metadata.get("namespace") or metadata["name"].partition("-")[0], []).append(obj)
+                name = obj["spec"]["nodeName"] if obj["kind"] == "VolumeAttachment" else metadata["name"]
+                own.setdefault(metadata.get("namespace") or name.partition("-")[0], []).append(obj)
         return {name: self.file(name, {**whole, "items": shared + own[name]}) for name in names}
 
     def file(self, name, content):
@@ -133,6 +137,10 @@ def is_going(pod):
 
 def has_node(pod):
     return bool(pod["spec"].get("nodeName")) and not is_going(pod)
+
+
+def runs(pod):
+    return has_node(pod) and pod["status"]["phase"] == "Running"
 
 
 def by_app(pods):
@@ -153,14 +161,7 @@ def command_line(args):
 
 
 def in_batches(play, wanted, size):
-    """Call `play` with the seeds of one batch after another, until `wanted()` holds. Returns all that they return.
-
-    The controllers race, so no two runs of a batch are alike. `make differential` is there to find the rare ends, and
-    allows none. In `make test`, a batch must disagree twice, as it does when berth has been broken.
-    """
-    found, starts = [], count(FIRST_SEED, size)
+    """Calls `play` with the seeds of one batch after another, until `wanted()` holds. No batch is played twice."""
+    starts = count(FIRST_SEED, size)
     while not wanted():
-        seeds = range(start := next(starts), start + size)
-        wrong = play(seeds)
-        found += play(seeds) if wrong and not WANTED else wrong
-    return found
+        play(range(start := next(starts), start + size))

@@ -2,7 +2,7 @@
 
 import random
 
-from tests.support.explaining import budget, daemon_set, port, priority_class, stateful_set, wants, with_spec
+from tests.support.explaining import budget, daemon_set, mounting, port, priority_class, stateful_set, wants, with_spec
 from tests.support.generated import bound
 from tests.support.objects import deployment, expr, namespace, node, pod, repels, term, volume
 from webhook.model.labels import HOSTNAME, ZONE
@@ -34,6 +34,8 @@ class Case:
             )
             for i in range(self.random.randint(*nodes))
         ]
+        for new in self.nodes:
+            new["metadata"]["annotations"] = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
         self.objects = [namespace(self.name), *self.nodes]
 
     def pick(self, *options):
@@ -44,10 +46,10 @@ class Case:
 
     @property
     def zones(self):
-        return sorted({one["metadata"]["labels"][ZONE] for one in self.nodes})
+        return sorted({node["metadata"]["labels"][ZONE] for node in self.nodes})
 
     def node_names(self, zone=None):
-        return [one["metadata"]["name"] for one in self.nodes if zone in (None, one["metadata"]["labels"][ZONE])]
+        return [node["metadata"]["name"] for node in self.nodes if zone in (None, node["metadata"]["labels"][ZONE])]
 
     def spec(self, app, others=(), cpus=("250m", "500m", "1", "1", "2")):
         """Of a pod, with up to a few constraints, on itself or on `others`."""
@@ -87,6 +89,12 @@ class Case:
             return [daemon_set(app, namespace=self.name, nodeSelector={"case": self.name}, **wants(cpu="250m"))]
         if kind == "Pod":
             return [pod(app, namespace=self.name, **spec)]
+        if self.chance(0.15):  # a disk that attaches to one node at a time
+            disk = bound(app, volume(f"{self.name}-{app}"), self.name)
+            return [
+                *disk,
+                deployment(app, namespace=self.name, replicas=self.pick(1, 1, 1, 2), **spec, **mounting(app)),
+            ]
         return [deployment(app, namespace=self.name, replicas=replicas, **spec)]
 
     def _stateful_set(self, app, replicas, spec):

@@ -8,8 +8,8 @@ from webhook.cli.views.page import Page, Pod
 from webhook.model.paths import count, listed, printable
 from webhook.scheduling.controllers.ownership import WorkloadKey
 from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
-from webhook.scheduling.simulate.disruption.drain import DRAINS, HANGS, HELD, LOST, MOVES, PENDING, STAYS, STRANDS
-from webhook.scheduling.simulate.outcome import UNKNOWN
+from webhook.scheduling.simulate.scenarios.drain import DRAINS, HANGS, HELD, LOST, MOVES, PENDING, STAYS, STRANDS
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
 from webhook.scheduling.state.cluster_state import ClusterState
 
 _NOT_DRAINED = "not drained"
@@ -47,6 +47,7 @@ def report(found: DrainReport, notes: Sequence[str], state: ClusterState, *, tog
             pods=[_pod(pod, numbers[pod.workload]) for pod in node.pods],
             causes=[_cause(page, node, pod) for pod in troubled],
             at_risk=bool(node.other_verdicts),
+            certainty=None if node.verdict == UNKNOWN else node.certainty,
             remarks=[*(reason.message for reason in node.reasons), *words.remarks(node)],
         )
     if found.upgrade:
@@ -79,7 +80,7 @@ def _add_workloads(page: Page, nodes: Sequence[NodeReport]) -> dict[WorkloadKey,
     order = list(_VERDICTS)
     outcomes: dict[WorkloadKey, dict[str, int]] = {}  # each workload's, the worst first
     counted = Counter((pod.outcome, pod.workload) for node in nodes for pod in node.pods)
-    for outcome, key in sorted(counted, key=lambda one: (order.index(one[0]), -counted[one], one[1])):
+    for outcome, key in sorted(counted, key=lambda pair: (order.index(pair[0]), -counted[pair], pair[1])):
         outcomes.setdefault(key, {})[outcome] = counted[outcome, key]
     troubled: dict[WorkloadKey, list[tuple[NodeReport, PodReport]]] = {}
     for node in sorted(nodes, key=lambda node: words.VERDICTS.index(node.verdict)):

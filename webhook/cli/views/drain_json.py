@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from webhook.cli.views.certainty import certainty_json
 from webhook.cli.views.reasons import fix_json, reason_json
 from webhook.model.paths import Obj
 from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
@@ -23,7 +24,8 @@ def _node(node: NodeReport) -> Obj:
         "name": node.name,
         "zone": node.zone,
         "verdict": node.verdict,
-        "atRisk": bool(node.other_verdicts),
+        **certainty_json(node.certainty, at_risk=bool(node.other_verdicts)),
+        "ordersTried": node.orders_tried,
         "otherVerdicts": node.other_verdicts,
         "reasons": [reason_json(reason) for reason in node.reasons],
         "fixes": list(map(fix_json, node.fixes)),

@@ -9,7 +9,7 @@ from webhook.cli.views.tables import paragraphs, table
 from webhook.model.paths import count, listed
 from webhook.scheduling.controllers.ownership import WorkloadKey
 from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
-from webhook.scheduling.simulate.outcome import UNKNOWN
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
 
 _ROWS = 6  # for one verdict
 _NODES_WITH_FIXES = 3
@@ -29,22 +29,24 @@ def report(found: DrainReport, notes: Sequence[str]) -> str:
 
 
 def _table(nodes: Sequence[NodeReport], not_reached: list[str]) -> Iterator[str]:
-    verdicts: dict[str, dict[str, list[NodeReport]]] = {}
+    verdicts: dict[tuple[str, str], dict[str, list[NodeReport]]] = {}
     for node in nodes:
         verdict = f"{node.verdict}, at risk" if node.other_verdicts else node.verdict
-        verdicts.setdefault(verdict, {}).setdefault(_cause(node), []).append(node)
-    rows = [("VERDICT", "NODES", "CAUSE")]
-    for verdict, causes in verdicts.items():
+        certainty = "" if node.verdict == UNKNOWN else node.certainty
+        verdicts.setdefault((verdict, certainty), {}).setdefault(_cause(node), []).append(node)
+    rows = [("VERDICT", "NODES", "CERTAINTY", "CAUSE")]
+    for (verdict, certainty), causes in verdicts.items():
         ranked = sorted(causes, key=lambda cause: (not cause, -len(causes[cause])))
         own, rest = (ranked, []) if len(ranked) <= _ROWS else (ranked[: _ROWS - 1], ranked[_ROWS - 1 :])
         for cause in own:
+            names = [node.name for node in causes[cause]]
             more = any(len({pod.workload for pod in words.troubled(node)}) > 1 for node in causes[cause])
-            rows.append((verdict, _some([node.name for node in causes[cause]]), cause + " (and others)" * more))
+            rows.append((verdict, _some(names), certainty, cause + " (and others)" * more))
         if rest:
             names = [node.name for cause in rest for node in causes[cause]]
-            rows.append((verdict, _some(names), f"{len(rest):,} other causes; -o html and -o json have them all"))
+            rows.append((verdict, _some(names), certainty, f"{len(rest):,} other causes; see -o html or -o json"))
     if not_reached:
-        rows.append((words.NOT_REACHED, _some(not_reached), ""))
+        rows.append((words.NOT_REACHED, _some(not_reached), "", ""))
     return table(rows)
 
 
@@ -69,7 +71,9 @@ def _workloads(nodes: Sequence[NodeReport]) -> Iterator[Iterable[str]]:
             found.setdefault(pod.workload, {}).setdefault(pod.outcome, []).append((node.name, pod))
             kinds.setdefault(pod.workload, (pod.outcome, *(reason.kind for reason in pod.reasons[:1])))
     order = list(words.TROUBLES)
-    ranked = sorted(found, key=lambda key: min((order.index(one), -len(pods)) for one, pods in found[key].items()))
+    ranked = sorted(
+        found, key=lambda key: min((order.index(outcome), -len(pods)) for outcome, pods in found[key].items())
+    )
     return by_cause({key: kinds[key] for key in ranked}, lambda key: _workload(found[key]))
 
 
@@ -79,10 +83,10 @@ def _workload(outcomes: dict[str, Pods]) -> Iterator[str]:
     for outcome in reversed(words.TROUBLES):
         if pods := outcomes.get(outcome):
             first = pods[0][1]
-            yield f"{first.workload} {words.TROUBLES[outcome]}: {_some([_where(*one) for one in pods], 80)}"
+            yield f"{first.workload} {words.TROUBLES[outcome]}: {_some([_where(*entry) for entry in pods], 80)}"
             yield from reason_lines([reason for reason in telling(first.reasons) if reason.message not in told])
             told |= {reason.message for reason in first.reasons}
-    yield from _fixes([one for pods in outcomes.values() for one in pods])
+    yield from _fixes([entry for pods in outcomes.values() for entry in pods])
 
 
 def _where(node: str, pod: PodReport) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from webhook.model.paths import count, listed
 from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
-from webhook.scheduling.simulate.disruption.drain import DRAINS, HANGS, HELD, LOST, MOVES, PENDING, STAYS, STRANDS
-from webhook.scheduling.simulate.outcome import UNKNOWN
+from webhook.scheduling.simulate.scenarios.drain import DRAINS, HANGS, HELD, LOST, MOVES, PENDING, STAYS, STRANDS
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
+from webhook.scheduling.simulate.work import Certainty
 
 VERDICTS = (HANGS, STRANDS, UNKNOWN, DRAINS)  # the worst first
 NOT_REACHED = "not reached"
@@ -39,6 +40,8 @@ def upgrade(report: DrainReport) -> Iterator[str]:
     elif risky := [node.name for node in report.nodes if HANGS in node.other_verdicts]:
         yield f"{start} is likely to end, but it may stop at {listed(risky)}."
         return
+    elif any(node.certainty == Certainty.UNEXAMINED for node in report.nodes):
+        yield f"{start} is likely to end, but no other order was tried."
     else:
         stranded = any(node.verdict == STRANDS for node in report.nodes)
         yield f"{start} ends{', and leaves pods Pending' if stranded else ''}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from webhook.cli.views.certainty import certainty_json
 from webhook.cli.views.explain_sources import Explained, position_of_fix
 from webhook.cli.views.reasons import as_json, fix_json, reason_json
 from webhook.model.paths import Obj
@@ -12,53 +13,63 @@ from webhook.scheduling.report.explanation import Explanation
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
 from webhook.scheduling.report.summary import could_nodes_help
-from webhook.scheduling.simulate.outcome import NEVER
+from webhook.scheduling.simulate.verdict.outcome import NEVER
+from webhook.scheduling.state.pods import PodInfo
 
 
 def report(found: Sequence[Explained], notes: Sequence[str], unchecked: Sequence[Unchecked]) -> str:
     return as_json(
         {
-            "workloads": [_workload(*one) for one in found],
+            "workloads": [_workload(*entry) for entry in found],
             "notes": notes,
             "unchecked": [{"file": file, "line": line, "reason": reason} for file, line, reason, _ in unchecked],
         }
     )
 
 
-def _workload(one: Explanation, source: Manifest | None) -> Obj:
-    workload = one.workload
+def _workload(explanation: Explanation, source: Manifest | None) -> Obj:
+    workload = explanation.workload
     found = {"kind": workload.kind, "namespace": workload.namespace, "name": workload.name}
     found |= _where(source.locate() if source else None)
     if source and source.via:
         found["via"] = source.via
-    if not isinstance(one, Several):
-        return found | _verdict(one, source)
-    groups = [{"name": name, **_verdict(group, source)} for name, group in one.groups]
-    return found | _verdict(one, source) | {"groups": groups}
+    if not isinstance(explanation, Several):
+        return found | _verdict(explanation, source)
+    groups = [{"name": name, **_verdict(group, source)} for name, group in explanation.groups]
+    return found | _verdict(explanation, source) | {"groups": groups}
 
 
-def _verdict(one: Explanation, source: Manifest | None) -> Obj:
-    reasons = [_reason(reason, source) for reason in one.reasons]
-    if one.verdict == NEVER:
-        reasons[0]["message"] += f" ({could_nodes_help(one.cause)})"
+def _verdict(explanation: Explanation, source: Manifest | None) -> Obj:
+    reasons = [_reason(reason, source) for reason in explanation.reasons]
+    if explanation.verdict == NEVER:
+        reasons[0]["message"] += f" ({could_nodes_help(explanation.cause)})"
     return {
-        "verdict": one.verdict,
-        "cause": one.cause or None,
-        "summary": one.headline,
-        "replicas": one.replicas,
-        "placeable": one.placeable,
-        "nodes": [score.node.name for score in one.ranking],
-        "scores": {score.node.name: score.total for score in one.ranking if score.total},
+        "verdict": explanation.verdict,
+        "cause": explanation.cause or None,
+        **certainty_json(explanation.certainty, at_risk=explanation.at_risk),
+        "summary": explanation.headline,
+        "replicas": explanation.replicas,
+        "placeable": explanation.placeable,
+        "nodes": [score.node.name for score in explanation.ranking],
+        "scores": {score.node.name: score.total for score in explanation.ranking if score.total},
         "reasons": reasons,
-        "filters": [_reason(reason, source) for reason in one.filters],
-        "rollout": one.rollout or None,
-        "fixes": [_fix(fix, source) for fix in one.fixes],
-        "zones": [{"zone": z.name, "nodes": z.nodes, "passing": z.passing, "placed": z.placed} for z in one.zones],
-        "notes": one.notes,
-        "victims": [{"namespace": pod.template.namespace, "name": pod.name, "node": pod.node} for pod in one.victims],
-        "autoscaler": _autoscaler(one),
-        "scaleUp": [{"pool": pool, "nodes": nodes} for pool, nodes in one.scale_up.items()],
+        "filters": [_reason(reason, source) for reason in explanation.filters],
+        "rollout": explanation.rollout or None,
+        "firstRollout": explanation.first_rollout or None,
+        "fixes": [_fix(fix, source) for fix in explanation.fixes],
+        "zones": [
+            {"zone": z.name, "nodes": z.nodes, "passing": z.passing, "placed": z.placed} for z in explanation.zones
+        ],
+        "notes": explanation.notes,
+        "victims": list(map(_victim, explanation.victims)),
+        "otherVictims": list(map(_victim, explanation.other_victims)),
+        "autoscaler": _autoscaler(explanation),
+        "scaleUp": [{"pool": pool, "nodes": nodes} for pool, nodes in explanation.scale_up.items()],
     }
+
+
+def _victim(pod: PodInfo) -> Obj:
+    return {"namespace": pod.template.namespace, "name": pod.name, "node": pod.node}
 
 
 def _reason(reason: Reason, source: Manifest | None) -> Obj:
@@ -77,8 +88,8 @@ def _where(position: Position | None) -> Obj:
     return {"file": position.file, "line": position.line or None} if position else {"file": None, "line": None}
 
 
-def _autoscaler(one: Explanation) -> Obj | None:
-    if one.autoscaler is None:
+def _autoscaler(explanation: Explanation) -> Obj | None:
+    if explanation.autoscaler is None:
         return None
-    autoscaler, placeable = one.autoscaler
+    autoscaler, placeable = explanation.autoscaler
     return {"minReplicas": autoscaler.least, "maxReplicas": autoscaler.most, "placeable": placeable}

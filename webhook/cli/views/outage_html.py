@@ -7,8 +7,8 @@ from webhook.cli.views import outage_words as words
 from webhook.cli.views.page import Page, Pod
 from webhook.model.paths import count, listed, printable
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport
-from webhook.scheduling.simulate.disruption.outage import DEGRADED, DOWN, RECOVERS
-from webhook.scheduling.simulate.outcome import UNKNOWN
+from webhook.scheduling.simulate.scenarios.outage import DEGRADED, DOWN, RECOVERS
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
 from webhook.scheduling.state.cluster_state import ClusterState
 
 _UP = "stays up"
@@ -24,7 +24,7 @@ _WORDS = {
     },
     "outcomes": words.VERDICTS,
     "aboutNodes": "A node that goes down has the worst verdict of the workloads that it runs.",
-    "workloadColumns": ["Without", "Replicas", "Surviving", "Running"],
+    "workloadColumns": ["Without", "Replicas", "Surviving", "Running", "Certainty"],
     "podsTitle": "Pods that stop",
 }
 
@@ -39,16 +39,26 @@ class _Loss(NamedTuple):
 def report(outages: Sequence[OutageReport], notes: Sequence[str], state: ClusterState) -> str:
     page, losses = Page(state), dict[str, list[_Loss]]()  # by node, the worst first
     dead = {outage.name: set(outage.nodes) for outage in outages}
-    for outage, one in words.worst_first(outages):
-        causes = [page.cause(f"{one.key}, without {outage.name}", one.reasons, one.fixes)] if one.reasons else []
-        cells = [outage.name, *(f"{number:,}" for number in (one.replicas, one.surviving, one.running))]
-        remarks = words.remarks(one)
-        number = page.workload(one.key, one.verdict, cells=cells, causes=causes, at_risk=one.at_risk, remarks=remarks)
-        for pod in one.lost:
-            entry: Pod = printable(pod.name), number, one.verdict
+    for outage, workload in words.worst_first(outages):
+        causes = (
+            [page.cause(f"{workload.key}, without {outage.name}", workload.reasons, workload.fixes)]
+            if workload.reasons
+            else []
+        )
+        cells = [
+            outage.name,
+            *(f"{number:,}" for number in (workload.replicas, workload.surviving, workload.running)),
+            words.certainty(workload),
+        ]
+        remarks = words.remarks(workload)
+        number = page.workload(
+            workload.key, workload.verdict, cells=cells, causes=causes, at_risk=workload.at_risk, remarks=remarks
+        )
+        for pod in workload.lost:
+            entry: Pod = printable(pod.name), number, workload.verdict
             if preempted := pod.node not in dead[outage.name]:
                 entry = *entry[:3], printable(f"preempted when {outage.name} is lost")
-            losses.setdefault(pod.node, []).append(_Loss(entry, one, causes, preempted))
+            losses.setdefault(pod.node, []).append(_Loss(entry, workload, causes, preempted))
     down = {name for outage in outages for name in outage.nodes}
     at_best = RECOVERS if state.listed("Pod") else UNKNOWN
     for name in state.nodes.by_name:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from webhook.cli.views.certainty import certainty_json
 from webhook.cli.views.reasons import fix_json, reason_json
 from webhook.model.paths import Obj
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport
@@ -18,23 +19,24 @@ def _outage(outage: OutageReport) -> Obj:
         "workloads": list(map(_workload, outage.workloads)),
         "fixes": list(map(fix_json, outage.fixes)),
         "scaleUp": [{"pool": pool, "nodes": nodes} for pool, nodes in outage.scale_up.items()],
+        "ordersTried": outage.orders_tried,
         "notes": outage.notes,
     }
 
 
-def _workload(one: WorkloadReport) -> Obj:
+def _workload(workload: WorkloadReport) -> Obj:
     return {
-        "kind": one.key.kind,
-        "namespace": one.key.namespace,
-        "name": one.key.name,
-        "replicas": one.replicas,
-        "surviving": one.surviving,
-        "running": one.running,
-        "verdict": one.verdict,
-        "atRisk": one.at_risk,
-        "runningRange": one.running_range,
-        "losesMajority": one.loses_majority,
-        "pods": [{"name": pod.name, "node": pod.node} for pod in one.lost],
-        "reasons": [reason_json(reason) for reason in one.reasons],
-        "fixes": list(map(fix_json, one.fixes)),
+        "kind": workload.key.kind,
+        "namespace": workload.key.namespace,
+        "name": workload.key.name,
+        "replicas": workload.replicas,
+        "surviving": workload.surviving,
+        "running": workload.running,
+        "verdict": workload.verdict,
+        **certainty_json(workload.certainty, at_risk=workload.at_risk),
+        "runningRange": workload.running_range,
+        "losesMajority": workload.loses_majority,
+        "pods": [{"name": pod.name, "node": pod.node} for pod in workload.lost],
+        "reasons": [reason_json(reason) for reason in workload.reasons],
+        "fixes": list(map(fix_json, workload.fixes)),
     }

@@ -9,7 +9,7 @@ from webhook.cli.views.tables import paragraphs, table
 from webhook.model.paths import count, listed
 from webhook.scheduling.controllers.ownership import WorkloadKey
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport
-from webhook.scheduling.simulate.disruption.outage import RECOVERS
+from webhook.scheduling.simulate.scenarios.outage import RECOVERS
 
 _ROWS = 20
 
@@ -21,9 +21,19 @@ class _Row(NamedTuple):
 
 def report(outages: Sequence[OutageReport], notes: Sequence[str], *, complete: bool) -> str:
     alike: dict[Hashable, _Row] = {}
-    for outage, one in words.worst_first(outages):
-        fate = one.key, one.verdict, one.replicas, one.surviving, one.running, one.running_range
-        alike.setdefault((fate, *(reason.kind for reason in one.reasons)), _Row(one, [])).outages.append(outage.name)
+    for outage, workload in words.worst_first(outages):
+        fate = (
+            workload.key,
+            workload.verdict,
+            workload.replicas,
+            workload.surviving,
+            workload.running,
+            workload.running_range,
+            workload.certainty,
+        )
+        alike.setdefault((fate, *(reason.kind for reason in workload.reasons)), _Row(workload, [])).outages.append(
+            outage.name
+        )
     rows = list(alike.values())
     return paragraphs(
         _table(rows, len(outages)),
@@ -36,11 +46,20 @@ def report(outages: Sequence[OutageReport], notes: Sequence[str], *, complete: b
 def _table(rows: list[_Row], outages: int) -> Iterator[str]:
     if not rows:
         return
-    cells = [["VERDICT", "WORKLOAD", "WITHOUT", "REPLICAS", "SURVIVING", "RUNNING", ""]]
-    for one, names in rows[:_ROWS]:
+    cells = [["VERDICT", "WORKLOAD", "WITHOUT", "REPLICAS", "SURVIVING", "RUNNING", "CERTAINTY", ""]]
+    for workload, names in rows[:_ROWS]:
         without = "any zone" if len(names) == outages else listed(names, 2)
-        counts = [f"{number:,}" for number in (one.replicas, one.surviving, one.running)]
-        cells.append([one.verdict, str(one.key), without, *counts, "; ".join(words.remarks(one))])
+        counts = [f"{number:,}" for number in (workload.replicas, workload.surviving, workload.running)]
+        cells.append(
+            [
+                workload.verdict,
+                str(workload.key),
+                without,
+                *counts,
+                words.certainty(workload),
+                "; ".join(words.remarks(workload)),
+            ]
+        )
     yield from table(cells if outages > 1 else [row[:2] + row[3:] for row in cells])
     if len(rows) > _ROWS:
         yield f"And {count(len(rows) - _ROWS, 'more row')}; -o html and -o json have them all."
@@ -54,8 +73,8 @@ def _causes(rows: list[_Row], outages: int) -> Iterator[Iterable[str]]:
             worst.setdefault(row.workload.key, row)
 
     def explain(key: WorkloadKey) -> list[str]:
-        one, names = worst[key]
+        workload, names = worst[key]
         heading = f"{key}, without {names[0]}" if outages > 1 else str(key)
-        return [heading, *reason_lines(telling(one.reasons)), *fix_lines([fix.says for fix in one.fixes])]
+        return [heading, *reason_lines(telling(workload.reasons)), *fix_lines([fix.says for fix in workload.fixes])]
 
     return by_cause({key: row.workload.reasons[0].kind for key, row in worst.items()}, explain)

@@ -5,33 +5,37 @@ from collections.abc import Iterator, Sequence
 
 from webhook.model.paths import count
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport
-from webhook.scheduling.simulate.disruption.outage import DEGRADED, DOWN, RECOVERS
-from webhook.scheduling.simulate.outcome import UNKNOWN
+from webhook.scheduling.simulate.scenarios.outage import DEGRADED, DOWN, RECOVERS
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
 
 VERDICTS = (DOWN, DEGRADED, UNKNOWN, RECOVERS)  # the worst first
 
 
 def worst_first(outages: Sequence[OutageReport]) -> list[tuple[OutageReport, WorkloadReport]]:
     def rank(entry: tuple[OutageReport, WorkloadReport]) -> tuple[object, ...]:
-        one = entry[1]
-        left = one.running / max(1, one.replicas)
-        return VERDICTS.index(one.verdict), not one.loses_majority, not remarks(one), left, one.key
+        workload = entry[1]
+        left = workload.running / max(1, workload.replicas)
+        return VERDICTS.index(workload.verdict), not workload.loses_majority, not remarks(workload), left, workload.key
 
-    return sorted(((outage, one) for outage in outages for one in outage.workloads), key=rank)
+    return sorted(((outage, workload) for outage in outages for workload in outage.workloads), key=rank)
 
 
-def remarks(one: WorkloadReport) -> list[str]:
-    said = ["loses its majority"] if one.loses_majority else []
-    if one.at_risk:
-        said.append("at risk: {:,} to {:,} may run".format(*one.running_range))
-    if one.running and not one.surviving:
+def certainty(workload: WorkloadReport) -> str:
+    return "" if workload.verdict == UNKNOWN else workload.certainty
+
+
+def remarks(workload: WorkloadReport) -> list[str]:
+    said = ["loses its majority"] if workload.loses_majority else []
+    if workload.at_risk:
+        said.append("at risk: {:,} to {:,} may run".format(*workload.running_range))
+    if workload.running and not workload.surviving:
         said.append("stops until it is replaced")
     return said
 
 
 def totals(outage: OutageReport, *, complete: bool) -> str:
     """It is `complete` if every pod of the cluster was read."""
-    counts = Counter(one.verdict for one in outage.workloads)
+    counts = Counter(workload.verdict for workload in outage.workloads)
     said = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
     nothing = "no workload loses a pod" if complete else "unknown, since not every pod was read"
     return f"Without {outage.name} ({count(len(outage.nodes), 'node')}): {said or nothing}"

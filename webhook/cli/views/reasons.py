@@ -21,6 +21,7 @@ def as_json(document: Obj) -> str:
 
 def reason_json(reason: Reason) -> Obj:
     return {
+        "kind": reason.kind,
         "field": dotted(reason.path),
         "message": f"{ROLLOUT}: {reason.message}" if reason.kind == ROLLOUT else reason.message,
         "nodes": reason.removes.bit_count(),
@@ -57,7 +58,9 @@ def telling(reasons: Sequence[Reason]) -> list[Reason]:
     deciding = next((reason for reason in reasons if reason.removes), None)
     if deciding and deciding.kind in ("cordon", "taint"):  # the event itself: the rest say why no other node will do
         return list(reasons)
-    return [one for one in reasons if not one.aside and (one is deciding or one.only or not one.removes)]
+    return [
+        reason for reason in reasons if not reason.aside and (reason is deciding or reason.only or not reason.removes)
+    ]
 
 
 def reason_lines(reasons: Sequence[Reason]) -> Iterator[str]:

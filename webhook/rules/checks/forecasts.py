@@ -9,7 +9,7 @@ from webhook.rules.rule import IN_AUDIT, IN_CHECK, Rule
 if TYPE_CHECKING:
     from webhook.scheduling.controllers.workload import Workload
     from webhook.scheduling.errors import Refused
-    from webhook.scheduling.simulate.outcome import Outcome
+    from webhook.scheduling.simulate.verdict.outcome import Outcome
     from webhook.scheduling.state.cluster_state import ClusterState
 
 # Room comes and goes, and a pod that was denied cannot make an autoscaler add a node.
@@ -18,7 +18,7 @@ _NOT_AT_ADMISSION = (IN_CHECK, IN_AUDIT)
 
 def _never_fits(outcome: "Outcome") -> Iterator[Problem]:
     from webhook.scheduling.report.findings import shortfall
-    from webhook.scheduling.simulate.outcome import NEVER
+    from webhook.scheduling.simulate.verdict.outcome import NEVER
 
     if outcome.verdict == NEVER:
         yield shortfall(outcome)
@@ -33,7 +33,7 @@ def _pods_refused(state: "ClusterState", workload: "Workload", fault: "Refused")
 
 def _deadlocks(outcome: "Outcome") -> Iterator[Problem]:
     from webhook.scheduling.report.findings import deadlock
-    from webhook.scheduling.simulate.outcome import FITS
+    from webhook.scheduling.simulate.verdict.outcome import FITS
 
     if outcome.verdict == FITS and (problem := deadlock(outcome)):
         yield problem
@@ -41,7 +41,7 @@ def _deadlocks(outcome: "Outcome") -> Iterator[Problem]:
 
 def _has_no_room(outcome: "Outcome") -> Iterator[Problem]:
     from webhook.scheduling.report.findings import runs_already, shortfall
-    from webhook.scheduling.simulate.outcome import BLOCKED
+    from webhook.scheduling.simulate.verdict.outcome import BLOCKED
 
     if outcome.verdict == BLOCKED and not runs_already(outcome):
         yield shortfall(outcome)

@@ -13,7 +13,7 @@ from webhook.scheduling.errors import Refused
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.mounts import mounts_of
 from webhook.scheduling.state.requests import requests_of
-from webhook.scheduling.state.templates import TemplateInfo
+from webhook.scheduling.state.templates import TemplateInfo, WorkloadId
 from webhook.scheduling.state.terms import terms_of
 
 _FOR_NEW_PODS = (dropped_fields.admit, limit_ranger.admit, priority.admit, runtime_class.admit)
@@ -21,7 +21,7 @@ _FOR_NEW_PODS = (dropped_fields.admit, limit_ranger.admit, priority.admit, runti
 _FOR_ALL_PODS = (default_tolerations.admit,)
 
 
-def admit(state: ClusterState, draft: Draft, title: str) -> TemplateInfo:
+def admit(state: ClusterState, draft: Draft, made_for: WorkloadId | None = None) -> TemplateInfo:
     """The pods as they would be stored. Raises Refused for a spec that can never become a pod."""
     written, draft.spec = draft.spec, dict(draft.spec)
     try:
@@ -32,7 +32,7 @@ def admit(state: ClusterState, draft: Draft, title: str) -> TemplateInfo:
         raise fault.under(draft.path) from None
     terms = terms_of(draft.spec.get("affinity"), draft.namespace, draft.labels, stored=draft.stored)
     template = TemplateInfo(draft.namespace, draft.labels, draft.spec, draft.owner, requests, terms)
-    template.written, template.path, template.title, template.stored = written, draft.path, title, draft.stored
+    template.written, template.path, template.made_for, template.stored = written, draft.path, made_for, draft.stored
     template.added_selector = tuple(draft.added_selector)
     template.uncertainties, template.notes = tuple(draft.uncertainties), tuple(draft.notes)
     template.has_mounts = bool(mounts_of(draft.spec.get("volumes"), ()))

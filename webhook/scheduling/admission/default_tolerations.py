@@ -9,7 +9,11 @@ from webhook.scheduling.state.requests import is_extended, requests_of
 
 def admit(state: ClusterState, draft: Draft) -> None:
     written = sequence(draft.spec.get("tolerations"))
-    spoken_of = {str(dig(one, "key") or "") for one in written if dig(one, "effect") in (None, "", "NoExecute")}
+    spoken_of = {
+        str(dig(toleration, "key") or "")
+        for toleration in written
+        if dig(toleration, "effect") in (None, "", "NoExecute")
+    }
     for key in (NOT_READY, UNREACHABLE):
         if spoken_of.isdisjoint(("", key)):
             draft.tolerate({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})

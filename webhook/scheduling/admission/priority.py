@@ -48,11 +48,15 @@ def _value(priority_class: Obj) -> int:
 
 def _default_class(state: ClusterState) -> Obj:
     """Empty where there is none. Of several, the lowest."""
-    return min((one for one in state.objects(_KIND) if one.get("globalDefault") is True), key=_value, default={})
+    return min(
+        (priority_class for priority_class in state.objects(_KIND) if priority_class.get("globalDefault") is True),
+        key=_value,
+        default={},
+    )
 
 
 def _missing(state: ClusterState, name: str) -> Refused:
-    names = [*(one["metadata"]["name"] for one in state.objects(_KIND)), *_BUILT_IN]
+    names = [*(priority_class["metadata"]["name"] for priority_class in state.objects(_KIND)), *_BUILT_IN]
     suggestions = [
         Suggestion(f"set {_FIELD}: {close}", (_FIELD,), close) for close in get_close_matches(name, names, 1, 0.75)
     ]
@@ -66,7 +70,11 @@ def _without_classes(state: ClusterState, draft: Draft, name: str) -> None:
     """Running pods of the same class show its value."""
     if not name:
         return
-    alike = (one for one in state.index.pods.templates() if one.spec.get(_FIELD) == name and "priority" in one.spec)
+    alike = (
+        template
+        for template in state.index.pods.templates()
+        if template.spec.get(_FIELD) == name and "priority" in template.spec
+    )
     if (other := next(alike, None)) is not None:
         draft.spec |= {"priority": other.priority, "preemptionPolicy": other.spec.get("preemptionPolicy")}
     taken = "is that of the running pods of that class" if other else "is not known"

@@ -77,8 +77,8 @@ def shortage(state: ClusterState, pods: Sequence[PodInfo], objects: Iterable[str
                 found.append(Shortage(quota, line, hard, used.get(key, 0), sum(amounts), allowed, sum(amounts) > hard))
     if not found:
         return None
-    worst = min(found, key=lambda one: (not one.hopeless, one.allowed))
-    return worst._replace(allowed=min(one.allowed for one in found))
+    worst = min(found, key=lambda candidate: (not candidate.hopeless, candidate.allowed))
+    return worst._replace(allowed=min(candidate.allowed for candidate in found))
 
 
 def is_limited(state: ClusterState, template: TemplateInfo) -> bool:
@@ -169,9 +169,11 @@ def _scopes(quota: Obj) -> list[Requirement]:
     selectors = sequence(dig(quota, "spec", "scopeSelector", "matchExpressions"))
     return [Requirement(text(name), "Exists") for name in sequence(dig(quota, "spec", "scopes"))] + [
         Requirement(
-            text(dig(one, "scopeName")), text(dig(one, "operator")), tuple(map(text, sequence(dig(one, "values"))))
+            text(dig(selector, "scopeName")),
+            text(dig(selector, "operator")),
+            tuple(map(text, sequence(dig(selector, "values")))),
         )
-        for one in selectors
+        for selector in selectors
     ]
 
 

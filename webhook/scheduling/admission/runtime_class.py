@@ -18,5 +18,7 @@ def admit(state: ClusterState, draft: Draft) -> None:
         draft.uncertainties.append(Uncertainty(path, message, total=True))
         return
     draft.spec["overhead"] = draft.spec.get("overhead") or dig(found, "overhead", "podFixed")
-    draft.added_selector += [(path, one) for one in parse_label_map(dig(found, "scheduling", "nodeSelector")) or ()]
+    draft.added_selector += [
+        (path, requirement) for requirement in parse_label_map(dig(found, "scheduling", "nodeSelector")) or ()
+    ]
     draft.tolerate(*sequence(dig(found, "scheduling", "tolerations")))

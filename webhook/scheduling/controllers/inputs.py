@@ -42,12 +42,16 @@ def workloads_among(
             found.append((position, workload_of(obj, namespace)))
         else:
             try:
-                found += [(position, one) for one in groups_of(obj, kinds[group_kind(obj)], namespace, state, objects)]
+                found += [
+                    (position, group) for group in groups_of(obj, kinds[group_kind(obj)], namespace, state, objects)
+                ]
             except NotPlain as fault:
                 unknown.append(Unknown(position, Workload(obj, namespace), Uncertainty(fault.path, fault.message)))
-    present = {(one.namespace, one.kind, one.name) for _, one in found}
+    present = {(workload.namespace, workload.kind, workload.name) for _, workload in found}
     taken_over = {
-        (one.namespace, one.made.template_of) for _, one in found if isinstance(one, Group) and one.made.takes_over
+        (workload.namespace, workload.made.template_of)
+        for _, workload in found
+        if isinstance(workload, Group) and workload.made.takes_over
     }
 
     def is_anothers(position: int, workload: Workload) -> bool:

@@ -16,7 +16,10 @@ class Job(Workload):
     @property
     def ended(self) -> bool:
         conditions = sequence(dig(self.obj, "status", "conditions"))
-        return any(dig(one, "type") in ("Complete", "Failed") and one.get("status") == "True" for one in conditions)
+        return any(
+            dig(condition, "type") in ("Complete", "Failed") and condition.get("status") == "True"
+            for condition in conditions
+        )
 
     @property
     def starts_now(self) -> bool:
@@ -34,7 +37,9 @@ class Job(Workload):
     def disruptions_borne(self) -> int | None:
         """How many of its pods may yet be evicted before it fails. None: any number, or it is not known."""
         for rule in sequence(dig(self.spec, "podFailurePolicy", "rules")):
-            if any(dig(one, "type") == "DisruptionTarget" for one in sequence(dig(rule, "onPodConditions"))):
+            if any(
+                dig(condition, "type") == "DisruptionTarget" for condition in sequence(dig(rule, "onPodConditions"))
+            ):
                 if rule.get("action") == "Count":
                     break
                 return 0 if rule.get("action") == "FailJob" else None

@@ -60,6 +60,6 @@ def _above(state: ClusterState, template: TemplateInfo, owner: Owner) -> Owner |
         if ROLLOUT_HASH in template.labels:
             return Owner("argoproj.io", "Rollout", parent)
         return Owner("apps", "Deployment", parent)
-    if owner.kind == "Job" and parent and suffix.isdigit() and not template.title:
+    if owner.kind == "Job" and parent and suffix.isdigit() and not template.made_for:
         return Owner("batch", "CronJob", parent)
     return None

@@ -35,7 +35,7 @@ class Pod(Workload):
     def own_pods(self, state: ClusterState) -> list[PodInfo]:
         stored = state.pods.stored((self.namespace, self.name))
         alike = state.selected_templates(PodTerm(self._template_labels(), frozenset({self.namespace})))
-        earlier = [pod for one in alike if one.title == self.title for pod in state.pods.of(one)]
+        earlier = [pod for template in alike if template.made_for == self.id for pod in state.pods.of(template)]
         return [stored, *earlier] if stored and not stored.ended else earlier
 
     def _prepare(self, draft: Draft) -> None:

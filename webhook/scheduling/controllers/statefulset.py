@@ -3,10 +3,10 @@
 from webhook.model.paths import dig, mapping, sequence, text, value_at
 from webhook.scheduling.controllers.workload import CURRENT, MOST_REPLICAS, Workload
 from webhook.scheduling.errors import Uncertainty
-from webhook.scheduling.plugins.pod_topology_spread import spreads_of
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.mounts import CLAIM, Mount, mounts_of
 from webhook.scheduling.state.pods import PodInfo
+from webhook.scheduling.state.spreads import spreads_of
 from webhook.scheduling.state.templates import TemplateInfo
 
 POD_NAME, POD_INDEX = "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"
@@ -56,7 +56,9 @@ class StatefulSet(Workload):
     def _pods_named(self, template: TemplateInfo, names: list[str]) -> list[PodInfo]:
         """A claim template takes the place of the pod's own volume of that name."""
         claims = {mount.name: mount for mount in self._claim_templates()}
-        volumes = [None if text(dig(one, "name")) in claims else one for one in sequence(template.spec.get("volumes"))]
+        volumes = [
+            None if text(dig(volume, "name")) in claims else volume for volume in sequence(template.spec.get("volumes"))
+        ]
         shared = mounts_of(volumes, template.path)
 
         def own(pod: str) -> list[Mount]:

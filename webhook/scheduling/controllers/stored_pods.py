@@ -30,7 +30,11 @@ class StoredPods(Workload):
     def __init__(self, state: ClusterState, pods: Sequence[PodInfo]) -> None:
         self._pods, self._stored = pods, pods[0].template
         self._owner = workload_owner(state, self._stored)
-        tolerations = [one for one in sequence(self._stored.spec.get("tolerations")) if one not in _DEFAULT_TOLERATIONS]
+        tolerations = [
+            toleration
+            for toleration in sequence(self._stored.spec.get("tolerations"))
+            if toleration not in _DEFAULT_TOLERATIONS
+        ]
         spec = {**self._stored.spec, "tolerations": tolerations or None}
         obj: Obj = {
             "metadata": {"labels": self._stored.labels},
@@ -81,7 +85,7 @@ class StoredPods(Workload):
                 continue
             terms = terms_of(dig(edited.spec, "affinity"), old.namespace, old.labels, stored=True)
             new = TemplateInfo(old.namespace, old.labels, edited.spec, old.owner, edited.requests, terms)
-            new.has_mounts, new.title = old.has_mounts, old.title
+            new.has_mounts, new.made_for = old.has_mounts, old.made_for
             for pod in list(state.pods.of(old)):
                 state.remove_pod(pod)
                 state.add_pod(pod.on(pod.node, new))

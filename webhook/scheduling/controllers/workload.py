@@ -22,7 +22,7 @@ from webhook.scheduling.state.mounts import Mount, mounts_of
 from webhook.scheduling.state.nodes import labels_of
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import PODS
-from webhook.scheduling.state.templates import TemplateInfo
+from webhook.scheduling.state.templates import TemplateInfo, WorkloadId
 from webhook.scheduling.state.terms import PodTerm
 
 MOST_REPLICAS = 150_000  # as many pods as Kubernetes supports in a cluster
@@ -50,7 +50,7 @@ class Workload:
         self.obj, self.kind = obj, text(obj.get("kind"))
         self.name = text(self.metadata.get("name")) or text(self.metadata.get("generateName"))
         self.namespace = text(self.metadata.get("namespace")) or namespace
-        self.title = f"{self.kind}/{self.name}"
+        self.id = WorkloadId(self.kind, self.name)
         self.scale: int | None = None  # the count, where that is not the manifest's
         self.scale_note = ""
         self.may_preempt = True
@@ -78,6 +78,10 @@ class Workload:
         """After an edit, bring it to any of its pods that are not among `own_pods`."""
 
     # The object
+
+    @property
+    def title(self) -> str:
+        return str(self.id)
 
     @property
     def metadata(self) -> Obj:
@@ -177,7 +181,7 @@ class Workload:
         draft = Draft(self.namespace, self.labels(revision), self.pod_spec, self.path, owner)
         draft.notes += filter(None, [self.scale_note])
         self._prepare(draft)
-        return admit(state, draft, self.title)
+        return admit(state, draft, self.id)
 
     def pods(self, state: ClusterState, template: TemplateInfo, suffix: str = "") -> list[PodInfo]:
         count = self.replicas()
@@ -220,8 +224,8 @@ class Workload:
 
     def _owned(self, state: ClusterState, template: TemplateInfo) -> Iterable[PodInfo]:
         pods = state.pods.of(template)
-        if template.title:
-            return pods if template.title == self.title else ()
+        if template.made_for:
+            return pods if template.made_for == self.id else ()
         if template.owner is None:
             return filter(self._adopts, pods)
         return pods if any(owner[1:] == (self.kind, self.name) for owner in owners_of(state, template)) else ()

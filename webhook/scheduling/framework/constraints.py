@@ -1,17 +1,17 @@
-"""Why nodes fail, and what might be changed so that they pass."""
+"""The extension point at which a filter says why nodes fail, and what might be changed so that they pass."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from webhook.model.paths import Obj, Path, value_at
+from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.framework.edits import Edit
+from webhook.scheduling.framework.filters import Filter
+from webhook.scheduling.framework.handle import Handle
 from webhook.scheduling.state.nodes import NodeSet
 from webhook.scheduling.state.pods import PodInfo
-
-if TYPE_CHECKING:
-    from webhook.scheduling.framework.cycle import CycleState
 
 
 class Stage(IntEnum):
@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
     manifest: Obj
     pods: Sequence[PodInfo]
-    start: Callable[[], "CycleState"]  # a new cycle on the cluster as it is, before any of the pods is placed
+    start: Callable[[], Handle]  # a new cycle on the cluster as it is, before any of the pods is placed
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class Constraint:
     stage: ClassVar[Stage] = Stage.OTHER_PODS
     beyond_nodes: ClassVar[bool] = False  # it fails on any node that could be added
 
-    cycle: "CycleState"
+    cycle: Handle
     path: Path  # in the workload
     passes: NodeSet
     position: int = field(default=0, kw_only=True)  # within its stage
@@ -76,3 +76,29 @@ class Constraint:
 
     def written(self, case: Case) -> Any:
         return value_at(case.manifest, self.path)
+
+
+class Explains:
+    """For a filter that has words of its own."""
+
+    def constraints(self, pod: PodInfo) -> Iterable[Constraint]:
+        """Yields each reason for which a node can fail, made from the filter's own predicates."""
+        raise NotImplementedError
+
+    def uncertainties(self, pod: PodInfo) -> Iterable[Uncertainty]:
+        return ()
+
+    def doubt_of_failure(self, pod: PodInfo) -> Uncertainty | None:
+        """For a pod that has no place, returns what could give it one and is missing from the snapshot."""
+        return None
+
+    def notes(self, pod: PodInfo) -> Iterable[str]:
+        return ()
+
+
+def constraints_of(plugin: Filter, pod: PodInfo) -> Iterable[Constraint]:
+    if isinstance(plugin, Explains):
+        return plugin.constraints(pod)
+    passes = plugin.eligible() & plugin.pinned(pod) & plugin.mask(pod)
+    passes &= plugin.where(lambda node: plugin.fits(pod, node))
+    return [Constraint(plugin.cycle, plugin.template.path, passes, message=f"does not pass {plugin.name}")]

@@ -1,6 +1,7 @@
 """Counts of pods by topology domain, each keeping a set of nodes current as pods come and go."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from webhook.scheduling.state.nodes import NodeIndex, NodeInfo, NodeSet
@@ -23,6 +24,15 @@ class TopologyCounts:
             self.counts[value] = before + delta
             if not before or not before + delta:
                 self.occupied ^= self._domains[value]
+
+    def add_all(self, nodes: Iterable[NodeInfo]) -> None:
+        """Counts one pod for each of the nodes, which is quicker than one `add` at a time."""
+        key, counts, domains, occupied = self.key, self.counts, self._domains, self.occupied
+        for node in nodes:
+            if (value := node.labels.get(key)) is not None:
+                counts[value] = counts.get(value, 0) + 1
+                occupied |= domains[value]
+        self.occupied = occupied
 
 
 class SpreadCounts:
@@ -54,6 +64,15 @@ class SpreadCounts:
             levels[before] ^= domain
             if not levels[before]:
                 del levels[before]
+
+    def add_all(self, nodes: Iterable[NodeInfo]) -> None:
+        """Counts one pod for each of the nodes, and moves each domain only once."""
+        key, eligible = self.key, self.eligible
+        counted = [node for node in nodes if node.bit & eligible]
+        values = [node.labels[key] for node in counted]
+        in_domain = dict(zip(values, counted, strict=True))
+        for value, pods in Counter(values).items():
+            self.add(in_domain[value], pods)
 
     @property
     def least(self) -> int:

@@ -47,9 +47,9 @@ class Edit(NamedTuple):
         return manifest
 
 
-def _is_list(one: Path, other: Path) -> bool:
+def _is_list(path: Path, other: Path) -> bool:
     """Two edits may each add to the same list."""
-    return one == other and one[-1] in ("tolerations", PREFERRED)
+    return path == other and path[-1] in ("tolerations", PREFERRED)
 
 
 def changed(value: Any, path: Path, new: Any) -> Any:

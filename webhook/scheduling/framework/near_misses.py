@@ -61,7 +61,7 @@ def topology_key_edits(nodes: NodeIndex, path: Path, key: str) -> Iterator[Edit]
 def renamed_tolerations(manifest: Obj, spec_path: Path, old: str, new: str) -> list[tuple[Path, Any]]:
     at = (*spec_path, "tolerations")
     written = enumerate(sequence(value_at(manifest, at)))
-    return [((*at, i, "key"), new) for i, one in written if dig(one, "key") == old != new]
+    return [((*at, i, "key"), new) for i, entry in written if dig(entry, "key") == old != new]
 
 
 def _other_keys(nodes: NodeIndex, wanted: Requirement) -> list[str]:

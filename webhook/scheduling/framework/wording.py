@@ -23,7 +23,7 @@ def spelled_terms(terms: Iterable[NodeTerm]) -> str:
 
 def is_replica(pod: PodInfo, template: TemplateInfo) -> bool:
     """Whether it is one that has been placed for the same workload, and so has no name that anyone knows."""
-    return not pod.obj and (pod.template.title, pod.template.namespace) == (template.title, template.namespace)
+    return not pod.obj and (pod.template.made_for, pod.template.namespace) == (template.made_for, template.namespace)
 
 
 def pods_in_words(pods: Iterable[PodInfo | None], template: TemplateInfo) -> str:

@@ -59,12 +59,12 @@ def _improve(
 
 
 def _undo(cycle: CycleState, placed: Placed) -> search.Choices:
-    for one in reversed(placed.values()):
-        cycle.unplace(one)
-    return [(pod, cycle.state.nodes.by_name[one.node]) for pod, one in placed.items()]
+    for on_node in reversed(placed.values()):
+        cycle.unplace(on_node)
+    return [(pod, cycle.state.nodes.by_name[on_node.node]) for pod, on_node in placed.items()]
 
 
 def _partitions(cycle: CycleState) -> list[NodeSet]:
     """Each is a problem of its own."""
-    found = (one.partitions(cycle.reach()) for one in cycle.filters)
+    found = (proof.partitions(cycle.reach()) for proof in cycle.proofs)
     return next(filter(None, found), [cycle.state.nodes.all])

@@ -33,7 +33,7 @@ class Search:
 
     def __init__(self, cycle: CycleState, pods: Sequence[PodInfo], caps: Caps, ordered: bool, steps: int) -> None:
         self._cycle, self._pods, self._caps, self._ordered, self._steps = cycle, pods, caps, ordered, steps
-        self._spreads = sum(len(one.bounds(pods[:1]).spreads) for one in cycle.filters)
+        self._spreads = sum(len(proof.bounds(pods[:1]).spreads) for proof in cycle.proofs)
         self._classes: dict[NodeInfo, int] = {}
         self._all_differ = False  # then what a node can take also depends on which replicas it has
         self._path: Choices = []
@@ -49,12 +49,12 @@ class Search:
             return best, False
         self._classes = self._classes or self._classify()
         self._descend(list(self._pods), within, bound)
-        complete = self._steps > 0 and not any(one.hides_choices(self._pods) for one in self._cycle.filters)
+        complete = self._steps > 0 and not any(proof.hides_choices(self._pods) for proof in self._cycle.proofs)
         return self._best, len(self._best) >= bound or complete
 
     def _classify(self) -> dict[NodeInfo, int]:
         cycle = self._cycle
-        keys = [key for one in cycle.filters if (key := one.node_key(self._pods))]
+        keys = [key for proof in cycle.proofs if (key := proof.node_key(self._pods))]
         self._all_differ = len(keys) < len(cycle.filters)
         pinned = set(map(cycle.pinned, self._pods))
         classes: dict[Hashable, int] = {}

@@ -34,7 +34,7 @@ class UpperBound:
 
     def __init__(self, cycle: CycleState, pods: Sequence[PodInfo]) -> None:
         self._state, self._replicas = cycle.state, len(pods)
-        self._bounds = [one.bounds(pods) for one in cycle.filters]
+        self._bounds = [proof.bounds(pods) for proof in cycle.proofs]
         self._pinned = Counter(map(cycle.pinned, pods))
         self._keys = [key for bounds in self._bounds for key in bounds.one_per_domain]
         self._within = [bounds.within for bounds in self._bounds if bounds.within]

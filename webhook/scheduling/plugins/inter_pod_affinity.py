@@ -3,28 +3,35 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from webhook.model.labels import HOSTNAME, NAMESPACE_NAME
 from webhook.model.paths import count, listed, sequence, value_at
 from webhook.model.selectors import Requirement, matches
 from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.scheduling.errors import Uncertainty
-from webhook.scheduling.framework.constraints import Case, Constraint
+from webhook.scheduling.framework.constraints import Case, Constraint, Explains
 from webhook.scheduling.framework.counts import TopologyCounts
-from webhook.scheduling.framework.cycle import CycleState
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
-from webhook.scheduling.framework.interface import Bounds, Filter, NodeKey, domain_key
+from webhook.scheduling.framework.filters import CountsPods, Filter, Scores
+from webhook.scheduling.framework.handle import Handle
 from webhook.scheduling.framework.near_misses import hints_for, topology_key_edits
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    Bounds,
+    NodeKey,
+    Provable,
+    domain_key,
+)
 from webhook.scheduling.framework.wording import pods_in_words, spelled, with_hints
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet, union
+from webhook.scheduling.state.partners import as_incoming, is_partner, partners_of
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 from webhook.scheduling.state.terms import TOPOLOGY_LABELS, PodTerm, reads_topology_labels
 
 
-class InterPodAffinity(Filter):
+class InterPodAffinity(Filter, CountsPods, Scores, Provable, Explains, NewNodes):
     """The node must share a domain with a partner, and none with a pod that repels this one or that this one repels.
 
     A partner is a pod that matches every required affinity term.
@@ -36,32 +43,30 @@ class InterPodAffinity(Filter):
     # A replica goes only where a partner is already, so it opens no domain that was closed.
     opens_nodes = False
 
-    def __init__(self, cycle: CycleState) -> None:
+    def __init__(self, cycle: Handle) -> None:
         super().__init__(cycle)
         state, template = self.state, self.template
-        self.affinity = [_incoming(state, term) for term in template.terms.affinity]
-        self.anti = [_incoming(state, term) for term in template.terms.anti]
+        self.affinity = [as_incoming(state, term) for term in template.terms.affinity]
+        self.anti = [as_incoming(state, term) for term in template.terms.anti]
         self._partners = [TopologyCounts(self.nodes, term.key) for term in self.affinity]
         self._avoided = [TopologyCounts(self.nodes, term.key) for term in self.anti]
         self._repelling: dict[str, TopologyCounts] = {}  # pods whose own terms select this one, by topology key
-        self._counts_for = cache(self._find_counts)
+        self._affected: dict[TemplateInfo, list[TopologyCounts]] = {}
         self.is_own_partner = self.is_partner(template)
         self.own_keys = sorted({term.key for term in self.anti if state.selects(term, template)})
         self.one_per_node = bool(self.own_keys)
         self._concerned = concerned = state.pods.with_terms_for(template)
         for term in (*self.affinity[:1], *self.anti):
             concerned.update(state.pods.candidates(term))
-        known = self.nodes.by_name
         for number, other in enumerate(concerned, 1):
             if number % 256 == 0:
                 state.tick()
-            for counts in self._counts_for(other):
-                for pod in state.pods.of(other):
-                    if node := known.get(pod.node):
-                        counts.add(node, 1)
+            if affected := self._counts_for(other):
+                hosts = state.hosts_of(other)
+                for counts in affected:
+                    counts.add_all(hosts)
         for counts in self._partners:
-            for node in self.nodes.each(state.partner_nodes):
-                counts.add(node, 1)
+            counts.add_all(self.nodes.each(state.partner_nodes))
 
     @classmethod
     def applies(cls, state: ClusterState, template: TemplateInfo) -> bool:
@@ -76,14 +81,10 @@ class InterPodAffinity(Filter):
         keys = {key for key, _ in weights}
         points = [sum(weights[key, node.labels.get(key)] for key in keys) for node in nodes]
         low, span = min(points), max(points) - min(points)
-        return [int(100 * ((one - low) / span)) for one in points] if span else None
+        return [int(100 * ((total - low) / span)) for total in points] if span else None
 
     def is_partner(self, other: TemplateInfo) -> bool:
-        return bool(self.affinity) and all(self.state.selects(term, other) for term in self.affinity)
-
-    def partners(self, state: ClusterState) -> list[PodInfo]:
-        found = state.selected(self.affinity[0]) if self.affinity else ()
-        return [pod for pod in found if self.is_partner(pod.template)]
+        return is_partner(self.state, self.template, other)
 
     @property
     def awaits_first(self) -> bool:
@@ -132,10 +133,14 @@ class InterPodAffinity(Filter):
         keys = [*self.own_keys, *(term.key for term in self.affinity)]
         return lambda node: tuple(domain_key(self.nodes, node, key) for key in keys)
 
+    def fails_on_any_node(self, pods: Sequence[PodInfo]) -> bool:
+        """Each replica must share a domain with a pod with which it may not share that domain."""
+        return any(term in self.anti for term in self.affinity)
+
     def constraints(self, pod: PodInfo) -> Iterator[Constraint]:
         cycle, template, everything = self.cycle, self.template, self.nodes.all
         for i, (term, counts) in enumerate(zip(self.affinity, self._partners, strict=True)):
-            yield _Affinity(cycle, template.term_path("podAffinity", i), self._near_partner(counts), self, term)
+            yield _PodAffinity(cycle, template.term_path("podAffinity", i), self._near_partner(counts), self, term)
         for i, (term, counts) in enumerate(zip(self.anti, self._avoided, strict=True)):
             yield _AntiAffinity(
                 cycle, template.term_path("podAntiAffinity", i), everything & ~counts.occupied, self, term
@@ -164,12 +169,17 @@ class InterPodAffinity(Filter):
 
     def _reaches_more(self, term: PodTerm) -> bool:
         """Whether the scheduler's way with its namespaceSelector makes it select a pod that it would not."""
-        state, wider = self.state, _incoming(self.state, term)
+        state, wider = self.state, as_incoming(self.state, term)
         others = (self.template, *state.pods.candidates(wider)) if wider != term else ()
         return any(state.selects(wider, other) and not state.selects(term, other) for other in others)
 
     def _near_partner(self, counts: TopologyCounts) -> NodeSet:
         return counts.labelled if self.awaits_first else counts.occupied
+
+    def _counts_for(self, other: TemplateInfo) -> list[TopologyCounts]:
+        if other not in self._affected:
+            self._affected[other] = self._find_counts(other)
+        return self._affected[other]
 
     def _find_counts(self, other: TemplateInfo) -> list[TopologyCounts]:
         """Those in which such a pod counts."""
@@ -195,16 +205,6 @@ class InterPodAffinity(Filter):
         return any(cannot_tell(term, own) for other in state.pods.with_terms_for(own) for term in other.terms.anti)
 
 
-def _incoming(state: ClusterState, term: PodTerm) -> PodTerm:
-    """For the pod that it is placing, kube-scheduler 1.34 also tries the namespaceSelector on an empty set of labels.
-
-    So one made only of NotIn and DoesNotExist reaches every namespace, even those that it was to leave out.
-    """
-    if term.scope and state.features.negative_namespace_selector_reaches_all and matches(term.scope, {}):
-        return term._replace(scope=())
-    return term
-
-
 def _domain_weights(state: ClusterState, template: TemplateInfo) -> Counter[tuple[str, str | None]]:
     weights: Counter[tuple[str, str | None]] = Counter()
 
@@ -214,7 +214,7 @@ def _domain_weights(state: ClusterState, template: TemplateInfo) -> Counter[tupl
                 weights[key, value] += weight
 
     for term, weight in template.terms.weighted:
-        for other in state.selected_templates(_incoming(state, term)):
+        for other in state.selected_templates(as_incoming(state, term)):
             add(other, term.key, weight)
     hard = state.policy.hard_pod_affinity_weight
     for other in state.pods.with_terms_for(template):
@@ -237,7 +237,7 @@ def _in_domain_of(state: ClusterState, nodes: NodeSet, pod: PodInfo, key: str) -
 
 
 @dataclass(eq=False)
-class _Term(Constraint):
+class _PodTerm(Constraint):
     plugin: InterPodAffinity
     term: PodTerm
 
@@ -254,7 +254,7 @@ class _Term(Constraint):
         yield Edit(Cost.SOFTEN, says, ((path[:-1] if alone else path, REMOVE), (preferred, terms)))
 
 
-class _Affinity(_Term):
+class _PodAffinity(_PodTerm):
     kind = "pod-affinity"
 
     def describe(self, focus: NodeSet) -> list[str]:
@@ -265,7 +265,7 @@ class _Affinity(_Term):
         if plugin.awaits_first:
             return [f"{message}, and {self.failing} lack that label"]
         running = plugin.state.before_emptying or plugin.state
-        if partners := {*plugin.partners(plugin.state), *plugin.partners(running)}:
+        if partners := {*partners_of(plugin.state, plugin.template), *partners_of(running, plugin.template)}:
             return [f"{message}: {pods_in_words(partners, plugin.template)}"]
         elsewhere = {pod.template.namespace for pod in running.selected(term._replace(scope=()))} - term.namespaces
         both = " that also meets the other terms" if len(plugin.affinity) > 1 else ""
@@ -273,7 +273,7 @@ class _Affinity(_Term):
         return [f"{message}, and there is none{both}{hint}"]
 
 
-class _AntiAffinity(_Term):
+class _AntiAffinity(_PodTerm):
     kind = "anti-affinity"
 
     def describe(self, focus: NodeSet) -> list[str]:

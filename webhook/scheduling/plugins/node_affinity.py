@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from webhook.model.paths import Path, dig, sequence, value_at
-from webhook.model.selectors import NodeTerm, Requirement, is_live, parse_node_term
-from webhook.model.sites import PREFERRED
-from webhook.scheduling.framework.constraints import Case, Constraint, Stage
+from webhook.model.paths import Path, value_at
+from webhook.model.selectors import NodeTerm, Requirement, is_live
+from webhook.scheduling.framework.constraints import Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
-from webhook.scheduling.framework.interface import TemplateFilter
+from webhook.scheduling.framework.filters import Scores
 from webhook.scheduling.framework.near_misses import hints_for, near_miss, renamed_tolerations
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    TemplateFilter,
+)
 from webhook.scheduling.framework.wording import spelled, spelled_terms, with_hints
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet, union
@@ -19,7 +22,7 @@ from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import NODE_AFFINITY, TemplateInfo
 
 
-class NodeAffinity(TemplateFilter):
+class NodeAffinity(TemplateFilter, Scores, Explains, NewNodes):
     """The node must meet the nodeSelector, and one of the required terms."""
 
     @classmethod
@@ -28,7 +31,7 @@ class NodeAffinity(TemplateFilter):
 
     @classmethod
     def score(cls, state: ClusterState, template: TemplateInfo, nodes: Sequence[NodeInfo]) -> list[int] | None:
-        if not (preferred := template.parsed(preferred_terms)):
+        if not (preferred := template.preferred_node_terms):
             return None
         among = union(node.bit for node in nodes)
         liked: Counter[NodeInfo] = Counter()
@@ -46,7 +49,7 @@ class NodeAffinity(TemplateFilter):
         # A lone term is judged a requirement at a time, which says more.
         if terms and len(terms) == 1 and is_live(terms[0]) and not terms[0].fields:
             expressions = (*at, "nodeSelectorTerms", 0, "matchExpressions")
-            requirements += [((*expressions, i), one) for i, one in enumerate(terms[0].expressions)]
+            requirements += [((*expressions, i), expression) for i, expression in enumerate(terms[0].expressions)]
             terms = None
         for path, requirement in requirements:
             yield _Label(self.cycle, path, self.nodes.meeting(requirement), requirement)
@@ -58,13 +61,6 @@ class NodeAffinity(TemplateFilter):
             yield (NodeTerm(selector, (), well_formed=True, parsable=True),)
         if self.template.node_terms:
             yield tuple(self.template.node_terms)
-
-
-def preferred_terms(template: TemplateInfo) -> list[tuple[NodeTerm, int]]:
-    written = sequence(dig(template.spec, "affinity", "nodeAffinity", PREFERRED))
-    return [
-        (parse_node_term(raw.get("preference")), raw["weight"]) for raw in written if type(dig(raw, "weight")) is int
-    ]
 
 
 @dataclass(eq=False)

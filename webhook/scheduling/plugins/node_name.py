@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 
 from webhook.model.paths import show
-from webhook.scheduling.framework.constraints import Case, Constraint, Stage
+from webhook.scheduling.framework.constraints import Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
-from webhook.scheduling.framework.interface import TemplateFilter
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    TemplateFilter,
+)
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
 
-class NodeName(TemplateFilter):
+class NodeName(TemplateFilter, Explains, NewNodes):
     """The node must be the one that the pod names."""
 
     @classmethod

@@ -1,43 +1,31 @@
-"""NodePorts (nodeports/node_ports.go). Ports are defaulted here as the API server does for hostNetwork."""
+"""NodePorts (nodeports/node_ports.go)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from webhook.model.paths import Path, dig, dotted, sequence, show, text
+from webhook.model.paths import dotted
 from webhook.scheduling.errors import Refused
-from webhook.scheduling.framework.constraints import Case, Constraint, Stage
-from webhook.scheduling.framework.cycle import CycleState
+from webhook.scheduling.framework.constraints import Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
-from webhook.scheduling.framework.interface import Bounds, TemplateFilter
+from webhook.scheduling.framework.handle import Handle
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    Bounds,
+    TemplateFilter,
+)
 from webhook.scheduling.framework.wording import pods_in_words
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.index import unreadable
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet, union
 from webhook.scheduling.state.pods import PodInfo
-from webhook.scheduling.state.requests import containers, keeps_running
+from webhook.scheduling.state.ports import Port, host_ports
 from webhook.scheduling.state.templates import TemplateInfo
 
-_ANY_ADDRESS = "0.0.0.0"
 
-
-class Port(NamedTuple):
-    """A port that a pod holds on its node."""
-
-    number: int
-    protocol: str
-    address: str
-    path: Path  # from the pod's spec
-
-    def clashes(self, other: "Port") -> bool:
-        shared = self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
-        return shared and self.number == other.number and self.protocol == other.protocol
-
-
-class NodePorts(TemplateFilter):
+class NodePorts(TemplateFilter, Explains, NewNodes):
     """No pod on the node may hold one of the pod's host ports."""
 
-    def __init__(self, cycle: CycleState) -> None:
+    def __init__(self, cycle: Handle) -> None:
         super().__init__(cycle)
         self._ports = _filtered_ports(self.state, self.template)
         self.one_per_node = bool(self._ports)
@@ -91,23 +79,6 @@ def _filtered_ports(state: ClusterState, template: TemplateInfo) -> list[Port]:
     if not ports or state.features.filters_sidecar_ports:
         return ports
     return [port for port in ports if port.path[0] == "containers"]
-
-
-def host_ports(template: TemplateInfo) -> list[Port]:
-    found = []
-    for path, container in containers(template.spec):
-        if not keeps_running(path, container):
-            continue
-        for i, port in enumerate(sequence(container.get("ports"))):
-            implied = template.spec.get("hostNetwork") is True and not dig(port, "hostPort")
-            field = "containerPort" if implied else "hostPort"
-            number, at = dig(port, field), (*path, "ports", i, field)
-            if number is not None and type(number) is not int:
-                raise Refused((*template.path, *at), f"must be a number, not {show(number)}")
-            if number:
-                protocol, address = text(port.get("protocol")) or "TCP", text(port.get("hostIP")) or _ANY_ADDRESS
-                found.append(Port(number, protocol, address, at))
-    return found
 
 
 @dataclass(eq=False)

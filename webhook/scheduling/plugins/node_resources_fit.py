@@ -7,9 +7,13 @@ from difflib import get_close_matches
 from webhook.model.amounts import describe_amount, format_amount, parse_amount
 from webhook.model.paths import dig, listed, value_at
 from webhook.scheduling.errors import Uncertainty
-from webhook.scheduling.framework.constraints import Case, Constraint, Stage
+from webhook.scheduling.framework.constraints import Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
-from webhook.scheduling.framework.interface import Bounds, TemplateFilter
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    Bounds,
+    TemplateFilter,
+)
 from webhook.scheduling.framework.wording import is_replica, with_hints
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.free_resources import Levels
@@ -22,7 +26,7 @@ _SMALLEST_SHARE = 4  # a request is not lowered to less than a quarter
 _UNITS = {"cpu": 10, "memory": 1000 << 20, "ephemeral-storage": 1000 << 20}  # in which a request is lowered
 
 
-class NodeResourcesFit(TemplateFilter):
+class NodeResourcesFit(TemplateFilter, Explains, NewNodes):
     """The node must have each request free, and room for one more pod."""
 
     def fits(self, pod: PodInfo, node: NodeInfo) -> bool:
@@ -172,7 +176,7 @@ class _Resource(Constraint):
         start, replicas, unit = case.start(), len(case.pods), _UNITS.get(self.resource, 1000)
         reach = start.reach()
         levels = [(free, (nodes & reach).bit_count()) for free, nodes in start.state.free_levels(self.resource).items()]
-        each = 1 if start.template.daemon or any(one.one_per_node for one in start.filters) else replicas
+        each = 1 if start.template.daemon or start.one_per_node else replicas
         low, high = 0, self.amount // unit
         while low < high:
             middle = (low + high + 1) // 2

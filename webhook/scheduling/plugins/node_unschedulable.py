@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
-from webhook.scheduling.framework.constraints import OUT_OF_SERVICE, Case, Constraint, Stage
+from webhook.scheduling.framework.constraints import OUT_OF_SERVICE, Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import Cost, Edit
-from webhook.scheduling.framework.interface import TemplateFilter
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    TemplateFilter,
+)
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import UNSCHEDULABLE, NodeSet
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
 
-class NodeUnschedulable(TemplateFilter):
+class NodeUnschedulable(TemplateFilter, Explains, NewNodes):
     """The node must not be cordoned, unless the pod tolerates that."""
 
     @classmethod

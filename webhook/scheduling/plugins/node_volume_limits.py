@@ -8,9 +8,15 @@ from functools import cache, partial
 from webhook.model.disks import Attachment, csi_driver
 from webhook.model.paths import dig, text
 from webhook.scheduling.errors import Uncertainty
-from webhook.scheduling.framework.constraints import Constraint, Stage
-from webhook.scheduling.framework.cycle import CycleState
-from webhook.scheduling.framework.interface import Bounds, LocalFilter, NodeKey, any_node
+from webhook.scheduling.framework.constraints import Constraint, Explains, Stage
+from webhook.scheduling.framework.handle import Handle
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    Bounds,
+    LocalFilter,
+    NodeKey,
+    any_node,
+)
 from webhook.scheduling.state.attachments import disks_of, in_use, mounted_on
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import UNLIMITED, NodeInfo, NodeSet
@@ -25,10 +31,10 @@ _IN_TREE_LIMITS = {
 }
 
 
-class NodeVolumeLimits(LocalFilter):
+class NodeVolumeLimits(LocalFilter, Explains, NewNodes):
     """The node must be able to attach the pod's disks, under the counts in its CSINode."""
 
-    def __init__(self, cycle: CycleState) -> None:
+    def __init__(self, cycle: Handle) -> None:
         super().__init__(cycle)
         self._disks = cache(partial(disks_of, self.state))
         self._over_in_tree_limit = cache(self._find_over_in_tree_limit)
@@ -36,6 +42,11 @@ class NodeVolumeLimits(LocalFilter):
     @classmethod
     def applies(cls, state: ClusterState, template: TemplateInfo) -> bool:
         return template.has_mounts and state.listed("CSINode")
+
+    @classmethod
+    def add_node(cls, state: ClusterState, node: NodeInfo, like: NodeInfo | None) -> None:
+        if like:
+            state.storage.copy_csi_node(like.name, node.name)
 
     def fits(self, pod: PodInfo, node: NodeInfo) -> bool:
         return all(self._has_room(pod, disk.driver, node) for disk, _ in self._disks(pod))

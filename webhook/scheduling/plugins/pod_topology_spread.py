@@ -2,35 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
-from webhook.model.paths import Path, count, listed, text
+from webhook.model.paths import count, listed
 from webhook.model.selectors import Requirement
 from webhook.scheduling.errors import Uncertainty
-from webhook.scheduling.framework.constraints import Case, Constraint
+from webhook.scheduling.framework.constraints import Case, Constraint, Explains
 from webhook.scheduling.framework.counts import SpreadCounts
-from webhook.scheduling.framework.cycle import CycleState
 from webhook.scheduling.framework.edits import Cost, Edit
-from webhook.scheduling.framework.interface import Bounds, Filter, NodeKey, domain_key
+from webhook.scheduling.framework.filters import CountsPods, Filter
+from webhook.scheduling.framework.handle import Handle
 from webhook.scheduling.framework.near_misses import hints_for, topology_key_edits
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    Bounds,
+    NodeKey,
+    Provable,
+    domain_key,
+)
 from webhook.scheduling.framework.wording import with_hints
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet
 from webhook.scheduling.state.pods import PodInfo
+from webhook.scheduling.state.spreads import Spread, spreads_of
 from webhook.scheduling.state.templates import TemplateInfo
-from webhook.scheduling.state.terms import TOPOLOGY_LABELS, PodTerm, merged_selector, reads_topology_labels
-
-
-class Spread(NamedTuple):
-    """A constraint with whenUnsatisfiable: DoNotSchedule."""
-
-    term: PodTerm
-    max_skew: int
-    min_domains: int
-    honors_affinity: bool
-    honors_taints: bool
-    path: Path
+from webhook.scheduling.state.terms import TOPOLOGY_LABELS, reads_topology_labels
 
 
 class _Counted(NamedTuple):
@@ -48,24 +44,24 @@ class _Counted(NamedTuple):
         return self.counts.allowed(int(self.selects_own))
 
 
-class PodTopologySpread(Filter):
+class PodTopologySpread(Filter, CountsPods, Provable, Explains, NewNodes):
     """With the pod, the node's domain may hold at most maxSkew more matching pods than the emptiest domain."""
 
     # Others' pods can raise the emptiest domain, but `never` does not count on pods that happen to be there.
     needs_other_pods = False
     tells_replicas_apart = False
 
-    def __init__(self, cycle: CycleState) -> None:
+    def __init__(self, cycle: Handle) -> None:
         super().__init__(cycle)
         spreads = self.template.parsed(spreads_of)
         labelled = self.nodes.selected(tuple(Requirement(spread.term.key, "Exists") for spread in spreads))
         self._counted = [self._start(spread, labelled) for spread in spreads]
-        self._counts_for = cache(self._find_counts)
+        self._affected: dict[TemplateInfo, list[SpreadCounts]] = {}
         for spread, counts, _ in self._counted:
             if spread.term.selector:
-                for pod in self.state.selected(spread.term):
-                    if not pod.terminating:
-                        counts.add(self.nodes.by_name[pod.node], 1)
+                for other in self.state.selected_templates(spread.term):
+                    if not other.terminating:
+                        counts.add_all(self.state.hosts_of(other))
 
     @classmethod
     def applies(cls, state: ClusterState, template: TemplateInfo) -> bool:
@@ -73,14 +69,14 @@ class PodTopologySpread(Filter):
 
     def mask(self, pod: PodInfo) -> NodeSet:
         nodes = self.nodes.all
-        for one in self._counted:
-            nodes &= one.allowed
+        for counted in self._counted:
+            nodes &= counted.allowed
         return nodes
 
     def reach(self) -> NodeSet:
         nodes = self.nodes.all
-        for one in self._counted:
-            nodes &= one.counts.labelled if one.grows else one.allowed
+        for counted in self._counted:
+            nodes &= counted.counts.labelled if counted.grows else counted.allowed
         return nodes
 
     def add_pod(self, pod: PodInfo, node: NodeInfo) -> None:
@@ -94,18 +90,18 @@ class PodTopologySpread(Filter):
             yield from self.state.selected_templates(spread.term)
 
     def bounds(self, pods: Sequence[PodInfo]) -> Bounds:
-        return Bounds(spreads=[one.counts for one in self._counted if one.grows])
+        return Bounds(spreads=[counted.counts for counted in self._counted if counted.grows])
 
     def node_key(self, pods: Sequence[PodInfo]) -> NodeKey:
-        every = [one.counts for one in self._counted]
+        every = [counted.counts for counted in self._counted]
         return lambda node: tuple(
             (domain_key(self.nodes, node, counts.key), counts.counts.get(node.labels[counts.key], 0))
             for counts in every
         )
 
     def constraints(self, pod: PodInfo) -> Iterator[Constraint]:
-        for one in self._counted:
-            yield _Skew(self.cycle, one.spread.path, one.allowed, one.spread, one.counts)
+        for counted in self._counted:
+            yield _Skew(self.cycle, counted.spread.path, counted.allowed, counted.spread, counted.counts)
 
     def uncertainties(self, pod: PodInfo) -> Iterator[Uncertainty]:
         features = self.state.features
@@ -126,6 +122,11 @@ class PodTopologySpread(Filter):
         counts = SpreadCounts(self.nodes, spread.term.key, eligible, spread.max_skew, spread.min_domains)
         return _Counted(spread, counts, self.state.selects(spread.term, self.template))
 
+    def _counts_for(self, other: TemplateInfo) -> list[SpreadCounts]:
+        if other not in self._affected:
+            self._affected[other] = self._find_counts(other)
+        return self._affected[other]
+
     def _find_counts(self, other: TemplateInfo) -> list[SpreadCounts]:
         selects = self.state.selects
         return [counts for spread, counts, _ in self._counted if spread.term.selector and selects(spread.term, other)]
@@ -134,27 +135,6 @@ class PodTopologySpread(Filter):
         if not pod.terminating:
             for counts in self._counts_for(pod.template):
                 counts.add(node, delta)
-
-
-def spreads_of(template: TemplateInfo) -> list[Spread]:
-    own = frozenset({template.namespace})
-    return [
-        Spread(
-            PodTerm(
-                merged_selector(raw, template.labels, stored=template.stored), own, None, text(raw.get("topologyKey"))
-            ),
-            _positive(raw.get("maxSkew")),
-            _positive(raw.get("minDomains")),
-            raw.get("nodeAffinityPolicy") != "Ignore",
-            raw.get("nodeTaintsPolicy") == "Honor",
-            path,
-        )
-        for path, raw in template.hard_spreads
-    ]
-
-
-def _positive(value: Any) -> int:
-    return value if type(value) is int and value > 0 else 1
 
 
 @dataclass(eq=False)

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from webhook.model.paths import compact, sequence
 from webhook.policy.scheduling import Taint
-from webhook.scheduling.framework.constraints import OUT_OF_SERVICE, Case, Constraint, Stage
+from webhook.scheduling.framework.constraints import OUT_OF_SERVICE, Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import Cost, Edit
-from webhook.scheduling.framework.interface import TemplateFilter
 from webhook.scheduling.framework.near_misses import ROLE_KEYS, renamed_tolerations
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    TemplateFilter,
+)
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import UNSCHEDULABLE, NodeSet, is_condition, union
 from webhook.scheduling.state.pods import PodInfo
@@ -16,7 +19,7 @@ from webhook.scheduling.state.requests import is_extended
 from webhook.scheduling.state.templates import TemplateInfo
 
 
-class TaintToleration(TemplateFilter):
+class TaintToleration(TemplateFilter, Explains, NewNodes):
     """The pod must tolerate the node's NoSchedule and NoExecute taints. The kubelet minds only the latter."""
 
     @classmethod

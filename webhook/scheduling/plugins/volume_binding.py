@@ -20,10 +20,17 @@ from webhook.model.selectors import NodeTerm
 from webhook.model.storage import class_of
 from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.framework.bound_volumes import BoundVolume
-from webhook.scheduling.framework.constraints import Case, Constraint, Stage
-from webhook.scheduling.framework.cycle import CycleState
+from webhook.scheduling.framework.constraints import Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import Cost, Edit, changed
-from webhook.scheduling.framework.interface import Bounds, LocalFilter, NodeKey, any_node
+from webhook.scheduling.framework.filters import Reserves
+from webhook.scheduling.framework.handle import Handle
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    Bounds,
+    LocalFilter,
+    NodeKey,
+    any_node,
+)
 from webhook.scheduling.framework.wording import spelled_terms
 from webhook.scheduling.state.claims import ClaimUse, claims_of
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -64,10 +71,10 @@ class _Needs:
         self.nodes &= constraint.passes
 
 
-class VolumeBinding(LocalFilter):
+class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
     """The node must meet each bound volume's affinity, and each unbound claim must be able to get a volume there."""
 
-    def __init__(self, cycle: CycleState) -> None:
+    def __init__(self, cycle: Handle) -> None:
         super().__init__(cycle)
         self._needs = cache(self._read)
 
@@ -136,15 +143,15 @@ class VolumeBinding(LocalFilter):
     def node_terms(self, pod: PodInfo) -> list[tuple[NodeTerm, ...]]:
         return self._needs(pod).node_terms
 
-    def lacks_claim(self, pod: PodInfo) -> bool:
-        return any(constraint.beyond_nodes for constraint in self._needs(pod).constraints)
+    def fails_on_any_node(self, pods: Sequence[PodInfo]) -> bool:
+        return any(constraint.beyond_nodes for pod in pods for constraint in self._needs(pod).constraints)
 
-    def needs_free_volume(self, pod: PodInfo) -> bool:
+    def needs_more_than_a_node(self, pod: PodInfo) -> bool:
         """Whether a claim needs a volume of a kind that is set up along with a node."""
         static = [claim.supply for claim in self._needs(pod).unbound if not claim.supply.dynamic]
         return any(supply.volumes or self.state.get("StorageClass", supply.storage_class) for supply in static)
 
-    def unseen_volume(self, pod: PodInfo) -> Uncertainty | None:
+    def doubt_of_failure(self, pod: PodInfo) -> Uncertainty | None:
         """Where a node is lost for want of a volume, one that the snapshot does not show could win it back."""
         if any(claim.unseen for claim in self._needs(pod).unbound):
             for node in self.nodes.each(self.cycle.reach()):
@@ -360,7 +367,7 @@ class _NoVolume(Constraint):
         state, claim = self.cycle.state, self.claim
         if claim.supply.volumes or state.get("StorageClass", claim.supply.storage_class) or class_of(claim.obj) == "":
             return
-        names = [one["metadata"]["name"] for one in state.objects("StorageClass")]
+        names = [storage_class["metadata"]["name"] for storage_class in state.objects("StorageClass")]
         close = get_close_matches(claim.supply.storage_class, names, 1, 0.8)
         for name in close or names[:3]:
             yield self._with_class(case, name, Cost.TYPO if close else Cost.SETTING)

@@ -7,9 +7,15 @@ from functools import cache
 
 from webhook.model.cluster import Key
 from webhook.model.paths import sequence, show, text
-from webhook.scheduling.framework.constraints import Constraint, Stage
-from webhook.scheduling.framework.cycle import CycleState
-from webhook.scheduling.framework.interface import Bounds, LocalFilter, NodeKey, any_node
+from webhook.scheduling.framework.constraints import Constraint, Explains, Stage
+from webhook.scheduling.framework.handle import Handle
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    Bounds,
+    LocalFilter,
+    NodeKey,
+    any_node,
+)
 from webhook.scheduling.framework.wording import pods_in_words
 from webhook.scheduling.state.claims import ClaimUse, usable_claims
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -22,10 +28,10 @@ _SHARED_IF_READ_ONLY = ("gcePersistentDisk", "iscsi", "rbd")
 _RESTRICTED = (*_SHARED_IF_READ_ONLY, "awsElasticBlockStore")
 
 
-class VolumeRestrictions(LocalFilter):
+class VolumeRestrictions(LocalFilter, Explains, NewNodes):
     """Some inline disks may be mounted by one pod on a node, and a ReadWriteOncePod claim by one pod anywhere."""
 
-    def __init__(self, cycle: CycleState) -> None:
+    def __init__(self, cycle: Handle) -> None:
         super().__init__(cycle)
         self._single_pod_claims = cache(self._find_single_pod_claims)
 
@@ -53,6 +59,10 @@ class VolumeRestrictions(LocalFilter):
     def node_key(self, pods: Sequence[PodInfo]) -> NodeKey:
         return any_node
 
+    def fails_on_any_node(self, pods: Sequence[PodInfo]) -> bool:
+        claims = [use.key for pod in pods for use in self._single_pod_claims(pod)]
+        return len(set(claims)) < len(claims)
+
     def constraints(self, pod: PodInfo) -> Iterator[Constraint]:
         for mount in pod.mounts:
             if mount.source in _RESTRICTED:
@@ -75,14 +85,14 @@ class VolumeRestrictions(LocalFilter):
         return self.state.on_nodes(self.state.pods.using(claim))
 
 
-def _clash(one: Mount, other: Mount) -> bool:
-    if one.source not in _RESTRICTED or (one.source, one.name) != (other.source, other.name):
+def _clash(mount: Mount, other: Mount) -> bool:
+    if mount.source not in _RESTRICTED or (mount.source, mount.name) != (other.source, other.name):
         return False
-    if one.source == "rbd":
-        monitors = [set(map(text, sequence(raw.get("monitors")))) for raw in (one.raw, other.raw)]
-        if monitors[0].isdisjoint(monitors[1]) or one.raw.get("pool", "rbd") != other.raw.get("pool", "rbd"):
+    if mount.source == "rbd":
+        monitors = [set(map(text, sequence(raw.get("monitors")))) for raw in (mount.raw, other.raw)]
+        if monitors[0].isdisjoint(monitors[1]) or mount.raw.get("pool", "rbd") != other.raw.get("pool", "rbd"):
             return False
-    return not (one.source in _SHARED_IF_READ_ONLY and one.raw.get("readOnly") and other.raw.get("readOnly"))
+    return not (mount.source in _SHARED_IF_READ_ONLY and mount.raw.get("readOnly") and other.raw.get("readOnly"))
 
 
 @dataclass(eq=False)

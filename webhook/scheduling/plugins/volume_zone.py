@@ -6,8 +6,11 @@ from webhook.model import labels
 from webhook.model.paths import Obj, dig, mapping, text
 from webhook.model.selectors import NodeTerm, Requirement
 from webhook.scheduling.framework.bound_volumes import BoundVolume
-from webhook.scheduling.framework.constraints import Constraint
-from webhook.scheduling.framework.interface import TemplateFilter
+from webhook.scheduling.framework.constraints import Constraint, Explains
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import (
+    TemplateFilter,
+)
 from webhook.scheduling.framework.wording import spelled
 from webhook.scheduling.state.claims import ClaimUse, usable_claims
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -19,7 +22,7 @@ from webhook.volumes.topology import SEPARATOR
 _KEYS = (labels.ZONE, labels.REGION, labels.BETA_ZONE, labels.BETA_REGION)
 
 
-class VolumeZone(TemplateFilter):
+class VolumeZone(TemplateFilter, Explains, NewNodes):
     """The node must meet a bound volume's zone and region labels. A node with no such label meets them all."""
 
     @classmethod
@@ -49,8 +52,10 @@ class VolumeZone(TemplateFilter):
 
     def _meeting(self, wanted: list[Requirement]) -> NodeSet:
         nodes, found = self.nodes, self.nodes.all
-        for one in wanted:
-            found &= nodes.meeting(one) | nodes.meeting(_with_ga_key(one)) & ~nodes.with_key(one.key)
+        for requirement in wanted:
+            found &= nodes.meeting(requirement) | nodes.meeting(_with_ga_key(requirement)) & ~nodes.with_key(
+                requirement.key
+            )
         return found | nodes.all & ~union(map(nodes.with_key, _KEYS))
 
 

@@ -12,8 +12,9 @@ from webhook.scheduling.errors import Refused
 from webhook.scheduling.report.explanation import FIXES, Explanation
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
-from webhook.scheduling.simulate.outcome import BLOCKED, FITS, NEVER, UNKNOWN, Outcome
-from webhook.scheduling.simulate.verdict import Ask, judge
+from webhook.scheduling.simulate.verdict.judge import Depth, judge
+from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, UNKNOWN, Outcome
+from webhook.scheduling.simulate.work import least_sure
 
 _WORST_FIRST = (NEVER, BLOCKED, UNKNOWN, FITS)
 MAY_ADD = "Its operator may add more than berth knows of, such as sidecars, volumes or other pods."
@@ -46,23 +47,26 @@ def written_fixes(workload: Workload, fixes: Iterable[Fix], outcome: Outcome | N
 
 def as_one(found: Sequence[Explanation]) -> Explanation:
     """The one entry for an object, from those of its workloads."""
-    groups = [(one.workload.made.name, one) for one in found if isinstance(one.workload, Group)]
+    groups = [(part.workload.made.name, part) for part in found if isinstance(part.workload, Group)]
     if not groups:
         return found[0]
     if len(groups) == 1:
         return found[0]._replace(notes=[*found[0].notes, MAY_ADD])
-    ranked = sorted(found, key=lambda one: (_WORST_FIRST.index(one.verdict), not one.cause, -one.replicas))
-    worst, short = ranked[0], [printable(name) for name, one in groups if one.verdict != FITS]
-    replicas, placeable = sum(one.replicas for one in found), sum(one.placeable for one in found)
+    ranked = sorted(found, key=lambda part: (_WORST_FIRST.index(part.verdict), not part.cause, -part.replicas))
+    worst, short = ranked[0], [printable(name) for name, part in groups if part.verdict != FITS]
+    replicas, placeable = sum(part.replicas for part in found), sum(part.placeable for part in found)
     merged = worst._replace(
         headline=f"{placeable:,} of {replicas:,} fit" + (f"; see {listed(short)}" if short else ""),
         replicas=replicas,
         placeable=placeable,
-        reasons=[reason for one in ranked for reason in one.reasons],
+        reasons=[reason for part in ranked for reason in part.reasons],
         fixes=worst.fixes if len(short) == 1 else (),  # a fix mends one group
-        notes=[*(f"{printable(name)}: {note}" for name, one in groups for note in one.notes), MAY_ADD],
-        victims=[victim for one in found for victim in one.victims],
-        scale_up=dict(sum((Counter(one.scale_up) for one in found), Counter[str]())),
+        notes=[*(f"{printable(name)}: {note}" for name, part in groups for note in part.notes), MAY_ADD],
+        certainty=least_sure(*(part.certainty for part in found)),
+        at_risk=any(part.at_risk for part in found),
+        other_victims=[victim for part in found for victim in part.other_victims],
+        victims=[victim for part in found for victim in part.victims],
+        scale_up=dict(sum((Counter(part.scale_up) for part in found), Counter[str]())),
     )
     several = Several(*merged)
     several.groups = groups
@@ -94,7 +98,8 @@ def _operators_fixes(group: Group, outcome: Outcome) -> Iterator[Fix]:
     for edit in group.made.fixes:
         before = group.resource.obj
         try:
-            tried = judge(outcome.state, group.read_from(edit.edited(before)).without_preempting(), ask=Ask.WHETHER)
+            edited = group.read_from(edit.edited(before)).without_preempting()
+            tried = judge(outcome.state, edited, outcome.ask, depth=Depth.WHETHER)
         except Refused:
             continue
         if tried.verdict == FITS:

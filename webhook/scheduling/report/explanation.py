@@ -14,11 +14,27 @@ from webhook.scheduling.framework.cycle import Score, rank
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report.fixes import Fix, placement_fixes, refusal_fixes, rollout_fixes
 from webhook.scheduling.report.notes import notes_on
-from webhook.scheduling.report.reasons import Reason, reasons_for
+from webhook.scheduling.report.reasons import Reason, as_values, reasons_for
 from webhook.scheduling.report.summary import headline, why, why_stuck
-from webhook.scheduling.simulate.outcome import ANY_NODE, BLOCKED, FITS, NEVER, NOT_KNOWN, QUOTA, UNKNOWN, Outcome
-from webhook.scheduling.simulate.rollout import FINISHES, stuck_update, update_behind
-from webhook.scheduling.simulate.verdict import Ask, judge, without
+from webhook.scheduling.simulate.scenarios.rollout import (
+    FINISHES,
+    MAY_HANG,
+    despite_shortfall,
+    rollout_of,
+    update_behind,
+)
+from webhook.scheduling.simulate.verdict.judge import Depth, judge
+from webhook.scheduling.simulate.verdict.outcome import (
+    ANY_NODE,
+    BLOCKED,
+    FITS,
+    NEVER,
+    NOT_KNOWN,
+    QUOTA,
+    UNKNOWN,
+    Outcome,
+)
+from webhook.scheduling.simulate.work import Ask, Certainty, least_sure
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
 from webhook.scheduling.state.pods import PodInfo
@@ -42,10 +58,12 @@ class Diagnosis(NamedTuple):
     reasons: list[Reason]
     fixes: Iterator[Fix]  # each is tried as it is asked for
     rollout: str = ""  # empty where there is no such question
+    certainty: Certainty = Certainty.PROVEN  # of the rollout
+    is_later: bool = False  # the update that applies the manifest ends, and the rollout is the one after it
 
 
 class Explanation(NamedTuple):
-    """A verdict with its reasons and fixes."""
+    """A verdict with its reasons and fixes. It holds no fork of the state."""
 
     position: int  # in the input
     workload: Workload
@@ -65,6 +83,10 @@ class Explanation(NamedTuple):
     victims: Sequence[PodInfo] = ()
     autoscaler: tuple[Autoscaler, int] | None = None  # with how many of its maximum fit
     scale_up: Mapping[str, int] = {}  # nodes, by pool
+    certainty: Certainty = Certainty.PROVEN
+    at_risk: bool = False  # in another order of events, the verdict or the rollout ended otherwise
+    other_victims: Sequence[PodInfo] = ()  # that the scheduler may choose instead
+    first_rollout: str = ""  # of the update that applies this manifest, while `rollout` also covers the next
 
 
 def diagnose(outcome: Outcome) -> Diagnosis:
@@ -72,10 +94,11 @@ def diagnose(outcome: Outcome) -> Diagnosis:
     if outcome.verdict == FITS:
         if not outcome.replicas or not outcome.workload.rolling_update(outcome.replicas):
             return Diagnosis([], iter(()))
-        stuck = stuck_update(outcome)
+        certainty, stuck = rollout_of(outcome)
         if stuck is None:
-            return Diagnosis([], iter(()), FINISHES)
-        return Diagnosis(why_stuck(stuck, outcome.replicas), rollout_fixes(outcome, stuck), stuck.result)
+            return Diagnosis([], iter(()), FINISHES, certainty)
+        reasons = why_stuck(stuck, outcome.replicas)
+        return Diagnosis(reasons, rollout_fixes(outcome, stuck), stuck.result, certainty, stuck.later)
     short = outcome.verdict in (NEVER, BLOCKED)
     if short and outcome.template.stored and (behind := update_behind(outcome)):
         deployment, stuck = behind
@@ -88,7 +111,10 @@ def explain_outcome(standing: ClusterState, position: int, outcome: Outcome) -> 
     """`standing` is the cluster without the input's other pods. Raises Refused."""
     workload, left = outcome.workload, outcome.deciding.left
     ranking, filters = _one_new_pod(standing, workload)
-    reasons, fixes, rollout = diagnose(outcome)
+    reasons, fixes, rollout, certainty, is_later = diagnose(outcome)
+    first_rollout = FINISHES if is_later else rollout or despite_shortfall(outcome)
+    victims = {pod.key for pod in outcome.victims}
+    others = [*outcome.other_victims, *(pod for preemption in outcome.preemptions for pod in preemption.others)]
     return Explanation(
         position,
         workload,
@@ -98,20 +124,24 @@ def explain_outcome(standing: ClusterState, position: int, outcome: Outcome) -> 
         outcome.replicas,
         outcome.placeable,
         ranking,
-        filters,
-        reasons,
+        as_values(filters),
+        as_values(reasons),
         left[0].name if left and workload.has_named_pods else "",
         rollout,
         list(islice(fixes, FIXES)),
         _zones(outcome, ranking, reasons),
-        list(dict.fromkeys(map(printable, notes_on(outcome)))),
+        list(dict.fromkeys(map(printable, notes_on(outcome, first_rollout)))),
         outcome.victims,
         _autoscaler(outcome),
         outcome.scale_up.by_pool() if outcome.scale_up else {},
+        least_sure(outcome.certainty, certainty),
+        outcome.at_risk or rollout == MAY_HANG,
+        list({pod.key: pod for pod in others if pod.key not in victims}.values()),
+        first_rollout,
     )
 
 
-def explain_refusal(state: ClusterState, position: int, workload: Workload, fault: Refused) -> Explanation:
+def explain_refusal(state: ClusterState, position: int, workload: Workload, fault: Refused, ask: Ask) -> Explanation:
     try:
         replicas = workload.replicas()
     except Refused:
@@ -120,7 +150,16 @@ def explain_refusal(state: ClusterState, position: int, workload: Workload, faul
         reason = Reason(
             "uncertainty", workload.path, "there is no pod spec; if this is a patch, explain the built manifest"
         )
-        return Explanation(position, workload, UNKNOWN, NOT_KNOWN, "it is a fragment", replicas, reasons=[reason])
+        return Explanation(
+            position,
+            workload,
+            UNKNOWN,
+            NOT_KNOWN,
+            "it is a fragment",
+            replicas,
+            reasons=[reason],
+            certainty=Certainty.UNEXAMINED,
+        )
     return Explanation(
         position,
         workload,
@@ -129,7 +168,7 @@ def explain_refusal(state: ClusterState, position: int, workload: Workload, faul
         "the API server would refuse it or its pods, so no node would help",
         replicas,
         reasons=[Reason("refused", fault.path, printable(fault.message))],
-        fixes=list(islice(refusal_fixes(state, workload, fault), FIXES)),
+        fixes=list(islice(refusal_fixes(state, workload, fault, ask), FIXES)),
     )
 
 
@@ -140,7 +179,7 @@ def with_limit(explanation: Explanation, beyond: Outcome) -> Explanation:
     reasons = why(beyond)
     return explanation._replace(
         headline=f"at most {explanation.placeable:,} fit without preempting",
-        reasons=reasons,
+        reasons=as_values(reasons),
         stuck="one more",
         rollout="",
         fixes=(),
@@ -152,15 +191,15 @@ def _autoscaler(outcome: Outcome) -> tuple[Autoscaler, int] | None:
     autoscaler = autoscaler_of(outcome.state, outcome.workload) if outcome.workload.is_scalable else None
     if autoscaler is None:
         return None
-    return autoscaler, judge(outcome.state, outcome.workload.scaled_to(autoscaler.most), ask=Ask.HOW_MANY).placeable
+    at_most = outcome.workload.scaled_to(autoscaler.most)
+    return autoscaler, judge(outcome.state, at_most, outcome.ask, depth=Depth.HOW_MANY).placeable
 
 
 def _one_new_pod(state: ClusterState, workload: Workload) -> tuple[list[Score], list[Reason]]:
     template = workload.template(state, NEXT)
     itself = workload.own_pods(state) if isinstance(workload, Pod) else []
-    state = without(
-        state, [*itself, *(p for p in state.assumed if p.template.priority < template.priority and p not in itself)]
-    )
+    behind = (pod for pod in state.assumed if pod.template.priority < template.priority and pod not in itself)
+    state = state.without([*itself, *behind])
     cycle = new_cycle(state, template)
     filters, passing = reasons_for(cycle, workload.next_pod(state, template)), state.nodes.all
     for reason in filters:

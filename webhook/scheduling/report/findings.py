@@ -11,8 +11,9 @@ from webhook.scheduling.report.custom_resources import written_fixes
 from webhook.scheduling.report.explanation import diagnose
 from webhook.scheduling.report.fixes import Fix, refusal_fixes
 from webhook.scheduling.report.summary import in_one_line, victims_in_words
-from webhook.scheduling.simulate.outcome import Outcome
-from webhook.scheduling.simulate.rollout import DEADLOCK
+from webhook.scheduling.simulate.scenarios.rollout import DEADLOCK
+from webhook.scheduling.simulate.verdict.outcome import Outcome
+from webhook.scheduling.simulate.work import Ask, Work
 from webhook.scheduling.state.cluster_state import ClusterState
 
 _CORRECT = "Correct the field as the message says."
@@ -21,14 +22,14 @@ _EXPLAIN = "Run `berth explain` for every constraint in the way."
 
 def shortfall(outcome: Outcome) -> Problem:
     """Says why some replicas have no place. Raises Refused."""
-    reasons, fixes, _ = diagnose(outcome)
+    reasons, fixes, *_ = diagnose(outcome)
     remedy = _remedy(written_fixes(outcome.workload, fixes, outcome))
     return Problem(reasons[0].path, in_one_line(outcome, reasons[0]), reasons[0].kind, remedy)
 
 
 def deadlock(outcome: Outcome) -> Problem | None:
     """Says why the next rolling update of a workload that fits cannot make progress, if it cannot. Raises Refused."""
-    reasons, fixes, rollout = diagnose(outcome)
+    reasons, fixes, rollout, *_ = diagnose(outcome)
     if rollout != DEADLOCK:
         return None
     remedy = _remedy(written_fixes(outcome.workload, fixes, outcome))
@@ -47,7 +48,7 @@ def runs_already(outcome: Outcome) -> bool:
 
 def refusal(state: ClusterState, workload: Workload, fault: Refused) -> Problem:
     message = printable(f"no pod can be made of it: {fault.message}")
-    fixes = written_fixes(workload, refusal_fixes(state, workload, fault))
+    fixes = written_fixes(workload, refusal_fixes(state, workload, fault, Ask(Work(), risks=False)))
     return Problem(fault.path, message, "refused", _remedy(fixes, _CORRECT))
 
 

@@ -11,9 +11,10 @@ from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report import remedies
 from webhook.scheduling.report.reasons import Reason, reasons_for
-from webhook.scheduling.simulate.outcome import FITS, PREEMPTS, SCALE_UP, UNKNOWN, Outcome
-from webhook.scheduling.simulate.rollout import Stuck, stuck_update
-from webhook.scheduling.simulate.verdict import Ask, judge
+from webhook.scheduling.simulate.scenarios.rollout import StuckUpdate, rollout_of
+from webhook.scheduling.simulate.verdict.judge import Depth, judge
+from webhook.scheduling.simulate.verdict.outcome import FITS, PREEMPTS, SCALE_UP, UNKNOWN, Outcome
+from webhook.scheduling.simulate.work import Ask
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
 
@@ -51,7 +52,8 @@ class _Trial(NamedTuple):
     def after(self, edit: Edit) -> "_Trial | None":
         if any(edit.undoes(earlier) for earlier in self.edits):
             return None
-        outcome = _judged(self.outcome.state, self.outcome.workload, edit, preempts=self.outcome.cause == PREEMPTS)
+        last = self.outcome
+        outcome = _judged(last.state, last.workload, edit, last.ask, preempts=last.cause == PREEMPTS)
         return self._replace(outcome=outcome, edits=(*self.edits, edit)) if outcome else None
 
     def candidates(self, reasons: list[Reason] | None = None) -> list[Edit]:
@@ -92,14 +94,14 @@ def placement_fixes(outcome: Outcome, reasons: list[Reason], avoided: NodeSet = 
         yield fix
 
 
-def rollout_fixes(outcome: Outcome, stuck: Stuck) -> Iterator[Fix]:
+def rollout_fixes(outcome: Outcome, stuck: StuckUpdate) -> Iterator[Fix]:
     return _unstuck(_Trial(outcome, outcome.workload.obj), stuck)
 
 
-def refusal_fixes(state: ClusterState, workload: Workload, fault: Refused) -> Iterator[Fix]:
+def refusal_fixes(state: ClusterState, workload: Workload, fault: Refused, ask: Ask) -> Iterator[Fix]:
     for suggestion in fault.suggestions:
         edit = _edit_of(workload, suggestion)
-        outcome = _judged(state, workload, edit) if workload.can_take(edit) else None
+        outcome = _judged(state, workload, edit, ask) if workload.can_take(edit) else None
         if outcome and (longer := _continued(_Trial(outcome, workload.obj, (edit,)))) and (fix := _finished(longer)):
             yield fix
 
@@ -111,7 +113,7 @@ def _edit_of(workload: Workload, suggestion: Suggestion) -> Edit:
     return Edit(Cost.TYPO, suggestion.says, (((*workload.path, *suggestion.path), value),))
 
 
-def _judged(state: ClusterState, workload: Workload, edit: Edit, *, preempts: bool = False) -> Outcome | None:
+def _judged(state: ClusterState, workload: Workload, edit: Edit, ask: Ask, *, preempts: bool = False) -> Outcome | None:
     """A fix must not work by preempting, unless the workload does so already."""
     state = state.fork()
     if edit.apply:
@@ -119,7 +121,9 @@ def _judged(state: ClusterState, workload: Workload, edit: Edit, *, preempts: bo
     try:
         workload = workload.edited(edit.edited(workload.obj))
         workload.roll_out(state)
-        return judge(state, workload, ask=Ask.VERDICT if edit.scales_up or preempts else Ask.WHETHER)
+        return judge(
+            state, workload, ask.for_a_fix(), depth=Depth.VERDICT if edit.scales_up or preempts else Depth.WHETHER
+        )
     except Refused:
         return None
 
@@ -128,7 +132,7 @@ def _continued(trial: _Trial | None) -> _Trial | None:
     """Where one change is not enough, go on with the smallest for whatever is in the way next."""
     while trial and not trial.works and trial.outcome.verdict != UNKNOWN and len(trial.edits) < _STEPS:
         tried = [trial.after(edit) for edit in trial.candidates()[:4]]
-        trial = min(filter(None, tried), key=lambda one: not one.works, default=None)
+        trial = min(filter(None, tried), key=lambda step: not step.works, default=None)
     return trial
 
 
@@ -136,12 +140,12 @@ def _finished(trial: _Trial) -> Fix | None:
     if not trial.works:
         return None
     edits_manifest = any(edit.changes for edit in trial.edits)
-    stuck = stuck_update(trial.outcome) if edits_manifest and trial.outcome.verdict == FITS else None
+    stuck = rollout_of(trial.outcome).stuck if edits_manifest and trial.outcome.verdict == FITS else None
     return next(_unstuck(trial, stuck), None) if stuck else trial.fix()
 
 
-def _unstuck(start: _Trial, stuck: Stuck) -> Iterator[Fix]:
+def _unstuck(start: _Trial, stuck: StuckUpdate) -> Iterator[Fix]:
     for edit in filter(start.outcome.workload.can_take, remedies.rollout_edits(start.outcome, stuck)):
         trial = start.after(edit)
-        if trial and trial.outcome.verdict == FITS and stuck_update(trial.outcome) is None:
+        if trial and trial.outcome.verdict == FITS and rollout_of(trial.outcome).stuck is None:
             yield trial.fix()

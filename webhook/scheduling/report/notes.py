@@ -9,30 +9,31 @@ from webhook.scheduling.controllers.custom.group import Group
 from webhook.scheduling.controllers.job import Job
 from webhook.scheduling.controllers.pod import Pod
 from webhook.scheduling.controllers.workload import NEXT
+from webhook.scheduling.framework.constraints import Explains
 from webhook.scheduling.placement import place_all
 from webhook.scheduling.placement.greedy import PlacementOptions
-from webhook.scheduling.plugins.pod_topology_spread import spreads_of
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.simulate import budgets
-from webhook.scheduling.simulate.outcome import BLOCKED, FITS, NEVER, SCALE_UP, Outcome
-from webhook.scheduling.simulate.rollout import may_end_thanks_to_old_pods
 from webhook.scheduling.simulate.scale_up.node_pools import KARPENTER_POOL
+from webhook.scheduling.simulate.scenarios.rollout import MAY_HANG
+from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, SCALE_UP, UNKNOWN, Outcome
 from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.spreads import spreads_of
 
 
-def notes_on(outcome: Outcome) -> Iterator[str]:
+def notes_on(outcome: Outcome, first_rollout: str) -> Iterator[str]:
     workload, template = outcome.workload, outcome.template
     if isinstance(workload, Pod) and any(pod.bound for pod in outcome.own) and workload.admitted:
         yield f"It is on node {template.node_name} already."
         return
-    yield from _of_controller(outcome)
+    yield from _of_controller(outcome, first_rollout)
     yield from _of_second_set(outcome)
     yield from _of_cluster(outcome)
     yield from _of_preemption(outcome)
     yield from template.notes
     for pod in outcome.pods if template.has_mounts else outcome.pods[:1]:
-        for one in outcome.now.cycle.filters:
-            yield from one.notes(pod)
+        for plugin in outcome.now.cycle.implementing(Explains):
+            yield from plugin.notes(pod)
 
 
 def assumptions(state: ClusterState) -> Iterator[str]:
@@ -52,7 +53,7 @@ def assumptions(state: ClusterState) -> Iterator[str]:
         yield f"The snapshot does not list these kinds, so only those in the input count: {', '.join(unseen)}."
 
 
-def _of_controller(outcome: Outcome) -> Iterator[str]:
+def _of_controller(outcome: Outcome, first_rollout: str) -> Iterator[str]:
     workload, template, left = outcome.workload, outcome.template, outcome.now.left
     short, running = outcome.verdict in (NEVER, BLOCKED), sum(pod.bound for pod in outcome.own)
     if workload.ended:
@@ -67,12 +68,15 @@ def _of_controller(outcome: Outcome) -> Iterator[str]:
         yield f"It replaces its own {count(running, 'running pod')}."
     if outcome.now.searched and outcome.verdict == FITS:
         yield "Only some placements hold every replica. The scheduler takes one pod at a time, and may miss them."
+    elif outcome.at_risk and outcome.verdict != UNKNOWN and not outcome.goes_first and not outcome.victims:
+        ending = "some replica had no place" if outcome.verdict == FITS else "every replica had a place"
+        yield f"In another order of events, or with other nodes chosen, {ending}."
     if short and outcome.placeable and isinstance(workload, Job):
         yield "A Job whose pods do not need each other still completes, with fewer of them at a time."
     held = outcome.pods[outcome.pods.index(left[0]) + 1 :] if left and workload.starts_in_order else []
     if short and held and not running:
         yield f"Members start in order, so this also holds back {listed([pod.name for pod in held])}."
-    if short and left and may_end_thanks_to_old_pods(outcome):
+    if short and first_rollout == MAY_HANG:
         yield (
             "This one update may still end, since its old pods count for its spread or affinity until they go. "
             "After that, a pod that is replaced may have no place."
@@ -100,7 +104,7 @@ def _spread_counts_old_pods(outcome: Outcome) -> bool:
     template = outcome.template
     if template.daemon or outcome.replicas < 2 or not outcome.workload.rolling_update(outcome.replicas):
         return False
-    own = [one.term for one in template.parsed(spreads_of) if outcome.state.selects(one.term, template)]
+    own = [spread.term for spread in template.parsed(spreads_of) if outcome.state.selects(spread.term, template)]
     return any(term.selector and all(r.key != outcome.workload.revision_label for r in term.selector) for term in own)
 
 
@@ -124,14 +128,13 @@ def _of_preemption(outcome: Outcome) -> Iterator[str]:
     state, preemptions = outcome.state, outcome.preemptions
     if not outcome.victims:
         return
-    if violated := sorted({"/".join(key) for one in preemptions for key in one.violated}):
+    if violated := sorted({"/".join(key) for preemption in preemptions for key in preemption.violated}):
         yield f"Preemption breaks PodDisruptionBudget {listed(violated)}. The scheduler avoids that only if it can."
-    if any(one.tied for one in preemptions):
+    if any(preemption.others or preemption.among_some for preemption in preemptions):
         yield "The scheduler's choice of victims is a tie, so it may as well evict other pods of the same priority."
-    if outcome.rivals:
-        pods = listed(["/".join(pod.key) for pod in outcome.rivals])
-        yield f"Once its victims go, it is in a race with Pending pods of higher priority, so this may differ: {pods}."
-    elif len(preemptions) > 1 and not any(one.tied for one in preemptions):
-        yield "Each replica preempts in its turn, so the victims can also depend on how soon the first ones end."
+    elif outcome.other_victims:
+        yield f"In another order of events, these were evicted: {listed(sorted(map(str, outcome.other_victims)))}."
+    if rivals := {"/".join(pod.key) for pod in (*outcome.overtaken_by, *outcome.rivals)}:
+        yield f"Once its victims go, it is in a race with Pending pods, so this may differ: {listed(sorted(rivals))}."
     if not all(state.listed(budgets.KIND, pod.template.namespace) for pod in outcome.victims):
         yield "The snapshot does not list the kind PodDisruptionBudget, which can change the choice of victims."

@@ -25,7 +25,12 @@ class Reason(NamedTuple):
 
 
 def uncertain(uncertainties: Iterable[Uncertainty]) -> list[Reason]:
-    return [Reason("uncertainty", one.path, printable(one.message)) for one in uncertainties]
+    return [Reason("uncertainty", doubt.path, printable(doubt.message)) for doubt in uncertainties]
+
+
+def as_values(reasons: Iterable[Reason]) -> list[Reason]:
+    """Returns the reasons without their constraints, each of which would keep a fork of the state alive."""
+    return [reason._replace(constraint=None) for reason in reasons]
 
 
 def reasons_for(cycle: CycleState, pod: PodInfo) -> list[Reason]:
@@ -53,6 +58,9 @@ def reasons_for(cycle: CycleState, pod: PodInfo) -> list[Reason]:
         left &= constraint.passes
     first, *rest = [reason for _, reason in sorted(ranked, key=lambda entry: (entry[0], -entry[1].only.bit_count()))]
     # What keeps it from nodes that it was never meant for is no news, unless that is all that is wrong with some.
-    by_design = [one.constraint is not None and one.constraint.by_design for one in rest]
-    rest = [one._replace(aside=flag and bool(meant or not one.only)) for one, flag in zip(rest, by_design, strict=True)]
+    by_design = [reason.constraint is not None and reason.constraint.by_design for reason in rest]
+    rest = [
+        reason._replace(aside=flag and bool(meant or not reason.only))
+        for reason, flag in zip(rest, by_design, strict=True)
+    ]
     return [first, *sorted(rest, key=lambda reason: reason.aside)]

@@ -5,25 +5,25 @@ from collections.abc import Iterator, Sequence
 from webhook.model.amounts import format_amount
 from webhook.model.labels import HOSTNAME
 from webhook.model.paths import Obj, count, dig, mapping, sequence, show, value_at
+from webhook.model.sites import REQUIRED
 from webhook.scheduling.admission.resource_quota import Shortage
 from webhook.scheduling.controllers.autoscaler import autoscaler_of
 from webhook.scheduling.controllers.ownership import TEMPLATE_HASH
 from webhook.scheduling.framework.edits import Cost, Edit, changed
-from webhook.scheduling.plugins.attach_detach import keep_together, users_of
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report.reasons import Reason
-from webhook.scheduling.simulate.outcome import NEVER, Outcome
-from webhook.scheduling.simulate.rollout import Stuck
 from webhook.scheduling.simulate.scale_up import scale_up
-from webhook.scheduling.simulate.scale_up.from_pools import Refusal
+from webhook.scheduling.simulate.scale_up.from_pools import PoolRefusal
 from webhook.scheduling.simulate.scale_up.new_nodes import LikeExistingNodes, NewNode, add_nodes
 from webhook.scheduling.simulate.scale_up.node_pools import capacity_of, used_by
-from webhook.scheduling.simulate.verdict import without
+from webhook.scheduling.simulate.scenarios.rollout import StuckUpdate
+from webhook.scheduling.simulate.verdict.outcome import NEVER, Outcome
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet, union
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import PODS
-from webhook.scheduling.state.templates import NODE_AFFINITY
+from webhook.scheduling.state.single_node_disks import users_of
+from webhook.scheduling.state.templates import NODE_AFFINITY, TemplateInfo
 
 _EVICTED = 3
 _KEYS_OF_ONE_POD = (
@@ -45,7 +45,7 @@ def general_edits(outcome: Outcome, avoided: NodeSet = 0) -> Iterator[Edit]:
         yield from _exclude_nodes(outcome)
     elif outcome.now.left:
         yield from _raise_pool_limits(outcome, outcome.pool_refusals, len(outcome.now.left))
-        if not outcome.state.more_may_come:  # at admission there is no time to try nodes out
+        if outcome.ask.details:
             yield from _add_nodes(outcome, avoided)
     yield from _fewer_replicas(outcome)
 
@@ -81,7 +81,7 @@ def moves(outcome: Outcome, reason: Reason) -> Iterator[Edit]:
     pods = sorted(set(filter(movable, reason.constraint.blockers(reason.only, movable))), key=str)
     if not 0 < len(pods) <= _EVICTED:
         return
-    state, moved = without(outcome.now.cycle.state, pods), []
+    state, moved = outcome.now.cycle.state.without(pods), []
     for pod in pods:
         cycle = new_cycle(state, pod.template)
         node = next(cycle.feasible(pod, ~union(state.nodes.named(other.node) for other in pods)), None)
@@ -98,7 +98,7 @@ def moves(outcome: Outcome, reason: Reason) -> Iterator[Edit]:
     yield Edit(Cost.DISRUPT, f"move {where}", apply=move)
 
 
-def rollout_edits(outcome: Outcome, stuck: Stuck) -> Iterator[Edit]:
+def rollout_edits(outcome: Outcome, stuck: StuckUpdate) -> Iterator[Edit]:
     path, template = stuck.strategy.path, outcome.template
     limits = (*path, "rollingUpdate")
     if template.daemon:
@@ -109,7 +109,7 @@ def rollout_edits(outcome: Outcome, stuck: Stuck) -> Iterator[Edit]:
     recreate = Edit(Cost.DISRUPT, says, ((path, {"type": "Recreate"}),))
     if stuck.disk:
         yield recreate
-        yield keep_together(outcome.workload.obj, template, _lasting_labels(outcome.pods[0]))
+        yield _keep_together(outcome.workload.obj, template, _lasting_labels(outcome.pods[0]))
         return
     more = stuck.strategy.unavailable + 1
     yield Edit(
@@ -140,10 +140,10 @@ def _add_nodes(outcome: Outcome, avoided: NodeSet) -> Iterator[Edit]:
         )
 
 
-def _raise_pool_limits(outcome: Outcome, refusals: Sequence[Refusal], pods: int) -> Iterator[Edit]:
+def _raise_pool_limits(outcome: Outcome, refusals: Sequence[PoolRefusal], pods: int) -> Iterator[Edit]:
     for pool, _, resource in refusals:
         if resource and pool.obj is not None:
-            sizes = [capacity_of(one.like).get(resource, 0) for one in pool.types if one.like]
+            sizes = [capacity_of(node_type.like).get(resource, 0) for node_type in pool.types if node_type.like]
             each = max([*sizes, outcome.template.requests.get(resource, 1000)])
             amount = format_amount(resource, used_by(outcome.state, pool).get(resource, 0) + each * pods)
             raised: Obj = {**changed(pool.obj, ("spec", "limits", resource), amount), "kind": "NodePool"}
@@ -197,7 +197,17 @@ def _share_a_node(outcome: Outcome) -> Iterator[Edit]:
     assert outcome.shared_disk
     users = sorted(users_of(outcome.start, outcome.shared_disk), key=str) or outcome.pods
     if labels := _lasting_labels(users[0]):
-        yield keep_together(outcome.workload.obj, outcome.template, labels)
+        yield _keep_together(outcome.workload.obj, outcome.template, labels)
+
+
+def _keep_together(manifest: Obj, template: TemplateInfo, labels: dict[str, str]) -> Edit:
+    """`labels` are those of the pods that must share a node."""
+    path = (*template.path, "affinity", "podAffinity", REQUIRED)
+    terms = [*sequence(value_at(manifest, path)), {"labelSelector": {"matchLabels": labels}, "topologyKey": HOSTNAME}]
+    wanted = ", ".join(f"{key}={value}" for key, value in labels.items())
+    return Edit(
+        Cost.SOFTEN, f"add required podAffinity to {wanted} over {HOSTNAME}, to share its node", ((path, terms),)
+    )
 
 
 def _lasting_labels(pod: PodInfo) -> dict[str, str]:

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from webhook.model.paths import Path, count, listed, printable, show
 from webhook.scheduling.admission.resource_quota import Shortage
-from webhook.scheduling.plugins.attach_detach import users_of
 from webhook.scheduling.report.reasons import Reason, reasons_for, uncertain
-from webhook.scheduling.simulate.outcome import ANY_NODE, BLOCKED, FITS, NEVER, QUOTA, SCALE_UP, Outcome
-from webhook.scheduling.simulate.rollout import MAY_HANG, Stuck
-from webhook.scheduling.simulate.scale_up.from_pools import Refusal
+from webhook.scheduling.simulate.scale_up.from_pools import PoolRefusal
+from webhook.scheduling.simulate.scenarios.rollout import MAY_HANG, StuckUpdate
+from webhook.scheduling.simulate.verdict.outcome import ANY_NODE, BLOCKED, FITS, NEVER, QUOTA, SCALE_UP, Outcome
+from webhook.scheduling.state.single_node_disks import users_of
 
 ROLLOUT = "rollout-deadlock"
 _POOLS = 4
@@ -75,7 +75,7 @@ def why(outcome: Outcome) -> list[Reason]:
     return reasons
 
 
-def why_stuck(stuck: Stuck, replicas: int) -> list[Reason]:
+def why_stuck(stuck: StuckUpdate, replicas: int) -> list[Reason]:
     """The strategy first, then what keeps the new pod from running."""
     strategy, template = stuck.strategy, stuck.cycle.template
     surge, unavailable = (
@@ -89,11 +89,11 @@ def why_stuck(stuck: Stuck, replicas: int) -> list[Reason]:
     else:
         rule = f"no more old pods may go (maxUnavailable {unavailable}; maxSurge {surge})"
     if stuck.quota:
-        fate, obstacles = "cannot be created", [quota_reason(stuck.quota, strategy.path)]
+        trouble, obstacles = "cannot be created", [quota_reason(stuck.quota, strategy.path)]
     elif stuck.disk:
-        fate, obstacles = f"{'may get' if stuck.result == MAY_HANG else 'gets'} another node", [_disk_reason(stuck)]
+        trouble, obstacles = f"{'may get' if stuck.result == MAY_HANG else 'gets'} another node", [_disk_reason(stuck)]
     else:
-        fate, obstacles = (
+        trouble, obstacles = (
             "has no place",
             _with_pools(reasons_for(stuck.cycle, stuck.pod), stuck.pool_refusals, template.path),
         )
@@ -101,7 +101,7 @@ def why_stuck(stuck: Stuck, replicas: int) -> list[Reason]:
     after = f" after {stuck.updated:,}" if stuck.updated else ""
     obstacle = f" ({obstacles[0].message})" if obstacles else ""
     update = f"{'this update ends, but the next' if stuck.later else 'the'} rolling update of {count(replicas, 'pod')}"
-    message = f"{update} {hangs}{after}: {rule}, and a new pod {fate}{obstacle}"
+    message = f"{update} {hangs}{after}: {rule}, and a new pod {trouble}{obstacle}"
     return [Reason(ROLLOUT if hangs == "hangs" else MAY_HANG, strategy.path, printable(message)), *obstacles]
 
 
@@ -110,11 +110,11 @@ def _empty(outcome: Outcome) -> str:
     return "empty but for DaemonSet and static pods" if stay else "empty"
 
 
-def _with_pools(reasons: list[Reason], refusals: Iterable[Refusal], path: Path) -> list[Reason]:
+def _with_pools(reasons: list[Reason], refusals: Iterable[PoolRefusal], path: Path) -> list[Reason]:
     pools = [
         Reason("node-pool", path, printable(f"node pool {show(r.pool.name)} cannot help: {r.why}")) for r in refusals
     ]
-    return [*(one for one in reasons if not one.aside), *pools[:_POOLS], *(one for one in reasons if one.aside)]
+    return [*(r for r in reasons if not r.aside), *pools[:_POOLS], *(r for r in reasons if r.aside)]
 
 
 def quota_reason(shortage: Shortage, path: Path) -> Reason:
@@ -125,7 +125,7 @@ def quota_reason(shortage: Shortage, path: Path) -> Reason:
     return Reason("quota", path, printable(message))
 
 
-def _disk_reason(stuck: Stuck) -> Reason:
+def _disk_reason(stuck: StuckUpdate) -> Reason:
     assert stuck.disk
     nodes = listed(sorted({pod.node for pod in users_of(stuck.cycle.state, stuck.disk)}))
     message = (

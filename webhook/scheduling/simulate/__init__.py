@@ -1,1 +1,1 @@
-"""What-ifs, played on forks of a ClusterState."""
+"""What Kubernetes would do over time: one scheduling queue, one model of the controllers, and scenarios on top."""

@@ -1,5 +1,6 @@
 """PodDisruptionBudgets, and what each has left as pods come and go (pkg/controller/disruption)."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -35,6 +36,12 @@ class BudgetStatus(NamedTuple):
         """With so many more healthy pods."""
         return self.budget.disruptions_allowed(self.healthy + change, self.scale)
 
+    @property
+    def stored_allowance(self) -> int:
+        """What the budget's status allows. The scheduler and the Eviction API go by that, and count nothing."""
+        stored = dig(self.obj, "status", "disruptionsAllowed")
+        return stored if type(stored) is int else self.allowed()
+
 
 class Budgets:
     """The budgets of one state, which must not change. Each is counted when it is first asked for."""
@@ -60,8 +67,7 @@ class Budgets:
 
         When a pod that has several budgets changes, the controller counts only one of them again.
         """
-        stored = dig(status.obj, "status", "disruptionsAllowed")
-        if type(stored) is not int or (stored > 0) == (status.allowed() > 0):
+        if (status.stored_allowance > 0) == (status.allowed() > 0):
             return False
         term = PodTerm(status.budget.selector, frozenset({status.key[0]}))
         return any(len(self.matching(template)) > 1 for template in self._state.selected_templates(term))
@@ -90,6 +96,21 @@ class Budgets:
         return self._statuses[key]
 
 
+class BudgetHealth:
+    """How each budget's healthy pods have changed during one play."""
+
+    def __init__(self, budgets: Budgets) -> None:
+        self.matching, self.is_stale = budgets.matching, budgets.is_stale
+        self.changes: Counter[Key] = Counter()
+
+    def count(self, pod: PodInfo, delta: int) -> None:
+        for status in self.matching(pod.template):
+            self.changes[status.key] += delta
+
+    def allowed_by_status(self, status: BudgetStatus) -> int:
+        return status.stored_allowance + self.changes[status.key]
+
+
 def is_healthy(state: ClusterState, pod: PodInfo) -> bool:
     """A pod that a what-if has placed is taken to become ready."""
     if not pod.node or pod.terminating:
@@ -115,11 +136,13 @@ def _scale(state: ClusterState, obj: Obj, templates: Iterable[TemplateInfo]) -> 
             owner = template.owner
         if owner.kind in _NO_SCALE:
             return None
-        replicas = None if template.title else dig(stored_owner(state, owner, template.namespace), "spec", "replicas")
+        replicas = (
+            None if template.made_for else dig(stored_owner(state, owner, template.namespace), "spec", "replicas")
+        )
         if type(replicas) is int:
             asked[owner[1:]] = replicas
         elif not template.terminating and not template.ended:
-            guessed = guessed or not template.title
+            guessed = guessed or not template.made_for
             asked[owner[1:]] = asked.get(owner[1:], 0) + len(state.pods.of(template))
     expected = dig(obj, "status", "expectedPods")
     return expected if guessed and type(expected) is int else sum(asked.values())

@@ -1,4 +1,7 @@
-"""What Kubernetes leaves open: the order of events, and which of the nodes that pass a pod gets."""
+"""What Kubernetes leaves open: the order of events, and which of the nodes that pass a pod gets.
+
+Every race is one of these choices. A play of a scenario has one Choices, which also counts that play's steps.
+"""
 
 import random
 from collections.abc import Sequence
@@ -6,44 +9,65 @@ from itertools import islice
 from typing import TypeVar
 
 from webhook.scheduling.framework.cycle import CycleState, rank
-from webhook.scheduling.placement.greedy import free_share
+from webhook.scheduling.placement.greedy import free_share, load_bands
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet, union
 from webhook.scheduling.state.pods import PodInfo
 
 T = TypeVar("T")
 
-_RUNS, _PODS_MOVED = 40, 20_000
 _FEW = 24  # among so many nodes, each is looked at
 _SAMPLED = 8
 
 
 class Choices:
-    """The likely ones: pods in the order given, and the node that the scheduler would score highest."""
+    """The likely choices: pods in the order given, and the node that the scheduler would score highest."""
 
     one_at_a_time = True  # each pod's successor is scheduled before the next pod goes
-    candidates = 20  # nodes that preemption compares at most
-    interleaved = 0  # up to so many pods are scheduled as they come; more go template by template, which is quicker
+    ends_slowly = False  # a deleted pod stays Terminating until nothing else can happen
+    backs_off = False  # a pod that has failed before is tried only after all others, whatever its priority
+    exact_victims = True  # else any victims will do
 
-    def __init__(self) -> None:
+    def __init__(self, candidates: int = 20) -> None:
+        self.candidates = candidates  # the most nodes that preemption compares
+        self.steps = 0
+        self.had_choices = False  # whether another play could go differently
         self._used: NodeSet = 0
 
     def order(self, items: Sequence[T]) -> list[T]:
+        self.had_choices |= len(items) > 1
+        return self.shuffled(items)
+
+    def shuffled(self, items: Sequence[T]) -> list[T]:
+        """As `order`, where the caller itself tells whether the order mattered."""
         return list(items)
 
     def one_of(self, items: Sequence[T]) -> T:
+        self.had_choices |= len(items) > 1
         return items[0]
 
-    def node(self, cycle: CycleState, pod: PodInfo, within: NodeSet, bands: list[NodeSet]) -> NodeInfo | None:
-        """`bands` are sets of nodes, the least loaded first."""
-        candidates = cycle.candidates(pod) & within
+    def turn(self, was_pending: bool) -> float:
+        """Among pods of one priority the lowest turn goes first, and among equal turns the first that came."""
+        return was_pending
+
+    def node(self, cycle: CycleState, pod: PodInfo, within: NodeSet) -> NodeInfo | None:
+        candidates, state = cycle.candidates(pod) & within, cycle.state
         if candidates.bit_count() <= _FEW:
-            return self._best(cycle, list(cycle.feasible(pod, candidates)))
-        for part in (candidates & ~self._used, candidates & self._used):
-            for band in bands:
+            nodes = list(cycle.feasible(pod, candidates))
+            self.had_choices |= len(nodes) > 1
+            return self._best(cycle, nodes)
+        # The loads are those of the first time that anyone asks, which is near enough for a preference.
+        bands = state.memo("load bands", lambda: load_bands(state, state.nodes.all), lasting=True)
+        return self._in_rounds(cycle, pod, candidates, [state.new_nodes, *bands, -1])
+
+    def _in_rounds(self, cycle: CycleState, pod: PodInfo, nodes: NodeSet, preferred: list[NodeSet]) -> NodeInfo | None:
+        """Returns the first node that passes, going by the `preferred` sets, and using each node once in a round."""
+        for part in (nodes & ~self._used, nodes & self._used):
+            for band in preferred:
                 if part & band and (node := next(cycle.feasible(pod, part & band), None)):
-                    self._used |= node.bit
+                    self._used, self.had_choices = self._used | node.bit, self.had_choices or nodes != node.bit
                     return node
-            self._used &= ~candidates
+                part &= ~band
+            self._used &= ~nodes
         return None
 
     def _best(self, cycle: CycleState, nodes: list[NodeInfo]) -> NodeInfo | None:
@@ -56,32 +80,49 @@ class Choices:
         return max(scores, key=lambda s: s.total + 100 * free_share(state, s.node) - 100 * (s.node.name in taken)).node
 
 
-class RandomChoices(Choices):
-    """Any that Kubernetes could make. They are seeded, so that a report is the same on every machine."""
+class BestCase(Choices):
+    """Quick choices that favour the pods of the script: any victims, and the nodes in turn, the `preferred` first."""
 
-    interleaved = 200
+    exact_victims = False
+
+    def __init__(self, preferred: NodeSet = 0) -> None:
+        super().__init__(candidates=1)
+        self._preferred = preferred
+
+    def node(self, cycle: CycleState, pod: PodInfo, within: NodeSet) -> NodeInfo | None:
+        candidates = cycle.candidates(pod) & within
+        node = next(cycle.feasible(pod, candidates & self._preferred), None) if self._preferred else None
+        self.had_choices |= node is not None and candidates != node.bit
+        return node or self._in_rounds(cycle, pod, candidates, [-1])
+
+
+class RandomChoices(Choices):
+    """Any choices that Kubernetes could make. They are seeded, so that a report is the same on every machine.
+
+    The first two seeds between them differ from the likely choices in every way.
+    """
 
     def __init__(self, seed: int) -> None:
         super().__init__()
         self._random = random.Random(seed)
-        self.one_at_a_time = seed % 2 == 0
-        self._style = seed % 5  # some runs fill the fullest node or the emptiest, which chance seldom does for long
+        self.one_at_a_time, self.ends_slowly, self.backs_off = seed % 2 == 0, seed % 4 in (1, 2), seed % 3 == 1
+        self._pending_first = seed % 6 == 0
+        self._style = seed % 5  # some plays fill the fullest node or the emptiest, which chance seldom does for long
 
-    def order(self, items: Sequence[T]) -> list[T]:
-        return self._random.sample(items, len(items))
+    def shuffled(self, items: Sequence[T]) -> list[T]:
+        return self._random.sample(items, len(items)) if len(items) > 1 else list(items)
 
     def one_of(self, items: Sequence[T]) -> T:
         return self._random.choice(items)
 
-    def node(self, cycle: CycleState, pod: PodInfo, within: NodeSet, bands: list[NodeSet]) -> NodeInfo | None:
-        start = self._random.randrange(cycle.state.nodes.all.bit_length())
+    def turn(self, was_pending: bool) -> float:
+        return self._random.random() - (was_pending and self._pending_first)
+
+    def node(self, cycle: CycleState, pod: PodInfo, within: NodeSet) -> NodeInfo | None:
+        start = self._random.randrange(cycle.state.nodes.all.bit_length() or 1)
+        # The first node after a random one would favour those that follow a run of failing nodes, so a few are taken.
         nodes = [*islice(cycle.feasible(pod, within >> start << start), _SAMPLED)]
         nodes += islice(cycle.feasible(pod, within & ((1 << start) - 1)), _SAMPLED - len(nodes))
         if not nodes or self._style > 1:
             return self._random.choice(nodes) if nodes else None
         return (min, max)[self._style](self.order(nodes), key=lambda node: free_share(cycle.state, node))
-
-
-def runs_for(pods: int) -> int:
-    """How many other orders to try, for a report that moves so many pods in one."""
-    return min(_RUNS, _PODS_MOVED // max(1, pods))

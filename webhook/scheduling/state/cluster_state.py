@@ -8,27 +8,28 @@ from webhook.model.labels import NAMESPACE_NAME
 from webhook.model.paths import Obj, dig, mapping
 from webhook.model.selectors import Labels, matches
 from webhook.policy.scheduling import SchedulingPolicy, Taint
-from webhook.scheduling.errors import OutOfTime
+from webhook.scheduling.errors import OutOfTime, StaleState
 from webhook.scheduling.state.copy_on_write import CopyOnWrite, replaced_whole
 from webhook.scheduling.state.free_resources import Levels
 from webhook.scheduling.state.index import ClusterIndex
 from webhook.scheduling.state.mounts import EPHEMERAL
 from webhook.scheduling.state.nodes import UNSCHEDULABLE, NodeInfo, NodeSet
-from webhook.scheduling.state.pods import PodInfo
+from webhook.scheduling.state.pods import PodIndex, PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 from webhook.scheduling.state.terms import PodTerm
 
 T = TypeVar("T")
 
 _CLAIM = "PersistentVolumeClaim"
+_FORKED = ("_pods", "permanent_pods", "storage", "plugin_data", "_put", "_bound", "_taken", "_made_claims", "_deleted")
 
 
 class ClusterState:
     """A cluster as it might be: the index, and the changes that have been made to this state and its ancestors.
 
     To try something, `fork` and change the fork. To revert, drop it. A fork costs some microseconds whatever the size
-    of the cluster, and parent and fork may both go on changing. None of them writes to the index, and none may be used
-    after the index has changed.
+    of the cluster, and parent and fork may both go on changing. None of them writes to the index, and one that is used
+    after the index has changed raises StaleState.
     """
 
     def __init__(
@@ -37,9 +38,10 @@ class ClusterState:
         self.index, self.policy, self._expired = index, policy, expired
         self.cluster, self.features = index.cluster, index.features
         self.nodes = index.nodes
-        self.pods, self.permanent_pods = index.pods.fork(), index.permanent_pods.fork()
+        self._generation, self.lowest_priority = index.generation, index.lowest_priority
+        self._pods, self.permanent_pods = index.pods.fork(), index.permanent_pods.fork()
         self.storage = index.storage.fork()
-        self.more_may_come = False  # at admission, a claim or a partner may be next in the same `kubectl apply`
+        self.more_may_come = False  # a claim or a partner that is missing may be next in the same `kubectl apply`
         self.before_emptying: ClusterState | None = None  # set where the pods that can leave have left
         self.partner_nodes: NodeSet = 0  # where to assume a pod that meets required affinity, and takes no room
         self.assumed: Sequence[PodInfo] = ()  # Pending pods that have been given the node that they are about to get
@@ -49,16 +51,29 @@ class ClusterState:
         self._taken: CopyOnWrite[str, Key | None] = CopyOnWrite(replaced_whole).fork()
         self._made_claims: CopyOnWrite[Key, Obj | None] = CopyOnWrite(replaced_whole).fork()
         self._deleted: CopyOnWrite[str, set[PodInfo]] = CopyOnWrite(set).fork()  # pods with volumes, by node
+        # For plugins, under keys of their own. A value is replaced whole, and never changed in place.
+        self.plugin_data: CopyOnWrite[Hashable, Any] = CopyOnWrite(replaced_whole).fork()
         self._free = index.free.for_new_state(index.nodes, index.pods)
         self._changed_for_good: NodeSet = 0  # nodes that differ from the index's even when emptied
         self._memo: dict[Hashable, Any] = {}
         self._lasting_memo: dict[Hashable, Any] = {}
 
+    @property
+    def pods(self) -> PodIndex:
+        if self._generation != self.index.generation:
+            raise StaleState("the cluster has changed since this state was made")
+        return self._pods
+
+    @property
+    def new_nodes(self) -> NodeSet:
+        """The nodes that what-ifs have added."""
+        return self.nodes.all >> self.index.nodes.slots << self.index.nodes.slots
+
     def fork(self) -> "ClusterState":
         other = object.__new__(ClusterState)
         other.__dict__.update(self.__dict__)
         other._free = self._free.fork(self.nodes, self.pods)
-        for name in ("pods", "permanent_pods", "storage", "_put", "_bound", "_taken", "_made_claims", "_deleted"):
+        for name in _FORKED:
             setattr(other, name, getattr(self, name).fork())
         return other
 
@@ -68,7 +83,7 @@ class ClusterState:
         other.before_emptying, other.assumed = self, ()
         other._free = self.index.free_when_emptied.for_new_state(self.index.nodes, self.index.permanent_pods)
         other._free.changed |= self._changed_for_good
-        other.pods = self.permanent_pods.fork()
+        other._pods = self.permanent_pods.fork()
         other._bound, other._taken = CopyOnWrite(replaced_whole).fork(), CopyOnWrite(replaced_whole).fork()
         return other
 
@@ -92,6 +107,7 @@ class ClusterState:
 
     def add_pod(self, pod: PodInfo) -> None:
         self.pods.add(pod)
+        self.lowest_priority = min(self.lowest_priority, pod.template.priority)
         if pod.template.permanent:
             self.permanent_pods.add(pod)
             self._changed_for_good |= self.nodes.named(pod.node)
@@ -119,6 +135,13 @@ class ClusterState:
         if pod.mounts and pod.node:
             self._deleted[pod.node].add(pod)
 
+    def without(self, pods: Iterable[PodInfo]) -> "ClusterState":
+        """Returns a fork from which these pods are gone."""
+        fork = self.fork()
+        for pod in pods:
+            fork.delete_pod(pod)
+        return fork
+
     def deleted_from(self, node: str) -> Iterable[PodInfo]:
         return self._deleted.read(node) or ()
 
@@ -137,6 +160,10 @@ class ClusterState:
 
         return self.memo(("capacities", resource), group)
 
+    def can_preempt(self, template: TemplateInfo) -> bool:
+        """Whether such a pod may preempt, and some pod may have a lower priority."""
+        return template.priority > self.lowest_priority and template.may_preempt
+
     def selects(self, term: PodTerm, template: TemplateInfo) -> bool:
         if term.scope is None:
             return template.namespace in term.namespaces and matches(term.selector, template.labels)
@@ -153,6 +180,11 @@ class ClusterState:
         """The pods on known nodes that a term selects."""
         for template in self.selected_templates(term):
             yield from self.on_nodes(self.pods.of(template))
+
+    def hosts_of(self, template: TemplateInfo) -> list[NodeInfo]:
+        """Returns the node of each of the template's pods that has a known one."""
+        known = self.nodes.by_name
+        return [known[pod.node] for pod in self.pods.of(template) if pod.node in known]
 
     def on_nodes(self, pods: Iterable[PodInfo]) -> list[PodInfo]:
         known = self.nodes.by_name

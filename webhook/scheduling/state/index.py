@@ -32,6 +32,8 @@ class ClusterIndex:
         self.permanent_pods = PodIndex()  # those of them that never leave their node
         self.storage = StorageIndex()
         self.free, self.free_when_emptied = FreeResources(), FreeResources()
+        self.generation = 0  # rises with each change, which ends every state that was made before it
+        self.lowest_priority = 1 << 31  # no pod that there has been had a lower one
         self._reader = PodReader(features)
 
     @classmethod
@@ -53,6 +55,7 @@ class ClusterIndex:
 
     def update(self, kind: str, key: Key, obj: Obj | None) -> None:
         """None removes the object. Saying the same thing twice does no harm."""
+        self.generation += 1
         try:
             if kind == "Pod":
                 self._put_pod(key, obj)
@@ -93,6 +96,7 @@ class ClusterIndex:
         if obj is not None:
             pod = self._reader.read(key, obj)
             self.pods.add(pod)
+            self.lowest_priority = min(self.lowest_priority, pod.template.priority)
             self.free.touch(self.nodes, pod.node)
             if pod.template.permanent:
                 self.permanent_pods.add(pod)

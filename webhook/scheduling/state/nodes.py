@@ -108,6 +108,10 @@ class NodeIndex:
         """The nodes that are cordoned, unwell or on their way out."""
         return self.cordoned | union(nodes for taint, nodes in self.taints.items() if is_condition(taint))
 
+    @property
+    def unreachable(self) -> NodeSet:
+        return union(tainted for taint, tainted in self.taints.items() if taint.key == UNREACHABLE)
+
     def each(self, nodes: NodeSet) -> Iterator[NodeInfo]:
         if nodes and not nodes & (nodes - 1):
             yield self.first(nodes)

@@ -62,8 +62,8 @@ class PodInfo:
 
     def __str__(self) -> str:
         template = self.template
-        if template.title and not self.obj:
-            return f"a pod of {template.title} in {template.namespace}"
+        if template.made_for and not self.obj:
+            return f"a pod of {template.made_for} in {template.namespace}"
         return f"pod {template.namespace}/{self.name}"
 
 

@@ -102,7 +102,7 @@ def _containers_sum(spec: Obj, side: str, resize: Obj) -> Amounts:
     for path, container in containers(spec):
         wanted = container_amounts(container, side, path)
         if keeps_running(path, container):
-            status: Obj = next((one for one in statuses if dig(one, "name") == container.get("name")), {})
+            status: Obj = next((entry for entry in statuses if dig(entry, "name") == container.get("name")), {})
             add_amounts(running, _held(wanted, status, resize))
         else:
             add_amounts(wanted, running)

@@ -68,6 +68,16 @@ class StorageIndex:
         """The spec of each of a node's VolumeAttachments, by name."""
         return self._attachments.read(node) or {}
 
+    def nodes_attached_to(self, volume: str) -> set[str]:
+        """Returns the nodes that have a VolumeAttachment of a volume. It looks at every one of them."""
+        on_nodes = self._attachments.entries().items()
+        return {
+            node
+            for node, specs in on_nodes
+            for spec in specs.values()
+            if dig(spec, "source", "persistentVolumeName") == volume
+        }
+
     def put_volume(self, name: str, volume: Obj | None) -> None:
         if old := self._offers.read(name):
             self._offers[name] = None

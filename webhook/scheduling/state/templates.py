@@ -15,7 +15,7 @@ from webhook.model.selectors import (
     parse_node_term,
     parse_plain_int,
 )
-from webhook.model.sites import REQUIRED
+from webhook.model.sites import PREFERRED, REQUIRED
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.state.nodes import FILTERING, NodeIndex, NodeSet, is_condition, union
@@ -25,6 +25,17 @@ from webhook.scheduling.state.terms import Terms
 T = TypeVar("T")
 
 NODE_AFFINITY = ("affinity", "nodeAffinity", REQUIRED)
+
+
+class WorkloadId(NamedTuple):
+    """Names a workload of the input within its namespace. A custom resource may have several groups of pods."""
+
+    kind: str
+    name: str
+    group: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name} ({self.group})" if self.group else f"{self.kind}/{self.name}"
 
 
 class Toleration(NamedTuple):
@@ -56,7 +67,7 @@ class TemplateInfo:
 
     # A template that a workload is yet to make pods from sets these.
     path: Path = ("spec",)  # of the spec, in the workload
-    title = ""  # the workload, as Kind/name
+    made_for: WorkloadId | None = None  # None for the cluster's own pods
     stored = True  # its matchLabelKeys have been merged
     added_selector: tuple[tuple[Path, Requirement], ...] = ()  # what admission adds to the nodeSelector, and for what
     uncertainties: tuple[Uncertainty, ...] = ()
@@ -95,6 +106,10 @@ class TemplateInfo:
     def bypasses_scheduler(self) -> bool:
         return bool(self.spec.get("nodeName")) and not self.daemon
 
+    @property
+    def may_preempt(self) -> bool:
+        return self.spec.get("preemptionPolicy") != "Never" and not self.bypasses_scheduler
+
     def as_terminating(self) -> "TemplateInfo":
         other = copy.copy(self)
         other.terminating, other.permanent = True, False
@@ -122,6 +137,13 @@ class TemplateInfo:
         if not terms or not all(term.well_formed for term in terms):
             raise Refused((*self.path, *NODE_AFFINITY), "the terms are missing or malformed", ruled=True)
         return terms
+
+    @cached_property
+    def preferred_node_terms(self) -> list[tuple[NodeTerm, int]]:
+        """Each preferred term of the node affinity, with its weight."""
+        written = sequence(dig(self.spec, "affinity", "nodeAffinity", PREFERRED))
+        weighted = (raw for raw in written if type(dig(raw, "weight")) is int)
+        return [(parse_node_term(raw.get("preference")), raw["weight"]) for raw in weighted]
 
     @cached_property
     def hard_spreads(self) -> list[tuple[Path, Obj]]:

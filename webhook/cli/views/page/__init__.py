@@ -12,11 +12,13 @@ from importlib.resources import files
 from string import Template
 
 from webhook import __version__
+from webhook.cli.views.certainty import certainty_words
 from webhook.cli.views.reasons import telling
 from webhook.model.paths import Obj, dotted, printable
 from webhook.scheduling.controllers.ownership import WorkloadKey
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
+from webhook.scheduling.simulate.work import Certainty
 from webhook.scheduling.state.cluster_state import ClusterState
 
 # A pod's name, its workload's number, its outcome, and any remark. A cluster has too many to spell out the keys.
@@ -35,7 +37,7 @@ class Page:
 
     def cause(self, title: str, reasons: Sequence[Reason], fixes: Sequence[Fix], *, when: str = "") -> int:
         """`when` is shown with a workload, whose causes may belong to several nodes."""
-        told = tuple((one.message, one.details, dotted(one.path)) for one in telling(reasons))
+        told = tuple((reason.message, reason.details, dotted(reason.path)) for reason in telling(reasons))
         cause = printable(title), printable(when), told, tuple(fix.says for fix in fixes)
         return self._causes.setdefault(cause, len(self._causes))
 
@@ -74,21 +76,25 @@ class Page:
         pods: Sequence[Pod] = (),
         causes: Iterable[int] = (),
         at_risk: bool = False,
+        certainty: Certainty | None = None,
         remarks: Iterable[str] = (),
     ) -> None:
         nodes = self._state.nodes
         node = nodes.by_name[name]
         labels = [f"{key}={value}" for key, value in sorted(node.labels.items())]
-        taints = [f"{one.key}{f'={one.value}' if one.value else ''}:{one.effect}" for one in nodes.taints_on(node)]
+        taints = [
+            f"{taint.key}{f'={taint.value}' if taint.value else ''}:{taint.effect}" for taint in nodes.taints_on(node)
+        ]
         self._nodes[name] = {
             "name": printable(name),
             "zone": printable(nodes.zone_of(node)),
             "verdict": verdict,
             "atRisk": at_risk,
+            "certainty": certainty_words(certainty, at_risk=at_risk) if certainty else "",
             "summary": printable(summary),
             "remarks": list(map(printable, remarks)),
             "causes": list(dict.fromkeys(causes)),
-            "labels": [self._labels.setdefault(one, len(self._labels)) for one in labels],
+            "labels": [self._labels.setdefault(label, len(self._labels)) for label in labels],
             "taints": list(map(printable, taints)),
             "pods": pods,
         }
@@ -112,7 +118,7 @@ class Page:
         report = {
             **words,
             "title": printable(title),
-            "source": [printable(one) for one in (cluster.name, cluster.version, cluster.read_at) if one],
+            "source": [printable(fact) for fact in (cluster.name, cluster.version, cluster.read_at) if fact],
             "findings": list(map(printable, findings)),
             "notes": list(map(printable, notes)),
             "nodes": list(self._nodes.values()),

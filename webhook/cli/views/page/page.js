@@ -162,7 +162,7 @@ function drawOverview() {
   fill(byId("shown"), totals.join(", "));
   fill(byId("zones"), columns);
   fill(byId("workloads"), workloadTable(shown.workloads));
-  for (const one of byId("verdicts").children) one.setAttribute("aria-pressed", one.value === view.verdict);
+  for (const choice of byId("verdicts").children) choice.setAttribute("aria-pressed", choice.value === view.verdict);
   for (const group of [byId("zones"), byId("workloads")]) tabStop(group, group.querySelector("button"));
 }
 
@@ -219,8 +219,8 @@ function coverOverview() {
 
 function drawDetails(item) {
   view.selected = item;
-  for (const one of document.querySelectorAll("main [aria-current]")) {
-    one.setAttribute("aria-current", one.item === item);
+  for (const shown of document.querySelectorAll("main [aria-current]")) {
+    shown.setAttribute("aria-current", shown.item === item);
   }
   const causes = element("div");
   const moreCauses = paged(causes, item.causes, FIRST.causes, (index) => causeCard(item, report.causes[index]));
@@ -230,6 +230,7 @@ function drawDetails(item) {
     element("p.kind", item.kind ?? "Node", item.zone && ` in ${item.zone}`),
     element("h2", element("span.name", item.name), badges(item)),
     isWorkload(item) && workloadFacts(item),
+    item.certainty && element("p.remark", sentence(`certainty: ${item.certainty}`)),
     each("p.remark", item.remarks.map(sentence)),
     causes,
     moreCauses,
@@ -283,7 +284,7 @@ function tags(title, values) {
 // The keyboard. The nodes are one stop for Tab, and so are the workloads; the arrows move within each.
 
 function tabStop(group, chosen) {
-  for (const one of group.querySelectorAll("button")) one.tabIndex = one === chosen ? 0 : -1;
+  for (const control of group.querySelectorAll("button")) control.tabIndex = control === chosen ? 0 : -1;
 }
 
 function moveWithin(group, event) {

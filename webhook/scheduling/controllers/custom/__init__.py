@@ -19,7 +19,7 @@ from webhook.scheduling.controllers.custom import (
     ray,
 )
 from webhook.scheduling.controllers.custom.group import Group, group_of
-from webhook.scheduling.controllers.custom.resource import NotPlain, Reader, Resource
+from webhook.scheduling.controllers.custom.resource import CustomResource, NotPlain, Reader
 from webhook.scheduling.state.cluster_state import ClusterState
 
 _READERS: dict[tuple[str, str], Reader] = {
@@ -44,14 +44,14 @@ def reader_of(kind: Kind) -> Reader | None:
     if (kind.group, kind.kind) in _READERS:
         return _READERS[kind.group, kind.kind]
     is_the_users = bool(kind.replicas) or not kind.complete
-    return from_policy.read if is_the_users and any(one.pod_spec for one in kind.locations) else None
+    return from_policy.read if is_the_users and any(location.pod_spec for location in kind.locations) else None
 
 
 def groups_of(obj: Obj, kind: Kind, namespace: str, state: ClusterState, inputs: Sequence[Obj]) -> list[Group]:
     """Raises NotPlain. `inputs` are the objects that are applied with it."""
     if (reader := reader_of(kind)) is None:
         raise NotPlain(("spec",), f"an operator decides the pods of this {kind.kind}, and berth does not model it")
-    resource = Resource(obj, kind, namespace, state, inputs, reader)
+    resource = CustomResource(obj, kind, namespace, state, inputs, reader)
     if not (found := resource.read()):
         raise NotPlain(("spec",), "it has no pod template; if this is a patch, explain the built manifest")
     return [group_of(resource, found, index) for index in range(len(found))]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from webhook.model.kinds import group_kind
 from webhook.model.owners import Owner
 from webhook.model.paths import dig, mapping, show
-from webhook.scheduling.controllers.custom.resource import SELECTOR, TEMPLATE, NotPlain, Pods, Resource
+from webhook.scheduling.controllers.custom.resource import SELECTOR, TEMPLATE, CustomResource, NotPlain, Pods
 from webhook.scheduling.controllers.ownership import ROLLOUT_HASH
 
 _REFERENCE = ("spec", "workloadRef")
@@ -13,7 +13,7 @@ _REFERABLE = (("apps", "Deployment"), ("apps", "ReplicaSet"), ("", "PodTemplate"
 _CANARY, _BLUE_GREEN = ("spec", "strategy", "canary"), ("spec", "strategy", "blueGreen")
 
 
-def rollout(resource: Resource) -> Iterator[Pods]:
+def rollout(resource: CustomResource) -> Iterator[Pods]:
     # Its pods belong to a ReplicaSet, which is what replaces one that is lost.
     owner = Owner("apps", "ReplicaSet", f"{resource.name}-new")
     pods = Pods(("spec",), owner, resource.owned_by(resource.as_owner), revision_label=ROLLOUT_HASH)
@@ -27,7 +27,7 @@ def rollout(resource: Resource) -> Iterator[Pods]:
     yield pods
 
 
-def _borrow_template(resource: Resource, pods: Pods) -> None:
+def _borrow_template(resource: CustomResource, pods: Pods) -> None:
     type_, name = group_kind(mapping(resource.get(*_REFERENCE))), resource.text(*_REFERENCE, "name")
     other = resource.find(type_, name) if type_ in _REFERABLE else None
     holder = other if type_[1] == "PodTemplate" else dig(other, "spec")
@@ -44,7 +44,7 @@ def _borrow_template(resource: Resource, pods: Pods) -> None:
         pods.is_own, pods.takes_over = lambda template: is_own(template) or is_taken_over(template), True
 
 
-def _strategy(resource: Resource, pods: Pods) -> None:
+def _strategy(resource: CustomResource, pods: Pods) -> None:
     """A canary with no traffic routing is bounded as a Deployment's update is, and has the same defaults."""
     canary = resource.get(*_CANARY)
     if isinstance(canary, dict) and not canary.get("trafficRouting"):

@@ -8,7 +8,7 @@ from webhook.model.labels import HOSTNAME
 from webhook.model.owners import Owner
 from webhook.model.paths import Path, dig, mapping, text
 from webhook.model.sites import AFFINITY_PARTS, REQUIRED
-from webhook.scheduling.controllers.custom.resource import CLAIMS, POD_SPEC, TEMPLATE, Pods, Resource, numbered
+from webhook.scheduling.controllers.custom.resource import CLAIMS, POD_SPEC, TEMPLATE, CustomResource, Pods, numbered
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.framework.edits import Cost, Edit
 from webhook.scheduling.state.templates import TemplateInfo
@@ -20,7 +20,7 @@ _AFFINITY = ("spec", "affinity")
 _PATCH = ("metadata", "annotations", "cnpg.io/podPatch")
 
 
-def cluster(resource: Resource) -> Iterator[Pods]:
+def cluster(resource: CustomResource) -> Iterator[Pods]:
     is_owned = resource.owned_by(resource.as_owner)
 
     def is_own(template: TemplateInfo) -> bool:
@@ -50,14 +50,14 @@ def cluster(resource: Resource) -> Iterator[Pods]:
     yield pods
 
 
-def pooler(resource: Resource) -> Iterator[Pods]:
+def pooler(resource: CustomResource) -> Iterator[Pods]:
     owner = Owner("apps", "Deployment", resource.name)
     pods = Pods(("spec",), owner, resource.owned_by(owner), unknown_labels=_UNKNOWN_LABELS)
     labels = _labels(resource.text("spec", "cluster", "name"), "pooler", "pooler")
     pods.labels, pods.revision_label = {**labels, "cnpg.io/poolerName": resource.name}, "pod-template-hash"
     resource.copy_count(pods, ("spec", "instances"))
     resource.copy_template(pods, TEMPLATE, optional=True)
-    if all(dig(one, "name") != "pgbouncer" for one in pods.items((*POD_SPEC, "containers"))):
+    if all(dig(container, "name") != "pgbouncer" for container in pods.items((*POD_SPEC, "containers"))):
         pods.add((*POD_SPEC, "containers"), {"name": "pgbouncer"}, pods.at)
     yield pods
 
@@ -67,7 +67,7 @@ def _labels(cluster_name: str, role: str, component: str) -> dict[str, str]:
     return {_CLUSTER: cluster_name, _ROLE: role, **{_APP + key: value for key, value in app.items()}}
 
 
-def _keep_apart(resource: Resource, pods: Pods) -> None:
+def _keep_apart(resource: CustomResource, pods: Pods) -> None:
     if resource.get(*_AFFINITY, "enablePodAntiAffinity") is False:
         return
     type_at, key_at = (*_AFFINITY, "podAntiAffinityType"), (*_AFFINITY, "topologyKey")
@@ -82,18 +82,20 @@ def _keep_apart(resource: Resource, pods: Pods) -> None:
         pods.preferred_apart = term
 
 
-def _name_instances(resource: Resource, pods: Pods) -> None:
+def _name_instances(resource: CustomResource, pods: Pods) -> None:
     """An instance that was replaced leaves a gap in the numbers, and one that is stopped still has its claims."""
     claims = resource.state.objects("PersistentVolumeClaim", resource.namespace)
     labels = [mapping(dig(claim, "metadata", "labels")) for claim in claims]
-    stopped = sorted(text(one.get(_INSTANCE)) for one in labels if one.get(_CLUSTER) == resource.name)
+    stopped = sorted(
+        text(claim_labels.get(_INSTANCE)) for claim_labels in labels if claim_labels.get(_CLUSTER) == resource.name
+    )
     running = resource.running(lambda template: pods.is_own(template) and "cnpg.io/jobRole" not in template.labels)
     known = dict.fromkeys(filter(None, (*running, *stopped)))
     pods.names = lambda: chain(known, (name for name in numbered(resource.name, 1) if name not in known))
     pods.put(("spec", "podManagementPolicy"), "Parallel", pods.at)
 
 
-def _claims(resource: Resource, pods: Pods) -> None:
+def _claims(resource: CustomResource, pods: Pods) -> None:
     """Each is named after its instance, with the claim template's name as a suffix."""
     pods.claim_name, pods.words = lambda suffix, pod: pod + suffix, {"storageClassName": "storageClass"}
     volumes: dict[str, Path] = {"": ("spec", "storage"), "-wal": ("spec", "walStorage")}

@@ -6,7 +6,14 @@ from functools import partial
 from webhook.model.labels import HOSTNAME
 from webhook.model.owners import Owner
 from webhook.model.paths import Path, dig, mapping, value_at
-from webhook.scheduling.controllers.custom.resource import CLAIMS, POD_SPEC, Pods, Resource, has_resources, numbered
+from webhook.scheduling.controllers.custom.resource import (
+    CLAIMS,
+    POD_SPEC,
+    CustomResource,
+    Pods,
+    has_resources,
+    numbered,
+)
 from webhook.scheduling.controllers.statefulset import POD_INDEX, POD_NAME
 from webhook.scheduling.errors import Uncertainty
 
@@ -21,7 +28,7 @@ _ROLES = ("master", "data", "ingest", "ml", "data_hot", "data_warm", "data_cold"
 _CONTAINERS = (*POD_SPEC, "containers")
 
 
-def elasticsearch(resource: Resource) -> Iterator[Pods]:
+def elasticsearch(resource: CustomResource) -> Iterator[Pods]:
     node_sets = resource.items("spec", "nodeSets")
     zone_aware = [(*at, "zoneAwareness") for at in node_sets if resource.get(*at, "zoneAwareness") is not None]
     cluster = {_ELASTICSEARCH + "cluster-name": resource.name}
@@ -41,7 +48,9 @@ def elasticsearch(resource: Resource) -> Iterator[Pods]:
         if value_at(pods.stand_in, (*POD_SPEC, "affinity")) is None:
             pods.preferred_apart = {"labelSelector": {"matchLabels": cluster}, "topologyKey": HOSTNAME}
         resource.copy(pods, CLAIMS, (*at, "volumeClaimTemplates"))
-        if not pods.items(CLAIMS) and not any(dig(one, "name") == _DATA for one in pods.items((*POD_SPEC, "volumes"))):
+        if not pods.items(CLAIMS) and not any(
+            dig(volume, "name") == _DATA for volume in pods.items((*POD_SPEC, "volumes"))
+        ):
             pods.add(CLAIMS, _DATA_CLAIM, at)
             pods.notes.append(
                 "It has no volumeClaimTemplates, so the operator claims 1Gi of the default class for each."
@@ -52,7 +61,7 @@ def elasticsearch(resource: Resource) -> Iterator[Pods]:
         yield pods
 
 
-def kibana(resource: Resource) -> Iterator[Pods]:
+def kibana(resource: CustomResource) -> Iterator[Pods]:
     owner = Owner("apps", "Deployment", f"{resource.name}-kb")
     pods = Pods(("spec",), owner, resource.owned_by(owner), revision_label="pod-template-hash")
     pods.labels, pods.unknown_labels = {_KIBANA + "name": resource.name, _TYPE: "kibana"}, (_KIBANA,)
@@ -60,7 +69,7 @@ def kibana(resource: Resource) -> Iterator[Pods]:
     yield pods
 
 
-def _role_labels(resource: Resource, at: Path) -> dict[str, str]:
+def _role_labels(resource: CustomResource, at: Path) -> dict[str, str]:
     """Without `node.roles` they follow older settings, and are left unknown."""
     config = mapping(resource.get(*at, "config"))
     roles = config.get("node.roles", dig(config, "node", "roles"))
@@ -69,10 +78,10 @@ def _role_labels(resource: Resource, at: Path) -> dict[str, str]:
     return {f"{_ELASTICSEARCH}node-{role}": "true" if role in roles else "false" for role in _ROLES}
 
 
-def _complete(resource: Resource, pods: Pods, container: str) -> None:
+def _complete(resource: CustomResource, pods: Pods, container: str) -> None:
     resource.copy_count(pods, (*pods.at, "count"), default=0)
     resource.copy_template(pods, (*pods.at, "podTemplate"), optional=True)
-    names = [dig(one, "name") for one in pods.items(_CONTAINERS)]
+    names = [dig(container, "name") for container in pods.items(_CONTAINERS)]
     if container in names:
         main = (*_CONTAINERS, names.index(container))
     else:

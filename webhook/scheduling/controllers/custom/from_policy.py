@@ -6,7 +6,7 @@ from typing import Any
 
 from webhook.model.kinds import EACH_ITEM, EACH_VALUE
 from webhook.model.paths import Path, compact, dotted, mapping, sequence, value_at
-from webhook.scheduling.controllers.custom.resource import POD_SPEC, TEMPLATE, NotPlain, Pods, Resource
+from webhook.scheduling.controllers.custom.resource import POD_SPEC, TEMPLATE, CustomResource, NotPlain, Pods
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.state.templates import TemplateInfo
 
@@ -15,15 +15,20 @@ _WILDCARDS = (EACH_ITEM, EACH_VALUE)
 _NO_COUNT = "the number of these pods is not known, so one was tried; `replicas` in the policy file can say where it is"
 
 
-def read(resource: Resource) -> Iterator[Pods]:
+def read(resource: CustomResource) -> Iterator[Pods]:
     locations = resource.kind.locations
-    specs = [(one.path, path) for one in locations if one.pod_spec for path in _present(resource.obj, one.path)]
+    specs = [
+        (location.path, path)
+        for location in locations
+        if location.pod_spec
+        for path in _present(resource.obj, location.path)
+    ]
     elsewhere = [
         path
-        for one in locations
-        if not one.pod_spec
-        for keys in one.fields.values()
-        for path in _present(resource.obj, (*one.path, *keys))
+        for location in locations
+        if not location.pod_spec
+        for keys in location.fields.values()
+        for path in _present(resource.obj, (*location.path, *keys))
     ]
     if elsewhere:
         raise NotPlain(elsewhere[0], "this is outside a pod spec, so it is not known which pods get it")
@@ -31,7 +36,7 @@ def read(resource: Resource) -> Iterator[Pods]:
         yield _pods(resource, pattern, path, is_alone=len(specs) == 1)
 
 
-def _pods(resource: Resource, pattern: tuple[str, ...], path: Path, *, is_alone: bool) -> Pods:
+def _pods(resource: CustomResource, pattern: tuple[str, ...], path: Path, *, is_alone: bool) -> Pods:
     spec, placeholder = resource.get(*path), resource.kind.placeholder
     if not isinstance(spec, dict):
         raise NotPlain(path, "this is not a pod spec")
@@ -66,7 +71,7 @@ def _without_text(key: str, value: Any) -> Any:
     """Of a container, only what bears on placement. Its arguments often hold placeholders."""
     if key not in ("containers", "initContainers"):
         return value
-    return [[mapping(one).get(field) for field in ("resources", "ports")] for one in sequence(value)]
+    return [[mapping(container).get(field) for field in ("resources", "ports")] for container in sequence(value)]
 
 
 def _present(obj: Any, pattern: tuple[str, ...], path: Path = ()) -> Iterator[Path]:
@@ -79,5 +84,5 @@ def _present(obj: Any, pattern: tuple[str, ...], path: Path = ()) -> Iterator[Pa
         return
     step = pattern[len(path)]
     steps = range(len(sequence(value))) if step == EACH_ITEM else mapping(value) if step == EACH_VALUE else [step]
-    for one in steps:
-        yield from _present(obj, pattern, (*path, one))
+    for next_step in steps:
+        yield from _present(obj, pattern, (*path, next_step))

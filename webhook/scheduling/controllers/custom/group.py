@@ -11,7 +11,7 @@ from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, value_a
 from webhook.model.selectors import Selector, parse_label_selector
 from webhook.model.sites import REQUIRED
 from webhook.scheduling.admission.draft import Draft
-from webhook.scheduling.controllers.custom.resource import POD_SPEC, Pods, Resource
+from webhook.scheduling.controllers.custom.resource import POD_SPEC, CustomResource, Pods
 from webhook.scheduling.controllers.daemonset import DaemonSet
 from webhook.scheduling.controllers.deployment import Deployment
 from webhook.scheduling.controllers.statefulset import StatefulSet
@@ -32,16 +32,16 @@ class Group(Workload):
     operator would make of it.
     """
 
-    def __init__(self, resource: Resource, groups: Sequence[Pods], index: int) -> None:
+    def __init__(self, resource: CustomResource, groups: Sequence[Pods], index: int) -> None:
         self.resource, self.made, self._index = resource, groups[index], index
         self.is_alone = len(groups) == 1
         metadata = {"name": resource.name, "namespace": resource.namespace}
         stand_in = {"apiVersion": "apps/v1", "kind": resource.kind.kind, "metadata": metadata, **self.made.stand_in}
         super().__init__(stand_in, resource.namespace)
-        titles = [self.title if self.is_alone else f"{self.title} ({pods.name})" for pods in groups]
-        self.title, self.count_field = titles[index], self.made.count_field
+        ids = [self.id if self.is_alone else self.id._replace(group=pods.name) for pods in groups]
+        self.id, self.count_field = ids[index], self.made.count_field
         self.revision_label = self.made.revision_label
-        self._earlier_titles = titles if self.made.ends_first else [self.title]
+        self._replaces = ids if self.made.ends_first else [self.id]
 
     # Between the stand-in and the resource
 
@@ -130,8 +130,8 @@ class Group(Workload):
 
     def _owned(self, state: ClusterState, template: TemplateInfo) -> Iterable[PodInfo]:
         pods = state.pods.of(template)
-        if template.title:
-            return pods if template.title in self._earlier_titles else ()
+        if template.made_for:
+            return pods if template.made_for in self._replaces else ()
         if self.made.is_own(template):
             return pods
         return filter(self._adopts, pods) if template.owner is None and self.spec.get("selector") else ()
@@ -142,7 +142,9 @@ class Group(Workload):
     def _prepare(self, draft: Draft) -> None:
         super()._prepare(draft)
         draft.owner, draft.spec = self.made.owner, self.made.with_default_anti_affinity(draft.spec)
-        draft.uncertainties += [one._replace(path=(_AS_WRITTEN, *one.path)) for one in self.made.uncertainties]
+        draft.uncertainties += [
+            uncertainty._replace(path=(_AS_WRITTEN, *uncertainty.path)) for uncertainty in self.made.uncertainties
+        ]
         draft.notes += self.made.notes
 
     def _names(self, count: int) -> list[str]:
@@ -183,7 +185,7 @@ class Daemons(Group, DaemonSet):
         return 0
 
 
-def group_of(resource: Resource, groups: Sequence[Pods], index: int) -> Group:
+def group_of(resource: CustomResource, groups: Sequence[Pods], index: int) -> Group:
     pods = groups[index]
     return (Daemons if pods.one_per_node else Members if pods.names else Group)(resource, groups, index)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from webhook.model.owners import Owner
 from webhook.model.paths import Path, show
-from webhook.scheduling.controllers.custom.resource import Pods, Resource, labelled
+from webhook.scheduling.controllers.custom.resource import CustomResource, Pods, labelled
 from webhook.scheduling.errors import Uncertainty
 
 _PREFIX, _ALPHA = "jobset.sigs.k8s.io/", "alpha.jobset.sigs.k8s.io/"
@@ -12,7 +12,7 @@ _UNKNOWN_LABELS = (_PREFIX, "batch.kubernetes.io/", "job-name", "controller-uid"
 _OWN_CONTROLLER = _PREFIX + "jobset-controller"
 
 
-def job_set(resource: Resource) -> Iterator[Pods]:
+def job_set(resource: CustomResource) -> Iterator[Pods]:
     jobs = resource.items("spec", "replicatedJobs")
     needs = [need for at in jobs for need in resource.items(*at, "dependsOn")]
     awaited = {resource.text(*need, "name") for need in needs if resource.get(*need, "status") == "Complete"}
@@ -33,7 +33,7 @@ def job_set(resource: Resource) -> Iterator[Pods]:
         yield pods
 
 
-def _not_modelled(resource: Resource, job: Path) -> Iterator[Uncertainty]:
+def _not_modelled(resource: CustomResource, job: Path) -> Iterator[Uncertainty]:
     for annotations in (("metadata", "annotations"), (*job, "template", "metadata", "annotations")):
         if resource.get(*(at := (*annotations, _ALPHA + "exclusive-topology"))) is not None:
             # With that strategy, the pods also get a toleration.

@@ -9,9 +9,9 @@ from webhook.scheduling.controllers.custom.resource import (
     CLAIMS,
     SELECTOR,
     TEMPLATE,
+    CustomResource,
     NotPlain,
     Pods,
-    Resource,
     numbered,
 )
 from webhook.scheduling.controllers.statefulset import POD_INDEX, POD_NAME
@@ -20,7 +20,7 @@ _PER_POD = ("apps.kruise.io/", "lifecycle.apps.kruise.io/", "pod-template-hash",
 _RANGE = re.compile(r"([0-9]{1,6})(?:-([0-9]{1,6}))?").fullmatch
 
 
-def clone_set(resource: Resource) -> Iterator[Pods]:
+def clone_set(resource: CustomResource) -> Iterator[Pods]:
     pods = _pods(resource)
     resource.copy_count(pods, ("spec", "replicas"))
     if resource.get(*CLAIMS):  # a pod keeps its name, and so its claims, through an update
@@ -31,7 +31,7 @@ def clone_set(resource: Resource) -> Iterator[Pods]:
     yield pods
 
 
-def stateful_set(resource: Resource) -> Iterator[Pods]:
+def stateful_set(resource: CustomResource) -> Iterator[Pods]:
     pods = _pods(resource)
     resource.copy_count(pods, ("spec", "replicas"))
     for path in (CLAIMS, ("spec", "podManagementPolicy")):
@@ -42,13 +42,13 @@ def stateful_set(resource: Resource) -> Iterator[Pods]:
     yield pods
 
 
-def daemon_set(resource: Resource) -> Iterator[Pods]:
+def daemon_set(resource: CustomResource) -> Iterator[Pods]:
     pods = _pods(resource)
     pods.one_per_node = True
     yield pods
 
 
-def _pods(resource: Resource) -> Pods:
+def _pods(resource: CustomResource) -> Pods:
     pods = Pods(("spec",), resource.as_owner, resource.owned_by(resource.as_owner), unknown_labels=_PER_POD)
     pods.revision_label = "controller-revision-hash"
     resource.copy(pods, SELECTOR, SELECTOR)
@@ -56,7 +56,7 @@ def _pods(resource: Resource) -> Pods:
     return pods
 
 
-def _ordinals(resource: Resource, at: Path) -> range:
+def _ordinals(resource: CustomResource, at: Path) -> range:
     if (found := _RANGE(str(resource.get(*at)))) is None:
         raise NotPlain(at, f"{show(resource.get(*at))} is neither an ordinal nor a range such as 1-3")
     return range(int(found[1]), int(found[2] or found[1]) + 1)

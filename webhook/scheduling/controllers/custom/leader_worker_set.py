@@ -6,7 +6,7 @@ from itertools import count
 from webhook.model.owners import Owner
 from webhook.model.paths import show
 from webhook.scheduling.controllers.autoscaler import autoscaler_for
-from webhook.scheduling.controllers.custom.resource import CLAIMS, Pods, Resource
+from webhook.scheduling.controllers.custom.resource import CLAIMS, CustomResource, Pods
 from webhook.scheduling.controllers.statefulset import POD_INDEX, POD_NAME
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.state.templates import TemplateInfo
@@ -16,7 +16,7 @@ _NAME, _WORKER_INDEX = _PREFIX + "name", _PREFIX + "worker-index"
 _AT = ("spec", "leaderWorkerTemplate")
 
 
-def leader_worker_set(resource: Resource) -> Iterator[Pods]:
+def leader_worker_set(resource: CustomResource) -> Iterator[Pods]:
     """Each replica is `size` pods. The one with index 0 leads, and without a template of its own is like the rest."""
     size = resource.number((*_AT, "size"), 1)
     if resource.get(*_AT, "leaderTemplate") is None:
@@ -29,7 +29,7 @@ def leader_worker_set(resource: Resource) -> Iterator[Pods]:
         yield _pods(resource, "worker", range(1, size))
 
 
-def _pods(resource: Resource, role: str, indexes: range) -> Pods:
+def _pods(resource: CustomResource, role: str, indexes: range) -> Pods:
     name = resource.name
 
     def is_own(template: TemplateInfo) -> bool:

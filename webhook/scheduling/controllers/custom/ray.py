@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from webhook.model.owners import Owner
 from webhook.model.paths import Path, mapping, show
-from webhook.scheduling.controllers.custom.resource import POD_SPEC, Pods, Resource
+from webhook.scheduling.controllers.custom.resource import POD_SPEC, CustomResource, Pods
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.state.templates import TemplateInfo
 
@@ -16,7 +16,7 @@ _AUTOSCALER = {"cpu": "500m", "memory": "512Mi"}
 _SUBMITTER = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
 
 
-def cluster(resource: Resource) -> Iterator[Pods]:
+def cluster(resource: CustomResource) -> Iterator[Pods]:
     for pods in _cluster(resource, ("spec",), re.escape(resource.name)):
         pods.labels = {**pods.labels, _CLUSTER: resource.name}
         if resource.get("spec", "suspend") is True:
@@ -25,14 +25,14 @@ def cluster(resource: Resource) -> Iterator[Pods]:
         yield pods
 
 
-def service(resource: Resource) -> Iterator[Pods]:
+def service(resource: CustomResource) -> Iterator[Pods]:
     for pods in _cluster(resource, ("spec", "rayClusterConfig"), _generated(resource)):
         if resource.get("spec", "upgradeStrategy", "type") != "None":
             pods.notes.append("An upgrade starts a second Ray cluster beside this one, which needs as much room again.")
         yield pods
 
 
-def job(resource: Resource) -> Iterator[Pods]:
+def job(resource: CustomResource) -> Iterator[Pods]:
     found: list[Pods] = []
     if not resource.get("spec", "clusterSelector"):  # or it runs on a cluster that exists
         found += _cluster(resource, ("spec", "rayClusterSpec"), _generated(resource))
@@ -44,12 +44,12 @@ def job(resource: Resource) -> Iterator[Pods]:
         yield pods
 
 
-def _generated(resource: Resource) -> str:
+def _generated(resource: CustomResource) -> str:
     """A pattern for the name of the RayCluster that is made for it."""
     return re.escape(resource.name) + "(-raycluster)?-[a-z0-9]{5}"
 
 
-def _cluster(resource: Resource, spec: Path, cluster_name: str) -> Iterator[Pods]:
+def _cluster(resource: CustomResource, spec: Path, cluster_name: str) -> Iterator[Pods]:
     autoscales = resource.get(*spec, "enableInTreeAutoscaling") is True
     head = _group(resource, (*spec, "headGroupSpec"), cluster_name, "head", "headgroup")
     if autoscales:
@@ -71,7 +71,7 @@ def _cluster(resource: Resource, spec: Path, cluster_name: str) -> Iterator[Pods
         yield pods
 
 
-def _group(resource: Resource, at: Path, cluster_name: str, node_type: str, group: str) -> Pods:
+def _group(resource: CustomResource, at: Path, cluster_name: str, node_type: str, group: str) -> Pods:
     def is_own(template: TemplateInfo) -> bool:
         labels = template.labels
         is_of_group = labels.get(_TYPE) == "head" if node_type == "head" else labels.get(_GROUP) == group
@@ -89,7 +89,7 @@ def _group(resource: Resource, at: Path, cluster_name: str, node_type: str, grou
     return pods
 
 
-def _submitter(resource: Resource) -> Pods:
+def _submitter(resource: CustomResource) -> Pods:
     owner, at = Owner("batch", "Job", resource.name), ("spec", "submitterPodTemplate")
     pods = Pods(("spec",), owner, resource.owned_by(owner), "submitter")
     if resource.get(*at) is None:

@@ -89,8 +89,8 @@ class Pods:
         """One field of the stand-in takes the value of another, so a change to either is made at the other's origin."""
         origin = self.origin(source)
         self.put(path, value_at(self.stand_in, source), origin.path, copied=origin.copied)
-        inner = {key[len(source) :]: one for key, one in self.origins.items() if key[: len(source)] == source}
-        self.origins |= {(*path, *rest): one for rest, one in inner.items()}
+        inner = {key[len(source) :]: origin for key, origin in self.origins.items() if key[: len(source)] == source}
+        self.origins |= {(*path, *rest): origin for rest, origin in inner.items()}
 
     def origin(self, path: Path) -> Origin:
         for end in range(len(path), 0, -1):
@@ -110,10 +110,10 @@ class Pods:
         return completed
 
 
-Reader = Callable[["Resource"], Iterable[Pods]]
+Reader = Callable[["CustomResource"], Iterable[Pods]]
 
 
-class Resource(NamedTuple):
+class CustomResource(NamedTuple):
     """One custom resource, with the cluster and the other objects that it is applied with."""
 
     obj: Obj
@@ -188,12 +188,16 @@ class Resource(NamedTuple):
 
     def owned_by(self, owner: Owner) -> Callable[[TemplateInfo], bool]:
         """Directly or not. A reference that was written by hand may name no group."""
-        return lambda template: any(one[1:] == owner[1:] for one in owners_of(self.state, template))
+        return lambda template: any(other[1:] == owner[1:] for other in owners_of(self.state, template))
 
     def running(self, is_own: Callable[[TemplateInfo], bool]) -> list[str]:
         """The names of such pods, if they exist and are to stay."""
         pods = self.state.pods
-        own = [one for one in pods.templates(self.namespace) if not one.terminating and not one.ended and is_own(one)]
+        own = [
+            template
+            for template in pods.templates(self.namespace)
+            if not template.terminating and not template.ended and is_own(template)
+        ]
         return sorted(pod.name for template in own for pod in pods.of(template))
 
 

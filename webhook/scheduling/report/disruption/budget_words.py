@@ -10,7 +10,7 @@ from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
 from webhook.scheduling.simulate.budgets import KIND, BudgetStatus
-from webhook.scheduling.simulate.disruption.eviction import Hold, Why
+from webhook.scheduling.simulate.eviction import RefusedEviction, Why
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
 from webhook.scheduling.state.pods import PodInfo
@@ -18,11 +18,11 @@ from webhook.scheduling.state.pods import PodInfo
 _AMOUNTS = ("minAvailable", "maxUnavailable")
 
 
-def hold_reason(hold: Hold) -> Reason:
-    status, healthy = hold.budgets[0], hold.budgets[0].healthy + hold.change
+def budget_reason(refusal: RefusedEviction) -> Reason:
+    status, healthy = refusal.budgets[0], refusal.budgets[0].healthy + refusal.change
     field = next((name for name in _AMOUNTS if dig(status.obj, "spec", name) is not None), "")
-    if hold.why is Why.OVERLAP:
-        names = listed([show(one.key[1]) for one in hold.budgets])
+    if refusal.why is Why.OVERLAP:
+        names = listed([show(other.key[1]) for other in refusal.budgets])
         message = (
             f"PodDisruptionBudgets {names} all select it, and the API refuses to evict a pod that has more than one"
         )
@@ -33,23 +33,23 @@ def hold_reason(hold: Hold) -> Reason:
         message = f"{budget} allows no eviction, since a pod that it selects has no controller with a count of replicas"
     else:
         message = f"{budget} allows no eviction: it needs {count(status.desired, 'healthy pod')}, and has {healthy:,}"
-    if hold.why is Why.UNREADY:
+    if refusal.why is Why.UNREADY:
         message += "; this pod is not ready, and without AlwaysAllow such a pod may not go either"
-    elif hold.change < 0:
+    elif refusal.change < 0:
         message += ", since the successor of a pod that was evicted before does not run"
     return Reason("budget", ("spec", field or "selector"), printable(message))
 
 
-def hold_fixes(state: ClusterState, pod: PodInfo, hold: Hold, draining: NodeSet) -> Iterator[Fix]:
+def budget_fixes(state: ClusterState, pod: PodInfo, refusal: RefusedEviction, draining: NodeSet) -> Iterator[Fix]:
     """Candidates, the least drastic first. They are yet to be tried."""
-    status = hold.budgets[0]
-    if hold.why is Why.OVERLAP:
-        for kept in hold.budgets:
-            yield _only(kept, hold.budgets)
+    status = refusal.budgets[0]
+    if refusal.why is Why.OVERLAP:
+        for kept in refusal.budgets:
+            yield _only(kept, refusal.budgets)
         return
-    if hold.why is Why.UNREADY:
+    if refusal.why is Why.UNREADY:
         yield _edited(status, "set unhealthyPodEvictionPolicy: AlwaysAllow", unhealthyPodEvictionPolicy="AlwaysAllow")
-    if hold.change < 0:  # the budget is doing its job
+    if refusal.change < 0:  # the budget is doing its job
         return
     if status.scale is None and status.budget.needs_scale:
         least = max(0, status.healthy - 1)
@@ -110,8 +110,8 @@ def _one_more_replica(state: ClusterState, pod: PodInfo, draining: NodeSet) -> I
             cycle.place(new, node)
 
     scaled = any(
-        dig(one, "spec", "scaleTargetRef", "name") == owner.name
-        for one in state.objects(AUTOSCALER, template.namespace)
+        dig(scaler, "spec", "scaleTargetRef", "name") == owner.name
+        for scaler in state.objects(AUTOSCALER, template.namespace)
     )
     says = f"run {replicas + 1} replicas of {owner.kind} {show(owner.name)}{', by its autoscaler' if scaled else ''}"
     yield Fix((Edit(Cost.RESIZE, says, apply=scale),), before, before if scaled else after)

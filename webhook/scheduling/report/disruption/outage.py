@@ -16,20 +16,22 @@ from webhook.scheduling.report.explanation import FIXES
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
 from webhook.scheduling.report.remedies import adding
-from webhook.scheduling.simulate.choices import Choices, RandomChoices, runs_for
-from webhook.scheduling.simulate.disruption.baseline import Baseline
-from webhook.scheduling.simulate.disruption.outage import RECOVERS, Census, Loss, Unreplaced, outage
-from webhook.scheduling.simulate.disruption.recovery import Recovery, Replacement
-from webhook.scheduling.simulate.outcome import UNKNOWN
+from webhook.scheduling.simulate.baseline import Baseline
+from webhook.scheduling.simulate.choices import Choices
 from webhook.scheduling.simulate.scale_up import scale_up
 from webhook.scheduling.simulate.scale_up.new_nodes import LikeExistingNodes, NewNode
+from webhook.scheduling.simulate.scenarios.outage import RECOVERS, Loss, ReplicaCounts, Unreplaced, outage
+from webhook.scheduling.simulate.simulation import Simulation
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
+from webhook.scheduling.simulate.wanted import WantedPod
+from webhook.scheduling.simulate.work import STEPS, Certainty, OtherOrders, Work
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
-_WORKLOADS_WITH_FIXES = 100  # in one outage
-_TEMPLATES_GIVEN_NODES = 200
+_STEPS_OF_FIXES = 200  # for one workload
+_STEPS_OF_NODES = 100  # to find the nodes that one template lacks
 _WHY = {
     Unreplaced.NO_CONTROLLER: "it has no controller, so nothing makes it again",
     Unreplaced.DAEMON: "a DaemonSet's pod is not replaced, and its node needs none while it is down: {pods}",
@@ -58,6 +60,7 @@ class WorkloadReport(NamedTuple):
     reasons: list[Reason]
     fixes: list[Fix]
     loses_majority: bool
+    certainty: Certainty
 
     @property
     def at_risk(self) -> bool:
@@ -73,9 +76,10 @@ class OutageReport(NamedTuple):
     fixes: list[Fix]  # for all of them together
     scale_up: dict[str, int]
     notes: list[str]
+    orders_tried: int  # beside the likely one
 
 
-class Case(NamedTuple):
+class OutageCase(NamedTuple):
     """An outage to play."""
 
     name: str
@@ -83,75 +87,103 @@ class Case(NamedTuple):
     zone: str = ""  # if it is a whole one
 
 
-def outages(state: ClusterState, cases: Sequence[Case], progress: Callable[[str], None]) -> Iterator[OutageReport]:
-    baseline, census = Baseline(state), Census.of(state)
-    runs = runs_for(sum(state.pods.usage(node.name).count for case in cases for node in state.nodes.each(case.nodes)))
-    for case in cases:
-        progress(f"losing {case.name}")
-        losses, recovery = outage(baseline, census, Choices(), case.nodes, case.zone)
-        seen = {loss.key: [loss.running] for loss in losses}
-        for seed in range(runs):
-            others = {
-                loss.key: loss for loss in outage(baseline, census, RandomChoices(seed), case.nodes, case.zone)[0]
-            }
-            # One that loses a pod only in some runs, to preemption, is listed as it is likely to fare.
-            losses += [_unharmed(census, loss) for key, loss in others.items() if key not in seen]
-            for key in others.keys() | seen.keys():
-                seen.setdefault(key, [census.running[key]]).append(
-                    others[key].running if key in others else census.running[key]
-                )
-        workloads, troubled = [], 0
-        for number, loss in enumerate(sorted(losses, key=lambda loss: loss.key), 1):
-            progress(f"losing {case.name}: {loss.key} ({number:,} of {len(losses):,})")
-            troubled += loss.verdict != RECOVERS
-            absent = loss.replicas - census.running[loss.key] if loss.key.kind != "Pod" else 0
-            workloads.append(_workload(recovery, loss, seen[loss.key], absent, fixed=troubled <= _WORKLOADS_WITH_FIXES))
-        added = Counter(new.pool for loss in losses for one in loss.replacements for new in one.new_nodes)
-        notes = list(_notes(state, runs, troubled))
-        yield OutageReport(
-            case.name, state.nodes.names(case.nodes), workloads, _more_nodes(recovery), dict(added), notes
+def outages(
+    state: ClusterState, cases: Sequence[OutageCase], progress: Callable[[str], None]
+) -> Iterator[OutageReport]:
+    """Each outage has a budget of its own, so it is reported the same whether or not others are asked for."""
+    baseline = Baseline(state, many_plays=True)
+    before = ReplicaCounts.of(baseline)
+    return (_outage(baseline, before, case, progress) for case in cases)
+
+
+def _outage(
+    baseline: Baseline, before: ReplicaCounts, case: OutageCase, progress: Callable[[str], None]
+) -> OutageReport:
+    progress(f"losing {case.name}")
+    likely = Simulation(baseline, Choices())
+    losses = outage(likely, before, case.nodes, case.zone)
+    seen = {loss.key: [loss.running] for loss in losses}
+    # Two other orders are tried for an outage of up to 30,000 pods, and more only for a small one.
+    orders = OtherOrders(Work(3 * STEPS, questions=10), likely.choices.steps, had_choices=likely.choices.had_choices)
+    for choices in orders:
+        progress(f"losing {case.name}, in another order ({orders.tried})")
+        others = {loss.key: loss for loss in outage(Simulation(baseline, choices), before, case.nodes, case.zone)}
+        # One that loses a pod only in some plays, to preemption, is listed as it is likely to fare.
+        losses += [_unharmed(before, loss) for key, loss in others.items() if key not in seen]
+        for key in others.keys() | seen.keys():
+            running = others[key].running if key in others else before.running[key]
+            seen.setdefault(key, [before.running[key]]).append(running)
+    # Where nothing is replaced, a workload's count can change only through preemption or its own waiting pods.
+    waiting = [*likely.retried(), *(new for loss in losses for new in loss.successors)]
+    is_still = not any(baseline.state.can_preempt(new.pod.template) for new in waiting)
+    workloads, work, unfixed = [], Work(), 0
+    for number, loss in enumerate(sorted(losses, key=lambda loss: loss.key), 1):
+        progress(f"losing {case.name}: {loss.key} ({number:,} of {len(losses):,})")
+        fixed = loss.verdict != RECOVERS and work.affords(_STEPS_OF_FIXES)
+        work.spend(_STEPS_OF_FIXES * fixed)
+        unfixed += loss.verdict != RECOVERS and not fixed
+        absent = loss.replicas - before.running[loss.key] if loss.key.kind != "Pod" else 0
+        certainty = Certainty.PROVEN if is_still and not loss.successors and absent <= 0 else orders.certainty
+        workloads.append(_workload(likely, loss, seen[loss.key], absent, certainty, fixed=fixed))
+    added = Counter(node.pool for loss in losses for new in loss.successors for node in new.new_nodes)
+    fixes, notes = _more_nodes(likely), []
+    if unexamined := sum(workload.certainty == Certainty.UNEXAMINED for workload in workloads):
+        notes.append(
+            f"So many pods move that no other order was tried, so {count(unexamined, 'workload')} may fare worse."
         )
+    if unfixed:
+        notes.append(f"No fixes were tried for the last {count(unfixed, 'workload')} in trouble.")
+    if fixes is None:
+        notes.append("So many workloads lack a place that the nodes to add were not counted.")
+    names = baseline.state.nodes.names(case.nodes)
+    return OutageReport(case.name, names, workloads, fixes or [], dict(added), notes, orders.tried)
 
 
-def _unharmed(census: Census, loss: Loss) -> Loss:
-    running = census.running[loss.key] or 1
+def _unharmed(before: ReplicaCounts, loss: Loss) -> Loss:
+    running = before.running[loss.key] or 1
     return Loss(loss.key, loss.replicas, running, running, [], [])
 
 
-def _workload(recovery: Recovery, loss: Loss, seen: list[int], absent: int, *, fixed: bool) -> WorkloadReport:
+def _workload(
+    simulation: Simulation, loss: Loss, seen: list[int], absent: int, certainty: Certainty, *, fixed: bool
+) -> WorkloadReport:
     reasons: list[Reason] = []
     fixes: list[Fix] = []
     majority = members.loses_majority(loss)
     if majority:
-        reasons.append(members.majority_reason(recovery, loss))
-    waiting: dict[TemplateInfo, list[Replacement]] = {}
-    for one in loss.replacements:
-        if not one.pod.node or one.uncertainty:
-            waiting.setdefault(one.pod.template, []).append(one)
-    for replacements in islice(waiting.values(), 2):
-        stranded = why_stranded(recovery, replacements, recovery.lost_nodes)
-        reasons += [reason._replace(constraint=None) for reason in _past_the_outage(stranded.reasons)]
+        reasons.append(members.majority_reason(simulation, loss))
+    waiting: dict[TemplateInfo, list[WantedPod]] = {}
+    for new in loss.successors:
+        if not new.runs or new.uncertainty:
+            waiting.setdefault(new.pod.template, []).append(new)
+    for successors in islice(waiting.values(), 2):
+        stranded = why_stranded(simulation, successors, simulation.queue.closed)
+        reasons += _past_the_outage(stranded.reasons)
         if fixed:
             fixes += islice(stranded.fixes, FIXES)
     for why in Unreplaced:
-        if names := [pod.name for pod, one in loss.unreplaced if one is why]:
+        if names := [pod.name for pod, cause in loss.unreplaced if cause is why]:
             reasons.append(Reason("unreplaced", (), printable(_WHY[why].format(pods=listed(names)))))
     if stateful := [pod for pod, why in loss.unreplaced if why is Unreplaced.STATEFUL]:
-        reasons += members.pinned_reasons(recovery, stateful)
+        reasons += members.pinned_reasons(simulation, stateful)
         if fixed:
-            fixes += members.fixes(recovery, loss, stateful)
-    lost = [*(pod for pod, _ in loss.unreplaced), *(one.old for one in loss.replacements)]
+            fixes += members.fixes(simulation, loss, stateful)
+    lost = [*(pod for pod, _ in loss.unreplaced), *(new.predecessor or new.pod for new in loss.successors)]
     if loss.verdict != RECOVERS and absent > 0:
         message = f"{absent:,} of its {count(loss.replicas, 'pod')} did not run beforehand either; see `berth pending`"
         reasons.append(Reason("beforehand", ("spec", "replicas"), message))
     verdict = loss.verdict
-    if not recovery.state.listed("Pod"):
+    if not simulation.state.listed("Pod"):
         verdict = UNKNOWN
         reasons.insert(
             0, Reason("uncertainty", (), "not every pod was read, so the room on the other nodes is not known")
         )
+    if verdict == UNKNOWN:
+        certainty = Certainty.UNEXAMINED
     counts = loss.replicas, loss.surviving, loss.running
-    return WorkloadReport(loss.key, verdict, *counts, (min(seen), max(seen)), lost, reasons, fixes[:FIXES], majority)
+    return WorkloadReport(
+        loss.key, verdict, *counts, (min(seen), max(seen)), lost, reasons, fixes[:FIXES], majority, certainty
+    )
 
 
 def _past_the_outage(reasons: list[Reason]) -> list[Reason]:
@@ -160,19 +192,19 @@ def _past_the_outage(reasons: list[Reason]) -> list[Reason]:
     return [first, *(reason for reason in rest if reason.kind != "taint" or reason.aside)]
 
 
-def _more_nodes(recovery: Recovery) -> list[Fix]:
+def _more_nodes(simulation: Simulation) -> list[Fix] | None:
     """The nodes that the other zones lack, for all the pods that more nodes can help."""
     pending: dict[TemplateInfo, list[PodInfo]] = {}
-    for one in recovery.waiting:
-        if one.created and one.pod is not one.old:
-            pending.setdefault(one.pod.template, []).append(one.pod)
-    if len(pending) > _TEMPLATES_GIVEN_NODES:
-        return []
-    state, nodes, helped = recovery.state.fork(), list[NewNode](), 0
+    for new in simulation.waiting():
+        if new.created and new.predecessor and not new.pod.node:
+            pending.setdefault(new.pod.template, []).append(new.pod)
+    if not Work().affords(_STEPS_OF_NODES * len(pending)):
+        return None
+    state, nodes, helped = simulation.state.fork(), list[NewNode](), 0
     for template, pods in sorted(pending.items(), key=lambda entry: -entry[0].requests.get("cpu", 0)):
         cycle = new_cycle(state, template)
-        left = [pod for pod in pods if not _place(cycle, pod, ~recovery.lost_nodes)]
-        added = scale_up(cycle, left, LikeExistingNodes(recovery.lost_nodes))
+        left = [pod for pod in pods if not _place(cycle, pod, ~simulation.queue.closed)]
+        added = scale_up(cycle, left, LikeExistingNodes(simulation.queue.closed))
         state, helped = added.cycle.state, helped + len(pods) - len(added.left)
         nodes += added.nodes
     if not nodes:
@@ -184,10 +216,3 @@ def _more_nodes(recovery: Recovery) -> list[Fix]:
 def _place(cycle: CycleState, pod: PodInfo, within: NodeSet) -> PodInfo | None:
     node = next(cycle.feasible(pod, within), None)
     return cycle.place(pod, node) if node else None
-
-
-def _notes(state: ClusterState, runs: int, troubled: int) -> Iterator[str]:
-    if runs < 2:
-        yield "It was played only as it is likely to go. In so large a cluster, other orders were not tried."
-    if troubled > _WORKLOADS_WITH_FIXES:
-        yield f"Fixes were tried for the first {_WORKLOADS_WITH_FIXES} of the {troubled:,} workloads in trouble."

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from webhook.scheduling.framework.cycle import CycleState
+from webhook.scheduling.framework.new_nodes import AssumedOnNewNodes
 from webhook.scheduling.placement.greedy import Placed, PlacementOptions, greedy
 from webhook.scheduling.simulate.scale_up.new_nodes import NewNode, add_nodes
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -39,7 +40,8 @@ class ScaleUp(NamedTuple):
     @property
     def guesses(self) -> list[str]:
         """What had to be assumed of the nodes."""
-        return list(dict.fromkeys(guess for node in self.nodes for guess in node.guesses))
+        assumed = [f"that a new node passes {plugin.name}" for plugin in self.cycle.implementing(AssumedOnNewNodes)]
+        return [*dict.fromkeys(guess for node in self.nodes for guess in node.guesses), *assumed]
 
 
 def scale_up(cycle: CycleState, pods: Sequence[PodInfo], source: Source) -> ScaleUp:

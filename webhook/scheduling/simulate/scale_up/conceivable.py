@@ -6,6 +6,7 @@ from itertools import islice, product
 from webhook.model.satisfiability import contradiction
 from webhook.model.selectors import Selector, is_live
 from webhook.scheduling.framework.cycle import CycleState
+from webhook.scheduling.framework.new_nodes import NewNodes
 from webhook.scheduling.state.pods import PodInfo
 
 _COMBINATIONS = 4096
@@ -16,7 +17,7 @@ def ways_for(cycle: CycleState, pod: PodInfo, given: Selector = ()) -> Iterator[
 
     `given` is what the node's labels are known to meet.
     """
-    choices = [terms for one in cycle.filters for terms in one.node_terms(pod)]
+    choices = [terms for plugin in cycle.implementing(NewNodes) for terms in plugin.node_terms(pod)]
     ways = product(*(list(filter(is_live, terms)) for terms in choices))
     for way in islice(ways, _COMBINATIONS):
         asked = given + tuple(requirement for term in way for requirement in term.expressions)

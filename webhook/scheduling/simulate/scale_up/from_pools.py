@@ -31,7 +31,7 @@ _WAYS = 16
 _MOST_PODS = 110  # on a node, unless more is known
 
 
-class Refusal(NamedTuple):
+class PoolRefusal(NamedTuple):
     """Why one pool cannot add a node for a pod."""
 
     pool: Pool
@@ -43,7 +43,7 @@ class FromPools:
     """A Source. `refusals` are for the pod that it was last asked about. No node is added in a `lost_zone`."""
 
     def __init__(self, lost_zone: str = "") -> None:
-        self.refusals: dict[str, Refusal] = {}
+        self.refusals: dict[str, PoolRefusal] = {}
         self._avoided = (Requirement(labels.ZONE, "NotIn", (lost_zone,)),) if lost_zone else ()
 
     def options(self, cycle: CycleState, pod: PodInfo, wanted: int) -> Iterator[NewNode]:
@@ -53,7 +53,7 @@ class FromPools:
         guessed: list[NewNode] = []
         for pool in pools_of(cycle.state):
             for node in self._of_pool(cycle, pod, pool, wanted):
-                self.refusals[pool.name] = Refusal(pool, "a new node of it would not pass either")
+                self.refusals[pool.name] = PoolRefusal(pool, "a new node of it would not pass either")
                 if node.guesses:
                     guessed.append(node)
                 else:
@@ -74,7 +74,7 @@ class FromPools:
     def _of_pool(self, cycle: CycleState, pod: PodInfo, pool: Pool, wanted: int) -> Iterator[NewNode]:
         def refuse(why: str, limit: str = "") -> None:
             if limit or pool.name not in self.refusals:
-                self.refusals[pool.name] = Refusal(pool, why, limit)
+                self.refusals[pool.name] = PoolRefusal(pool, why, limit)
 
         if untolerated := [taint for taint in pool.taints if not cycle.template.tolerates(taint)]:
             refuse(f"the pod does not tolerate its taint {untolerated[0]}")
@@ -93,7 +93,7 @@ class FromPools:
                 for chosen, guesses in label_sets(cycle, selector, (*given, *node_type.labels)):
                     node = NewNode(pool.name, chosen, pool.taints, {}, node_type.like, guesses)
                     sized = _sized(cycle, pool, node_type, node, selector, used, wanted)
-                    if isinstance(sized, Refusal):
+                    if isinstance(sized, PoolRefusal):
                         refuse(*sized[1:])
                         break
                     yield sized
@@ -101,7 +101,7 @@ class FromPools:
 
 def from_pools(
     cycle: CycleState, pods: Sequence[PodInfo], lost_zone: str = "", *, partly: bool = False
-) -> tuple[ScaleUp | None, list[Refusal]]:
+) -> tuple[ScaleUp | None, list[PoolRefusal]]:
     """The nodes that give every one of the pods a place, or with `partly` some of them. Else why the pools cannot."""
     if not pools_of(cycle.state):
         return None, []
@@ -138,7 +138,7 @@ def _best_first(types: list[NodeType], requests: Amounts, wanted: int) -> list[N
 
 def _sized(
     cycle: CycleState, pool: Pool, node_type: NodeType, node: NewNode, selector: Selector, used: Amounts, wanted: int
-) -> NewNode | Refusal:
+) -> NewNode | PoolRefusal:
     requests, share = cycle.template.requests, daemons_share(cycle.state, node)
     known = node_type.allocatable
     if known is None:
@@ -148,11 +148,11 @@ def _sized(
     needs = {resource: amount + share.get(resource, 0) for resource, amount in requests.items()}
     for resource, amount in needs.items():
         if (has := room.get(resource, UNLIMITED if resource == PODS else unlisted)) < amount:
-            return Refusal(pool, _too_small(pool, resource, has, share.get(resource, 0), requests[resource]))
+            return PoolRefusal(pool, _too_small(pool, resource, has, share.get(resource, 0), requests[resource]))
     least = capacity_of(node_type.like) if node_type.like else {**needs, **(known or {}), NODES: 1000}
     if resource := _exceeded(pool, used, least):
         have, limit = (describe_amount(resource, amounts.get(resource, 0)) for amounts in (used, pool.limits))
-        return Refusal(pool, f"it has used {have} of its limit of {limit} {resource}", resource)
+        return PoolRefusal(pool, f"it has used {have} of its limit of {limit} {resource}", resource)
     # A size that is not known is taken to be just large enough, within the pool's limits.
     for resource, amount in requests.items():
         if room.get(resource, unlisted) == UNLIMITED or (known is None and resource != PODS):

@@ -10,6 +10,7 @@ from webhook.policy.scheduling import Taint
 from webhook.scheduling.controllers.daemonset import DaemonSet, wanted_nodes
 from webhook.scheduling.errors import Refused
 from webhook.scheduling.framework.cycle import CycleState
+from webhook.scheduling.profiles import complete_new_node
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeIndex, NodeInfo, NodeSet, is_condition
 from webhook.scheduling.state.pods import PodInfo
@@ -21,7 +22,7 @@ _KINDS_OF_NODE = 12
 
 
 class NewNode(NamedTuple):
-    """All but its name."""
+    """A node that could be added. It gets its name when it is."""
 
     pool: str  # for a copy, the name of the node that it is like
     labels: Labels
@@ -52,13 +53,12 @@ def copy_of(nodes: NodeIndex, node: NodeInfo) -> NewNode:
 def add_nodes(state: ClusterState, wanted: Sequence[NewNode], like_in: ClusterState | None = None) -> list[NodeInfo]:
     """`like_in` is a state that still has the nodes that they are like, if this one has lost them."""
     first = state.nodes.slots
-    names = [f"new-node-{first + i}-{one.pool}" for i, one in enumerate(wanted)]
-    added = state.add_nodes(one.obj(name) for one, name in zip(wanted, names, strict=True))
-    for one, node in zip(wanted, added, strict=True):
-        node.unlisted = one.unlisted
-        if one.like:
-            state.storage.copy_csi_node(one.like.name, node.name)
-        for template in daemons_for(like_in or state, one):
+    names = [f"new-node-{first + i}-{new.pool}" for i, new in enumerate(wanted)]
+    added = state.add_nodes(new.obj(name) for new, name in zip(wanted, names, strict=True))
+    for new, node in zip(wanted, added, strict=True):
+        node.unlisted = new.unlisted
+        complete_new_node(state, node, new.like)
+        for template in daemons_for(like_in or state, new):
             state.add_pod(PodInfo(f"{template.owner and template.owner.name}-{node.name}", template, node=node.name))
     return added
 
@@ -73,7 +73,7 @@ def daemons_for(state: ClusterState, new: NewNode) -> list[TemplateInfo]:
         for pod in state.permanent_pods.on(new.like.name):
             template, owner = pod.template, pod.template.owner
             key = template.namespace, owner.name if owner and template.daemon else pod.name
-            if key not in known or (template.title and wanted_nodes(alone, template)):
+            if key not in known or (template.made_for and wanted_nodes(alone, template)):
                 found[key] = template
     return list(found.values())
 

@@ -7,8 +7,8 @@ from webhook.model import labels
 from webhook.model.satisfiability import allowed_values, by_key, contradiction
 from webhook.model.selectors import Requirement, Selector, parse_int
 from webhook.scheduling.framework.cycle import CycleState
-from webhook.scheduling.plugins.pod_topology_spread import spreads_of
 from webhook.scheduling.state.nodes import NodeIndex
+from webhook.scheduling.state.spreads import spreads_of
 from webhook.volumes.topology import ZONE_KEYS
 
 # The kubelet sets these on every node, and a cloud or an autoscaler sets labels under these domains.
@@ -79,7 +79,7 @@ def _is_automatic(key: str) -> bool:
 def _topology_keys(cycle: CycleState) -> list[str]:
     """Those whose value bears on whether the pod passes."""
     template = cycle.template
-    terms = [*template.terms.affinity, *template.terms.anti, *(one.term for one in template.parsed(spreads_of))]
+    terms = [*template.terms.affinity, *template.terms.anti, *(spread.term for spread in template.parsed(spreads_of))]
     terms += [term for other in cycle.state.pods.with_terms_for(template) for term in other.terms.anti]
     return sorted({_ga_key(term.key) for term in terms} - {labels.HOSTNAME})
 

@@ -106,12 +106,14 @@ def _karpenters(state: ClusterState) -> Iterator[Pool]:
 
 
 def _requirement(written: Obj) -> Iterator[Requirement]:
-    for one in parse_node_term({"matchExpressions": [written]}).expressions:
-        bound = parse_int(one.values[0]) if one.values else None
-        if one.operator in ("Gte", "Lte") and bound is not None:  # Karpenter's own operators
-            yield Requirement(one.key, one.operator[:2], (str(bound + (-1 if one.operator == "Gte" else 1)),))
+    for requirement in parse_node_term({"matchExpressions": [written]}).expressions:
+        bound = parse_int(requirement.values[0]) if requirement.values else None
+        if requirement.operator in ("Gte", "Lte") and bound is not None:  # Karpenter's own operators
+            yield Requirement(
+                requirement.key, requirement.operator[:2], (str(bound + (-1 if requirement.operator == "Gte" else 1)),)
+            )
         else:
-            yield one if one.well_formed else Requirement(one.key, "Exists")
+            yield requirement if requirement.well_formed else Requirement(requirement.key, "Exists")
 
 
 def _types(state: ClusterState, selector: Selector, members: int) -> list[NodeType]:

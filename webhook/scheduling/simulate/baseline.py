@@ -1,44 +1,56 @@
-"""The cluster before a disruption, with what is worked out once for every scenario that is played on it."""
+"""The cluster before a scenario, with what is worked out once for every play on it."""
 
-from collections.abc import Hashable
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate
+from operator import or_
 
 from webhook.model.cluster import Key
 from webhook.model.paths import Obj, dig, show
-from webhook.scheduling.admission import admit, resource_quota
+from webhook.scheduling.admission import admit, not_modelled, resource_quota
 from webhook.scheduling.admission.draft import Draft
 from webhook.scheduling.controllers import workload_of
 from webhook.scheduling.controllers.job import Job
 from webhook.scheduling.controllers.ownership import stored_owner
 from webhook.scheduling.errors import Refused, Uncertainty
+from webhook.scheduling.framework.constraints import Explains
 from webhook.scheduling.framework.cycle import CycleState
-from webhook.scheduling.placement.greedy import load_bands
-from webhook.scheduling.profiles import new_cycle
+from webhook.scheduling.framework.filters import Profile
+from webhook.scheduling.profiles import profile_for
 from webhook.scheduling.simulate.budgets import Budgets, is_healthy
-from webhook.scheduling.simulate.verdict import uncertainties_of, without
+from webhook.scheduling.simulate.requeue import Unschedulable
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.index import unreadable
-from webhook.scheduling.state.nodes import UNREACHABLE, NodeIndex, NodeSet, union
+from webhook.scheduling.state.nodes import NodeSet
 from webhook.scheduling.state.pods import PodInfo
+from webhook.scheduling.state.requests import PODS
+from webhook.scheduling.state.single_node_disks import unattached_pods
 from webhook.scheduling.state.templates import TemplateInfo
 
 _COMPUTED = ("priority", "preemptionPolicy", "overhead", "nodeName")  # a new pod gets these afresh
-_WAITING_TEMPLATES = 200
+_ANY = -(1 << 31)
 _KINDS = ("Deployment", "StatefulSet", "Job")
-_KEPT_OUT = 20  # of one workload
 
 
 class Baseline:
-    """Its state must not change."""
+    """Its state must not change. `like` is the baseline of a state that differs little, whose work it may reuse.
 
-    def __init__(self, state: ClusterState, like: "Baseline | None" = None) -> None:
-        """`like` is one for a state that differs little."""
-        self.state = state
+    Pending pods below the `least_priority` take no part in its plays.
+    """
+
+    def __init__(
+        self,
+        state: ClusterState,
+        like: "Baseline | None" = None,
+        *,
+        many_plays: bool = False,
+        least_priority: int = _ANY,
+    ) -> None:
+        self.state, self._like, self._many_plays, self._least_priority = state, like, many_plays, least_priority
         self.budgets: Budgets = Budgets(state, like.budgets if like else None)
-        self._like = like
         self._cycles: dict[TemplateInfo, CycleState] = {}
-        self._full: dict[TemplateInfo, NodeSet] = {}
+        self._free: dict[str, tuple[list[int], list[NodeSet]]] = {}
         self._uncertainties: dict[TemplateInfo, Uncertainty | None] = {}
         self._refusals: dict[Hashable, Refused | None] = {}
         self._over_quota: dict[Hashable, bool] = {}
@@ -46,18 +58,8 @@ class Baseline:
         self._unready: dict[Key, frozenset[int] | None] = {}
         self._by_owner: dict[str, dict[str, list[TemplateInfo]]] = {}
 
-    @cached_property
-    def bands(self) -> list[NodeSet]:
-        return self._like.bands if self._like else load_bands(self.state, self.state.nodes.all)
-
-    @cached_property
-    def lowest_priority(self) -> int:
-        if self._like:
-            return self._like.lowest_priority
-        return min((template.priority for template in self.state.pods.templates()), default=0)
-
     def cycle(self, template: TemplateInfo) -> CycleState:
-        """To ask. Whatever is changed through it must be put back."""
+        """Returns a cycle to ask. Whatever is changed through it must be put back."""
         if template in self._cycles:
             return self._cycles[template]
         cycle = cycle_of(self.state.fork(), template)
@@ -65,21 +67,57 @@ class Baseline:
             self._cycles[template] = cycle
         return cycle
 
-    def full_nodes(self, pod: PodInfo) -> NodeSet:
-        """Nodes that have no room for such a pod, and will have none until a pod leaves them."""
-        if self._like:  # it is played once, which would not repay the work
-            return 0
-        if pod.template not in self._full:
-            self._full[pod.template] = self.cycle(pod.template).ruled_out(pod)
-        return self._full[pod.template]
+    def without_room(self, template: TemplateInfo) -> NodeSet:
+        """Returns nodes that have no room for such a pod. Finding them all pays only if there are `many_plays`."""
+        nodes = 0
+        for resource, amount in template.requests.items() if self._many_plays else ():
+            if resource not in self._free:
+                levels = sorted(self.state.free_levels(resource).items())
+                self._free[resource] = [free for free, _ in levels], [0, *accumulate((n for _, n in levels), or_)]
+            amounts, with_less = self._free[resource]
+            nodes |= with_less[bisect_left(amounts, amount)]
+        return nodes
+
+    @cached_property
+    def pending(self) -> dict[TemplateInfo, list[PodInfo]]:
+        """The pods that are Pending now, as far as berth can tell where they could go."""
+        found = pending_by_template(self.state)
+        return {
+            template: pods
+            for template, pods in found.items()
+            if template.priority >= self._least_priority and self._is_known(pods[0])
+        }
+
+    @cached_property
+    def unschedulable(self) -> Unschedulable:
+        if self._like:
+            return self._like.unschedulable
+        hints = Unschedulable()
+        for template in self.pending:
+            hints.add(self.cycle(template))
+        return hints
+
+    @cached_property
+    def unattached(self) -> list[PodInfo]:
+        found = self._like.unattached if self._like else unattached_pods(self.state)
+        return [pod for pod in found if pod in self.state.pods]
 
     def uncertainty(self, pod: PodInfo, cycle: CycleState | None = None) -> Uncertainty | None:
-        """What leaves it open whether this pod's successor gets a place."""
+        """Returns what leaves it open whether such a pod gets a place."""
         template = pod.template
         if pod.mounts or template not in self._uncertainties:
             found = uncertainties_of(cycle or self.cycle(template), [pod])
             self._uncertainties[template] = next(found, None) or self._beyond_the_pod(template)
         return self._uncertainties[template]
+
+    def _is_known(self, pod: PodInfo) -> bool:
+        if self._like:
+            return pod.template in self._like.pending
+        try:
+            cycle = CycleState(self.state, pod.template, profile_for(pod.template))
+        except Refused:  # it was written by hand, and could never be scheduled
+            return False
+        return self.uncertainty(pod, cycle) is None
 
     def refusal(self, template: TemplateInfo) -> Refused | None:
         """Why the API server would not take such a pod today, though it once did."""
@@ -90,7 +128,7 @@ class Baseline:
         if key not in self._refusals:
             spec = {field: value for field, value in template.spec.items() if field not in _COMPUTED}
             try:
-                admit(state, Draft(namespace, {}, spec, ("spec", "template", "spec"), template.owner), "")
+                admit(state, Draft(namespace, {}, spec, ("spec", "template", "spec"), template.owner))
                 self._refusals[key] = None
             except Refused as refusal:
                 self._refusals[key] = refusal
@@ -105,7 +143,7 @@ class Baseline:
         key = self._admission_key(pod.template)
         if key not in self._over_quota:
             alike = next(iter(self.state.pods.of(pod.template)), None)
-            state = without(self.state, [alike] if alike else [])
+            state = self.state.without([alike] if alike else [])
             self._over_quota[key] = resource_quota.shortage(state, [PodInfo(pod.name, pod.template)]) is not None
         return self._over_quota[key]
 
@@ -131,57 +169,12 @@ class Baseline:
         key = template.namespace, owner.name
         if key not in self._unready:
             spec = dig(stored_owner(state, owner, key[0]), "spec")
-            pods = [pod for one in self._members(key) for pod in state.pods.of(one)]
+            pods = [pod for member in self._members(key) for pod in state.pods.of(member)]
             start, replicas = dig(spec, "ordinals", "start") or 0, dig(spec, "replicas")
             wanted = range(start, start + replicas) if type(replicas) is int else map(ordinal_of, pods)
             unready = frozenset(wanted) - {ordinal_of(pod) for pod in pods if is_healthy(state, pod)}
             self._unready[key] = None if dig(spec, "podManagementPolicy") == "Parallel" else unready
         return self._unready[key]
-
-    def waiting_for(self, template: TemplateInfo) -> list[PodInfo]:
-        """The pods that are Pending now, and that may get a place when such a pod moves."""
-        return self._waiting.get(template, [])
-
-    def freed_by_tainting(self, nodes: NodeSet) -> list[PodInfo]:
-        """Pending pods that may get a place when these nodes and their pods no longer count for their spread."""
-        return [pod for pod, parts in self._honouring_taints if any(not part & ~nodes for part in parts)]
-
-    @cached_property
-    def _honouring_taints(self) -> list[tuple[PodInfo, list[NodeSet]]]:
-        """Each with the sets of nodes whose loss changes a count: a whole domain, or a node with a pod that counts."""
-        found, index = [], self.state.nodes
-        for template, pods in self._pending.items():
-            keys = [raw["topologyKey"] for _, raw in template.hard_spreads if raw.get("nodeTaintsPolicy") == "Honor"]
-            eligible = self.cycle(template).eligible if keys else 0
-            domains = [
-                nodes & eligible for key in keys for nodes in index.labels.get(key, {}).values() if nodes & eligible
-            ]
-            related = (self.cycle(template).related() or ()) if domains else ()
-            hosts = {pod.node for other in related for pod in self.state.on_nodes(self.state.pods.of(other))}
-            parts = [*domains, *map(index.named, hosts)]
-            found += [(pod, parts) for pod in pods if parts]
-        return found
-
-    @cached_property
-    def pending(self) -> list[PodInfo]:
-        """The pods that are Pending now, as far as berth can tell where they could go."""
-        return [pod for pods in self._pending.values() for pod in pods]
-
-    @cached_property
-    def _pending(self) -> dict[TemplateInfo, list[PodInfo]]:
-        found: dict[TemplateInfo, list[PodInfo]] = {}
-        for pod in sorted(self.state.pods.on(""), key=lambda pod: pod.key):
-            if not pod.ended and not pod.terminating:
-                found.setdefault(pod.template, []).append(pod)
-        return {one: pods for one, pods in islice(found.items(), _WAITING_TEMPLATES) if not self.uncertainty(pods[0])}
-
-    @cached_property
-    def _waiting(self) -> dict[TemplateInfo, list[PodInfo]]:
-        found: dict[TemplateInfo, list[PodInfo]] = {}
-        for template, pods in self._pending.items():
-            for other in self.cycle(template).related() or ():
-                found.setdefault(other, []).extend(pods)
-        return found
 
     def _members(self, key: Key) -> list[TemplateInfo]:
         if key[0] not in self._by_owner:
@@ -213,13 +206,43 @@ class Baseline:
         )
 
 
-def cycle_of(state: ClusterState, template: TemplateInfo) -> CycleState:
-    """For pods of the cluster, which only a snapshot written by hand can get wrong."""
+def pending_by_template(state: ClusterState) -> dict[TemplateInfo, list[PodInfo]]:
+    found: dict[TemplateInfo, list[PodInfo]] = {}
+    for pod in sorted(state.pods.on(""), key=lambda pod: pod.key):
+        if not pod.ended and not pod.terminating:
+            found.setdefault(pod.template, []).append(pod)
+    return found
+
+
+def cycle_of(state: ClusterState, template: TemplateInfo, profile: Profile | None = None) -> CycleState:
+    """Only a snapshot that was written by hand can hold a pod for which this fails."""
     try:
-        return new_cycle(state, template)
+        return CycleState(state, template, profile or profile_for(template))
     except Refused as fault:
         pod = next(iter(state.pods.of(template)), None)
         raise unreadable("Pod", pod.key if pod else (template.namespace, ""), str(fault)) from None
+
+
+def uncertainties_of(cycle: CycleState, pods: Sequence[PodInfo]) -> Iterator[Uncertainty]:
+    state, template = cycle.state, cycle.template
+    yield from template.uncertainties
+    yield from not_modelled.uncertainties(state, template)
+    asked, plugins = pods if template.has_mounts else pods[:1], cycle.implementing(Explains)
+    of_filters = [found for pod in reversed(asked) for plugin in plugins for found in plugin.uncertainties(pod)]
+    yield from {found.path: found for found in of_filters if not found.total}.values()
+    if not state.listed("Node"):
+        lack = (
+            "nodes may not be listed"
+            if "Node" in state.cluster.withheld
+            else "the snapshot does not list the kind Node"
+        )
+        yield Uncertainty(template.path, lack, total=True)
+    if "Pod" in state.cluster.withheld:
+        yield Uncertainty(template.path, "pods could not be listed, so what runs on the nodes is not known")
+    if (unsized := cycle.eligible & state.nodes.unsized) and set(template.requests) != {PODS}:
+        name = show(state.nodes.first(unsized).name)
+        yield Uncertainty(template.path, f"node {name} has no status.allocatable to hold the requests against")
+    yield from (found for found in of_filters if found.total)
 
 
 def _kept_out(state: ClusterState, obj: Obj, namespace: str) -> list[PodInfo]:
@@ -230,16 +253,12 @@ def _kept_out(state: ClusterState, obj: Obj, namespace: str) -> list[PodInfo]:
         if missing <= 0:
             return []
         names, template = {pod.name for pod in own}, workload.template(state)
-        absent = [pod for pod in workload.pods(state, template) if pod.name not in names][: min(missing, _KEPT_OUT)]
+        absent = [pod for pod in workload.pods(state, template) if pod.name not in names][:missing]
     except Refused:
         return []
     if resource_quota.shortage(state, absent[:1]) is None:
         return []
     return [PodInfo(pod.name, own[0].template, pod.mounts) for pod in absent] if own else absent
-
-
-def unreachable(nodes: NodeIndex) -> NodeSet:
-    return union(tainted for taint, tainted in nodes.taints.items() if taint.key == UNREACHABLE)
 
 
 def ordinal_of(pod: PodInfo) -> int:

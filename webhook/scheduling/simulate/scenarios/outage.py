@@ -8,10 +8,11 @@ from typing import NamedTuple
 from webhook.model.paths import dig
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload, stored_owner
-from webhook.scheduling.simulate.choices import Choices
-from webhook.scheduling.simulate.disruption.baseline import Baseline, unreachable
-from webhook.scheduling.simulate.disruption.recovery import Recovery, Replacement
-from webhook.scheduling.simulate.outcome import UNKNOWN
+from webhook.scheduling.simulate.baseline import Baseline
+from webhook.scheduling.simulate.controllers import REPLACE_AT_ONCE
+from webhook.scheduling.simulate.simulation import Simulation
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
+from webhook.scheduling.simulate.wanted import WantedPod
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NOT_READY, UNREACHABLE, NodeIndex, NodeSet, union
 from webhook.scheduling.state.pods import PodInfo
@@ -19,7 +20,6 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 RECOVERS, DEGRADED, DOWN = "recovers", "degraded", "down"
 _EVICTING = Taint(UNREACHABLE, "", "NoExecute")
-_REPLACED_AT_ONCE = ("ReplicaSet", "ReplicationController", "Deployment", "Job", "CronJob")
 _UNHEALTHY_SHARE, _LARGE_ZONE = 0.55, 50  # the controller manager's defaults
 
 
@@ -45,63 +45,65 @@ class Loss(NamedTuple):
     surviving: int
     running: int
     unreplaced: list[tuple[PodInfo, Unreplaced]]  # each with the reason
-    replacements: list[Replacement]
+    successors: list[WantedPod]
 
     @property
     def verdict(self) -> str:
-        if any(one.uncertainty for one in self.replacements) or any(
+        if any(new.uncertainty for new in self.successors) or any(
             why == Unreplaced.OPERATOR for _, why in self.unreplaced
         ):
             return UNKNOWN
         return RECOVERS if self.running >= self.replicas else DEGRADED if self.running else DOWN
 
 
-class Census(NamedTuple):
+class ReplicaCounts(NamedTuple):
     """Each workload's pods before the outage."""
 
     keys: dict[TemplateInfo, WorkloadKey]
     active: Counter[WorkloadKey]
     running: Counter[WorkloadKey]
-    silent: frozenset[str]  # nodes that are unreachable already, whose pods do not count as running
+    idle: set[PodInfo]  # they have a node, but it is unreachable already, or another node has their disk
 
     @classmethod
-    def of(cls, state: ClusterState) -> "Census":
-        census = cls({}, Counter(), Counter(), frozenset(state.nodes.names(unreachable(state.nodes))))
+    def of(cls, baseline: Baseline) -> "ReplicaCounts":
+        state = baseline.state
+        counts = cls({}, Counter(), Counter(), {*_pods_on(state, state.nodes.unreachable), *baseline.unattached})
         for template in state.pods.templates():
             if template.owner and not template.terminating and not template.ended:
                 pods = state.pods.of(template)
-                key = census.keys[template] = key_of_workload(state, next(iter(pods)))
-                census.active[key] += len(pods)
-                census.running[key] += sum(pod.node not in census.silent for pod in state.on_nodes(pods))
-        return census
+                key = counts.keys[template] = key_of_workload(state, next(iter(pods)))
+                counts.active[key] += len(pods)
+                counts.running[key] += sum(pod not in counts.idle for pod in state.on_nodes(pods))
+        return counts
 
 
-def outage(
-    baseline: Baseline, census: Census, choices: Choices, dead: NodeSet, zone: str
-) -> tuple[list[Loss], Recovery]:
+def outage(simulation: Simulation, before: ReplicaCounts, dead: NodeSet, zone: str) -> list[Loss]:
     """`zone` is the one that is lost as a whole, if one is."""
-    recovery, state = Recovery(baseline, choices, dead, zone), baseline.state
+    state = simulation.baseline.state
     spared = _not_evicted(state.nodes, dead)
-    recovery.state.taint(dead, _EVICTING._replace(effect="NoSchedule"))
-    recovery.state.taint(dead & ~spared, _EVICTING)
-    recovery.queue(baseline.freed_by_tainting(dead))
-    lost: dict[WorkloadKey, list[tuple[PodInfo, Unreplaced | Replacement]]] = {}
+    simulation.include_unattached()
+    simulation.queue.closed, simulation.lost_zone = dead, zone
+    simulation.taint(dead, _EVICTING._replace(effect="NoSchedule"))
+    simulation.taint(dead & ~spared, _EVICTING)
+    lost: dict[WorkloadKey, list[tuple[PodInfo, Unreplaced | WantedPod]]] = {}
     for pod in _pods_on(state, dead):
         why = _why_not_replaced(state, pod.template, evicted=not spared & state.nodes.named(pod.node))
         if why in (Unreplaced.DAEMON, Unreplaced.TOLERATES, Unreplaced.NOT_EVICTED):
-            recovery.stop(pod)
-            replacement = None
+            simulation.stop(pod)
+            successor = None
         else:
-            replacement = recovery.remove(pod, stays_terminating=True, replace=why is None)
-        key = census.keys.get(pod.template) or key_of_workload(state, pod)
-        lost.setdefault(key, []).append((pod, replacement or why or Unreplaced.NO_CONTROLLER))
-    recovery.settle()
-    for victim, _, replacement in recovery.preempted:
-        if victim.obj or victim.template.title:  # else it is a successor, and counted as such
-            key = census.keys.get(victim.template) or key_of_workload(state, victim)
-            lost.setdefault(key, []).append((victim, replacement or Unreplaced.PREEMPTED))
-    late = Counter(census.keys.get(one.pod.template) for one in recovery.were_pending if one.pod.node)
-    return [_loss(recovery, census, key, lost[key], late[key]) for key in sorted(lost)], recovery
+            successor = simulation.delete(pod, replace=why is None)
+        key = before.keys.get(pod.template) or key_of_workload(state, pod)
+        lost.setdefault(key, []).append((pod, successor or why or Unreplaced.NO_CONTROLLER))
+    simulation.settle()
+    for victim, successor in (pair for done in simulation.preempted for pair in done.successors.items()):
+        if victim in state.pods and not victim.terminating:  # else it is a successor, and counted as such
+            key = before.keys.get(victim.template) or key_of_workload(state, victim)
+            lost.setdefault(key, []).append((victim, successor or Unreplaced.PREEMPTED))
+    late = Counter(
+        before.keys.get(other.pod.template) for other in simulation.retried() if simulation.latest(other).runs
+    )
+    return [_loss(simulation, before, key, lost[key], late[key]) for key in sorted(lost)]
 
 
 def _pods_on(state: ClusterState, nodes: NodeSet) -> Iterator[PodInfo]:
@@ -120,7 +122,7 @@ def _why_not_replaced(state: ClusterState, template: TemplateInfo, *, evicted: b
         return Unreplaced.NOT_EVICTED
     if owner is None or owner.kind == "StatefulSet":
         return Unreplaced.STATEFUL if owner else Unreplaced.NO_CONTROLLER
-    if owner.kind not in _REPLACED_AT_ONCE:
+    if owner.kind not in REPLACE_AT_ONCE:
         return Unreplaced.OPERATOR
     waits = owner.kind == "Job" and dig(stored_owner(state, owner, template.namespace), "spec", "podReplacementPolicy")
     return Unreplaced.JOB_WAITS if waits == "Failed" else None
@@ -128,7 +130,7 @@ def _why_not_replaced(state: ClusterState, template: TemplateInfo, *, evicted: b
 
 def _stays_for_ever(template: TemplateInfo) -> bool:
     """The controller goes by the first toleration that covers the taint."""
-    covering = next((one for one in template.tolerations if one.covers(_EVICTING)), None)
+    covering = next((toleration for toleration in template.tolerations if toleration.covers(_EVICTING)), None)
     return covering is not None and covering.seconds is None
 
 
@@ -146,24 +148,24 @@ def _not_evicted(nodes: NodeIndex, dead: NodeSet) -> NodeSet:
 
 
 def _loss(
-    recovery: Recovery,
-    census: Census,
+    simulation: Simulation,
+    before: ReplicaCounts,
     key: WorkloadKey,
-    lost: list[tuple[PodInfo, Unreplaced | Replacement]],
+    lost: list[tuple[PodInfo, Unreplaced | WantedPod]],
     late: int,
 ) -> Loss:
-    state, first = recovery.baseline.state, lost[0][0]
+    state, first = simulation.baseline.state, lost[0][0]
     unreplaced = [(pod, why) for pod, why in lost if isinstance(why, Unreplaced)]
-    replacements = [recovery.after_preemptions(one) for _, one in lost if isinstance(one, Replacement)]
+    successors = [simulation.latest(new) for _, new in lost if isinstance(new, WantedPod)]
     if first.template.owner is None:
         return Loss(key, 1, 0, 0, unreplaced, [])
-    if recovery.has_failed(first.template):
-        return Loss(key, census.active[key], 0, 0, [(pod, Unreplaced.JOB_FAILS) for pod, _ in lost], [])
-    surviving = census.running[key] - sum(pod.node not in census.silent for pod, _ in lost)
-    running = surviving + late + sum(bool(one.pod.node) and not one.uncertainty for one in replacements)
-    asked = None if first.template.title else dig(state.get(key.kind, key.name, key.namespace), "spec", "replicas")
-    replicas = asked if type(asked) is int else census.active[key]
+    if simulation.controllers.has_failed(first.template):
+        return Loss(key, before.active[key], 0, 0, [(pod, Unreplaced.JOB_FAILS) for pod, _ in lost], [])
+    surviving = before.running[key] - sum(pod not in before.idle for pod, _ in lost)
+    running = surviving + late + sum(new.runs and not new.uncertainty for new in successors)
+    asked = None if first.template.made_for else dig(state.get(key.kind, key.name, key.namespace), "spec", "replicas")
+    replicas = asked if type(asked) is int else before.active[key]
     if first.template.daemon and surviving:  # it wants no pod on a node that is down
         replicas -= sum(why == Unreplaced.DAEMON for _, why in unreplaced)
     # More than it asks for may run while it scales down or rolls.
-    return Loss(key, replicas, min(surviving, replicas), min(running, replicas), unreplaced, replacements)
+    return Loss(key, replicas, min(surviving, replicas), min(running, replicas), unreplaced, successors)

@@ -66,8 +66,8 @@ def _partners(state: ClusterState, templates: dict[int, TemplateInfo]) -> dict[i
     for template in positions:
         index.add(PodInfo("", template))
     return {
-        position: {positions[other] for other in index.candidates(one.terms.affinity[0]) if meets(one, other)}
-        for position, one in needy.items()
+        position: {positions[other] for other in index.candidates(needing.terms.affinity[0]) if meets(needing, other)}
+        for position, needing in needy.items()
     }
 
 

@@ -8,17 +8,17 @@ Required pod affinity is the one way in which a pod that is there helps, so its 
 from collections.abc import Iterator
 
 from webhook.scheduling.errors import Uncertainty
+from webhook.scheduling.framework.constraints import Explains
 from webhook.scheduling.framework.cycle import CycleState
+from webhook.scheduling.framework.new_nodes import NewNodes
+from webhook.scheduling.framework.proofs import needs_other_pods
 from webhook.scheduling.placement import Placement, place_all
 from webhook.scheduling.placement.greedy import PlacementOptions
 from webhook.scheduling.placement.upper_bound import UpperBound
-from webhook.scheduling.plugins.inter_pod_affinity import InterPodAffinity
-from webhook.scheduling.plugins.volume_binding import VolumeBinding
-from webhook.scheduling.simulate.outcome import ANY_NODE, BLOCKED, NEVER, NO_ROOM, THESE_NODES, Outcome, Planned
-from webhook.scheduling.simulate.preemption import may_preempt
 from webhook.scheduling.simulate.scale_up.conceivable import ways_for
-from webhook.scheduling.state.claims import usable_claims
+from webhook.scheduling.simulate.verdict.outcome import ANY_NODE, BLOCKED, NEVER, NO_ROOM, THESE_NODES, Outcome, Planned
 from webhook.scheduling.state.nodes import NodeSet, union
+from webhook.scheduling.state.partners import is_partner, partners_of
 from webhook.scheduling.state.pods import PodInfo
 
 
@@ -28,90 +28,83 @@ def blocked_or_never(outcome: Outcome, options: PlacementOptions, proven_short: 
     tries = [place_all(cycle, outcome.pods, options) for cycle in _emptied_cycles(outcome)]
     emptied = max(tries, key=lambda placement: len(placement.placed))
     if not emptied.left and proven_short:
-        if unproven := [type(one).__name__ for one in now.cycle.filters if one.needs_other_pods]:
+        if unproven := [plugin.name for plugin in now.cycle.filters if needs_other_pods(type(plugin))]:
             return outcome.unknown(Uncertainty(path, f"{unproven[0]} cannot say whether it would pass on empty nodes"))
         return outcome._replace(verdict=BLOCKED, cause=NO_ROOM)
     if not all(placement.proven_short for placement in tries):
         message = f"{len(now.placed)} replicas were placed; the search neither placed more nor ruled that out"
         return outcome.unknown(Uncertainty(path, message))
-    volumes = emptied.cycle.filter(VolumeBinding)
-    if volumes and (unseen := volumes.unseen_volume(emptied.left[0])):
-        return outcome.unknown(unseen)
+    for plugin in emptied.cycle.implementing(Explains):
+        if doubt := plugin.doubt_of_failure(emptied.left[0]):
+            return outcome.unknown(doubt)
     outcome = outcome._replace(emptied=emptied)
     if _fails_on_any_node(emptied):
         return outcome._replace(verdict=NEVER, cause=ANY_NODE)
-    affinity = now.cycle.filter(InterPodAffinity)
-    if affinity and affinity.affinity:
-        return _with_partners(outcome, affinity)
+    if outcome.template.terms.affinity and not outcome.template.bypasses_scheduler:
+        return _with_partners(outcome)
     return outcome._replace(verdict=NEVER, cause=THESE_NODES)
 
 
 def _emptied_cycle(outcome: Outcome, partner_nodes: NodeSet = 0, partner: PodInfo | None = None) -> CycleState:
     state = outcome.start.emptied()
     state.partner_nodes, state.before_emptying = partner_nodes, outcome.state
-    if may_preempt(outcome.template):
-        for lower in [one for one in state.pods.templates() if one.priority < outcome.template.priority]:
+    if outcome.template.may_preempt:
+        for lower in [other for other in state.pods.templates() if other.priority < outcome.template.priority]:
             for pod in list(state.pods.of(lower)):
                 state.remove_pod(pod)
-    profile = [plugin for plugin in outcome.now.cycle.profile if not plugin.needs_other_pods]
+    profile = [plugin for plugin in outcome.now.cycle.profile if not needs_other_pods(plugin)]
     return CycleState(state, outcome.template, profile, [partner] if partner and partner not in state.pods else [])
 
 
 def _emptied_cycles(outcome: Outcome) -> Iterator[CycleState]:
-    affinity = outcome.now.cycle.filter(InterPodAffinity)
-    partners = affinity.partners(outcome.start) if affinity else []
+    partners = [] if outcome.template.bypasses_scheduler else partners_of(outcome.start, outcome.template)
     if len(partners) == 1:  # it has to stay, and all that it takes with it
         yield _emptied_cycle(outcome, partner=partners[0])
     else:
         yield _emptied_cycle(outcome, _nodes_of(outcome, partners))
-    if affinity and partners and affinity.is_own_partner:  # with them gone, the first replica may go anywhere
+    if partners and _is_own_partner(outcome):  # with them gone, the first replica may go anywhere
         yield _emptied_cycle(outcome)
+
+
+def _is_own_partner(outcome: Outcome) -> bool:
+    return is_partner(outcome.state, outcome.template, outcome.template)
 
 
 def _nodes_of(outcome: Outcome, pods: list[PodInfo]) -> NodeSet:
     return union(outcome.state.nodes.named(pod.node) for pod in pods)
 
 
-def _with_partners(outcome: Outcome, affinity: InterPodAffinity) -> Outcome:
+def _with_partners(outcome: Outcome) -> Outcome:
     """Partners that do not run yet might go somewhere else than berth has put them."""
     state = outcome.state
-    planned = [one for one in outcome.planned if affinity.is_partner(one.template)]
+    planned = [other for other in outcome.planned if is_partner(state, outcome.template, other.template)]
     anywhere = state.more_may_come or "Pod" in state.cluster.withheld
-    if (planned or anywhere) and _might_meet(outcome, affinity, planned, anywhere):
-        if planned and all(one.verdict == BLOCKED for one in planned):
+    if (planned or anywhere) and _might_meet(outcome, planned, anywhere):
+        if planned and all(other.verdict == BLOCKED for other in planned):
             return outcome._replace(verdict=BLOCKED, cause=NO_ROOM, emptied=None)
-        whose = " and ".join(one.template.title for one in planned[:3]) or "the workload that it needs"
+        whose = " and ".join(str(other.template.made_for) for other in planned[:3]) or "the workload that it needs"
         message = f"its pod affinity can be met or not, depending on where the pods of {whose} go"
         return outcome.unknown(Uncertainty(outcome.template.path, message))
-    exists = planned or affinity.is_own_partner or affinity.partners(state)
+    exists = planned or _is_own_partner(outcome) or partners_of(state, outcome.template)
     return outcome._replace(verdict=NEVER, cause=THESE_NODES if exists else ANY_NODE)
 
 
-def _might_meet(outcome: Outcome, affinity: InterPodAffinity, planned: list[Planned], anywhere: bool) -> bool:
-    running = [pod for pod in affinity.partners(outcome.start) if pod.obj]
-    reach = outcome.state.nodes.all if anywhere else union(one.reach for one in planned)
+def _might_meet(outcome: Outcome, planned: list[Planned], anywhere: bool) -> bool:
+    running = [pod for pod in partners_of(outcome.start, outcome.template) if pod.obj]
+    reach = outcome.state.nodes.all if anywhere else union(other.reach for other in planned)
     cycle = _emptied_cycle(outcome, reach | _nodes_of(outcome, running))
-    if not anywhere and not affinity.is_own_partner:  # each partner opens one domain at most
-        domains = len(running) + sum(one.replicas for one in planned)
-        if UpperBound(cycle, outcome.pods).in_best_domains(affinity.affinity[0].key, domains) < len(outcome.pods):
+    if not anywhere and not _is_own_partner(outcome):  # each partner opens one domain at most
+        domains = len(running) + sum(other.replicas for other in planned)
+        key = outcome.template.terms.affinity[0].key
+        if UpperBound(cycle, outcome.pods).in_best_domains(key, domains) < len(outcome.pods):
             return False
     return not place_all(cycle, outcome.pods, PlacementOptions()).proven_short
 
 
 def _fails_on_any_node(emptied: Placement) -> bool:
     """Whether no node that anyone could add would help."""
-    cycle, volumes = emptied.cycle, emptied.cycle.filter(VolumeBinding)
+    cycle, plugins = emptied.cycle, emptied.cycle.implementing(NewNodes)
     for pod in {cycle.shape(pod): pod for pod in emptied.left}.values():
-        # Free volumes come and go with nodes, so they prove nothing here.
-        if not (volumes and volumes.needs_free_volume(pod)) and not any(ways_for(cycle, pod)):
+        if not any(plugin.needs_more_than_a_node(pod) for plugin in plugins) and not any(ways_for(cycle, pod)):
             return True
-    if volumes and any(map(volumes.lacks_claim, emptied.left)):
-        return True
-    if volumes:
-        uses = [use for pod in (*emptied.left, *emptied.placed) for use in usable_claims(cycle.state, pod)]
-        single = [use.key for use in uses if "ReadWriteOncePod" in use.access_modes]
-        if len(set(single)) < len(single):
-            return True
-    # Each replica must share a domain with a pod that it may not share that domain with.
-    affinity = cycle.filter(InterPodAffinity)
-    return affinity is not None and any(term in affinity.anti for term in affinity.affinity)
+    return any(plugin.fails_on_any_node([*emptied.left, *emptied.placed]) for plugin in plugins)

@@ -9,7 +9,8 @@ from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.placement import Placement
 from webhook.scheduling.simulate.preemption import Preemption
 from webhook.scheduling.simulate.scale_up import ScaleUp
-from webhook.scheduling.simulate.scale_up.from_pools import Refusal
+from webhook.scheduling.simulate.scale_up.from_pools import PoolRefusal
+from webhook.scheduling.simulate.work import Ask, Certainty
 from webhook.scheduling.state.claims import ClaimUse
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
@@ -32,7 +33,7 @@ class Planned(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What becomes of one workload."""
+    """What becomes of one workload. It holds forks of the state, so make a report of it and let it go."""
 
     workload: Workload
     state: ClusterState  # as it was judged against
@@ -41,18 +42,22 @@ class Outcome(NamedTuple):
     pods: list[PodInfo]  # the replicas that it wants
     own: list[PodInfo]  # those that they replace
     now: Placement
+    ask: Ask
     verdict: str = FITS
     cause: str = ""
     emptied: Placement | None = None  # on empty nodes; there for `never`
     uncertainties: tuple[Uncertainty, ...] = ()  # why it is unknown, or a fault that no node can mend
     preemptions: Sequence[Preemption] = ()
     overtaken_by: Sequence[PodInfo] = ()  # Pending pods of higher priority, which take room that its victims leave
-    rivals: Sequence[PodInfo] = ()  # those, and any that can then preempt in their turn
+    rivals: Sequence[PodInfo] = ()  # Pending pods that got a node or preempted in some order of events
     scale_up: ScaleUp | None = None
-    pool_refusals: Sequence[Refusal] = ()
+    pool_refusals: Sequence[PoolRefusal] = ()
     quota: Shortage | None = None
     shared_disk: ClaimUse | None = None  # which the scheduler may part the replicas from
+    certainty: Certainty = Certainty.PROVEN
+    at_risk: bool = False  # in another order of events the verdict was another
     goes_first: bool = False  # it fits only if its pods are scheduled before others of the same input
+    other_victims: Sequence[PodInfo] = ()  # that were preempted in other orders
 
     @property
     def template(self) -> TemplateInfo:
@@ -78,4 +83,6 @@ class Outcome(NamedTuple):
         return self.emptied if self.verdict == NEVER and self.emptied else self.now
 
     def unknown(self, *uncertainties: Uncertainty) -> "Outcome":
-        return self._replace(verdict=UNKNOWN, cause=NOT_KNOWN, uncertainties=uncertainties)
+        return self._replace(
+            verdict=UNKNOWN, cause=NOT_KNOWN, uncertainties=uncertainties, certainty=Certainty.UNEXAMINED
+        )

@@ -1,22 +1,27 @@
 """The verdict on one workload. Its pods are placed, then may preempt, then may get new nodes, all within its quota."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from enum import Enum
+from functools import partial
 
 from webhook.model.paths import count, show
 from webhook.model.sites import PREFERRED
-from webhook.scheduling.admission import not_modelled, resource_quota
+from webhook.scheduling.admission import resource_quota
 from webhook.scheduling.controllers.pod import Pod
 from webhook.scheduling.controllers.workload import Workload
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.framework.cycle import CycleState
 from webhook.scheduling.placement import Placement, place_all
 from webhook.scheduling.placement.greedy import PlacementOptions
-from webhook.scheduling.plugins.attach_detach import AttachDetach, attached_to, single_node_disks
-from webhook.scheduling.plugins.node_affinity import preferred_terms
-from webhook.scheduling.profiles import new_cycle, profile_for
-from webhook.scheduling.simulate.budgets import Budgets
-from webhook.scheduling.simulate.outcome import (
+from webhook.scheduling.profiles import attaching_profile_for, new_cycle
+from webhook.scheduling.simulate.baseline import Baseline, uncertainties_of
+from webhook.scheduling.simulate.budgets import BudgetHealth
+from webhook.scheduling.simulate.choices import BestCase, Choices
+from webhook.scheduling.simulate.preemption import CANDIDATES, Preemptor
+from webhook.scheduling.simulate.scale_up.from_pools import from_pools
+from webhook.scheduling.simulate.simulation import Simulation
+from webhook.scheduling.simulate.verdict.outcome import (
     ANY_NODE,
     BLOCKED,
     FITS,
@@ -25,37 +30,36 @@ from webhook.scheduling.simulate.outcome import (
     PREEMPTS,
     QUOTA,
     SCALE_UP,
-    UNKNOWN,
     Outcome,
     Planned,
 )
-from webhook.scheduling.simulate.preemption import Preemptor
-from webhook.scheduling.simulate.scale_up.from_pools import from_pools
-from webhook.scheduling.simulate.shortfall import blocked_or_never
+from webhook.scheduling.simulate.verdict.shortfall import blocked_or_never
+from webhook.scheduling.simulate.work import Ask, Certainty
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeInfo
 from webhook.scheduling.state.pods import PodInfo
-from webhook.scheduling.state.requests import PODS
+from webhook.scheduling.state.single_node_disks import attached_to, single_node_disks
 from webhook.scheduling.state.templates import TemplateInfo
 
 
-class Ask(Enum):
-    """How much a caller wants to know."""
+class Depth(Enum):
+    """How far to go with a workload that does not fit as things are."""
 
-    VERDICT = "all of it"
-    WHETHER = "whether it fits as things are. What does not is called blocked, with no second look"
+    VERDICT = "all the way"
+    WHETHER = "no further: it is called blocked"
     HOW_MANY = "the same, and `placeable` is the most that fit"
 
 
 def judge(
     state: ClusterState,
     workload: Workload,
+    ask: Ask,
     planned: Sequence[Planned] = (),
     *,
     realistic: bool = False,
-    ask: Ask = Ask.VERDICT,
+    depth: Depth = Depth.VERDICT,
 ) -> Outcome:
-    """Raises Refused, and leaves the state as it was.
+    """Returns the likely outcome, and leaves the state as it was. Raises Refused.
 
     `realistic` makes the placement one that other workloads can be judged against.
     """
@@ -65,28 +69,41 @@ def judge(
     cycle = new_cycle(start.fork(), template)
     if isinstance(workload, Pod) and workload.admitted and template.node_name and running:  # no filter is asked again
         placed = {pod: cycle.place(pod, state.nodes.by_name[running[0].node]) for pod in pods}
-        return Outcome(workload, state, start, planned, pods, own, Placement(cycle, placed, [], 1))
+        return Outcome(workload, state, start, planned, pods, own, Placement(cycle, placed, [], 1), ask)
     # Members that run already may have come in any order. Order matters only where they differ, and one can make way.
     ordered = workload.starts_in_order and not running and cycle.opens_nodes and len(set(map(cycle.pinned, pods))) > 1
-    options = PlacementOptions(_current_nodes(state, pods, running), ordered, realistic, ask is Ask.WHETHER)
-    outcome = _scheduled(
-        Outcome(workload, state, start, planned, pods, own, place_all(cycle, pods, options)), options, ask
-    )
+    options = PlacementOptions(_current_nodes(state, pods, running), ordered, realistic, depth is Depth.WHETHER)
+    outcome = Outcome(workload, state, start, planned, pods, own, place_all(cycle, pods, options), ask)
+    outcome = _scheduled(outcome, options, depth)
     if outcome.verdict == FITS and pods and template.has_mounts:
-        outcome = _attached(outcome, options, ask)
+        outcome = _attached(outcome, options, depth)
     return outcome if template.stored else _within_quota(outcome)
 
 
-def without(state: ClusterState, pods: Sequence[PodInfo]) -> ClusterState:
-    fork = state.fork()
-    for pod in pods:
-        fork.delete_pod(pod)
-    return fork
+def competing(baseline: Baseline, choices: Choices, cycle: CycleState) -> Simulation:
+    """Returns a play for pods of the cycle's template, in which the Pending pods that can preempt now do so too."""
+    simulation = Simulation(baseline, choices)
+    simulation.replaces_victims, simulation.queue.profiles = choices.ends_slowly, {cycle.template: cycle.profile}
+
+    def can_preempt(pod: PodInfo) -> bool:
+        preemptor = Preemptor(BudgetHealth(baseline.budgets), BestCase())
+        return preemptor.choose(baseline.cycle(pod.template), pod, -1, lambda _: nullcontext()) is not None
+
+    state = baseline.state
+    for template, pods in baseline.pending.items():
+        if state.can_preempt(template) and state.memo(("preempts", template), partial(can_preempt, pods[0])):
+            simulation.queue.retry([template])
+    return simulation
+
+
+def candidates_for(pods: int) -> int:
+    """Returns how many nodes each preemption compares. With many pods, the later ones take what the first pass over."""
+    return max(3, 5 * CANDIDATES // max(5, pods))
 
 
 def _start(state: ClusterState, template: TemplateInfo, own: list[PodInfo]) -> ClusterState:
     """Its own pods make way, and it goes ahead of Pending pods of lower priority."""
-    start = without(state, own)
+    start = state.without(own)
     for pod in state.assumed:
         if pod.template.priority < template.priority and pod in start.pods:
             start.remove_pod(pod)
@@ -94,17 +111,17 @@ def _start(state: ClusterState, template: TemplateInfo, own: list[PodInfo]) -> C
     return start
 
 
-def _scheduled(outcome: Outcome, options: PlacementOptions, ask: Ask) -> Outcome:
+def _scheduled(outcome: Outcome, options: PlacementOptions, depth: Depth) -> Outcome:
     pods, state = outcome.pods, outcome.state
     uncertainties = tuple(dict.fromkeys(uncertainties_of(outcome.now.cycle, pods)))
-    if (pods or not state.nodes.all) and any(one.total for one in uncertainties) and not outcome.workload.ended:
+    if (pods or not state.nodes.all) and any(doubt.total for doubt in uncertainties) and not outcome.workload.ended:
         return outcome.unknown(*uncertainties)
     if pods and (fault := _scoring_fault(outcome)):
         return outcome._replace(verdict=NEVER, cause=ANY_NODE, uncertainties=(fault,))
-    if outcome.now.left and ask is not Ask.VERDICT:
+    if outcome.now.left and depth is not Depth.VERDICT:
         return outcome._replace(verdict=BLOCKED, cause=NO_ROOM)
     proven_short = outcome.now.proven_short
-    if outcome.now.left and outcome.workload.may_preempt:
+    if outcome.now.left and outcome.workload.may_preempt and state.can_preempt(outcome.template):
         outcome = _preempting(outcome)
     if not outcome.now.left:
         return outcome.unknown(*uncertainties) if uncertainties and pods else outcome
@@ -113,24 +130,32 @@ def _scheduled(outcome: Outcome, options: PlacementOptions, ask: Ask) -> Outcome
 
 
 def _preempting(outcome: Outcome) -> Outcome:
-    now = outcome.now
-    preemptor = Preemptor(now.cycle, Budgets(outcome.state))
-    if not preemptor.has_targets:
+    now, template = outcome.now, outcome.template
+    baseline = Baseline(now.cycle.state, least_priority=template.priority + 1)
+    if outcome.ask.details:
+        simulation = competing(baseline, Choices(candidates_for(len(now.left))), now.cycle)
+    else:
+        simulation = Simulation(baseline, BestCase(), alone=True)
+        simulation.queue.profiles = {template: now.cycle.profile}
+    wanted = dict(zip(now.left, simulation.submit(now.left), strict=True))
+    simulation.settle(scales_up=False)
+    if not simulation.preempted:
         return outcome
-    preemptor.wait_for_those_ahead()
-    placed, preemptions = preemptor.place(now.left)
+    placed = {pod: new.pod for pod, new in wanted.items() if new.pod.node and simulation.latest(new) is new}
     left = [pod for pod in now.left if pod not in placed]
-    now = now._replace(placed=now.placed | placed, left=left)
-    cause = PREEMPTS if preemptions and not left else ""
-    overtaken_by, rivals = list(preemptor.overtaken_by), preemptor.rivals(placed) if preemptions else []
-    outcome = outcome._replace(now=now, preemptions=preemptions, overtaken_by=overtaken_by, rivals=rivals, cause=cause)
-    if left or preemptor.returning is None:
-        return outcome
-    message = (
-        f"it may never run: it must preempt {preemptor.returning}, whose replacement can take another node and keep "
-        "it out again"
+    for pod in left:
+        if pod in simulation.state.pods:
+            simulation.state.remove_pod(pod)
+    cycle = CycleState(simulation.state, template, now.cycle.profile)
+    cycle.added.update(pod.node for pod in (*now.placed.values(), *placed.values()))
+    preemptions = [done.preemption for done in simulation.preempted if done.preemptor.pod.template is template]
+    return outcome._replace(
+        now=now._replace(cycle=cycle, placed=now.placed | placed, left=left),
+        preemptions=preemptions,
+        overtaken_by=[other.pod for other in simulation.retried() if other.pod.node],
+        cause=PREEMPTS if preemptions and not left else "",
+        certainty=Certainty.UNEXAMINED if simulation.choices.had_choices or now.placed else Certainty.PROVEN,
     )
-    return outcome.unknown(Uncertainty(outcome.template.path, message))
 
 
 def _scaling_up(outcome: Outcome) -> Outcome:
@@ -144,21 +169,23 @@ def _scaling_up(outcome: Outcome) -> Outcome:
             *(f"it is not known {guess}" for guess in added.guesses[:3]),
         ]
         uncertainties = tuple(Uncertainty(outcome.template.path, message) for message in messages)
-        return outcome._replace(verdict=UNKNOWN, cause=SCALE_UP, uncertainties=uncertainties, scale_up=added)
+        return outcome.unknown(*uncertainties)._replace(cause=SCALE_UP, scale_up=added)
     outcome = outcome._replace(pool_refusals=refusals)
     if outcome.verdict == NEVER and outcome.emptied and from_pools(outcome.emptied.cycle, outcome.emptied.left)[0]:
         return outcome._replace(verdict=BLOCKED, cause=NO_ROOM, emptied=None)
     return outcome
 
 
-def _attached(outcome: Outcome, options: PlacementOptions, ask: Ask) -> Outcome:
+def _attached(outcome: Outcome, options: PlacementOptions, depth: Depth) -> Outcome:
     """The scheduler has placed them all. Can each one's ReadWriteOnce disks be attached where it has?"""
     start, template, pods = outcome.start, outcome.template, outcome.pods
     disks = [use for use in single_node_disks(start, pods[0]) if len(pods) > 1 or attached_to(start, use)]
     if not disks:
         return outcome
-    cycle = CycleState(start.fork(), template, [*profile_for(template), AttachDetach])
-    together = _scheduled(outcome._replace(now=place_all(cycle, pods, options), cause="", preemptions=()), options, ask)
+    cycle = CycleState(start.fork(), template, attaching_profile_for(template))
+    together = _scheduled(
+        outcome._replace(now=place_all(cycle, pods, options), cause="", preemptions=()), options, depth
+    )
     if together.verdict != FITS:
         return together
     plain, first = new_cycle(start.fork(), template), together.now.placed[pods[0]]
@@ -200,7 +227,7 @@ def _current_nodes(state: ClusterState, pods: list[PodInfo], running: list[PodIn
 
 def _scoring_fault(outcome: Outcome) -> Uncertainty | None:
     template = outcome.template
-    for i, (term, _) in enumerate(template.parsed(preferred_terms)):
+    for i, (term, _) in enumerate(template.preferred_node_terms):
         if not term.parsable and not template.daemon:
             feasible = new_cycle(outcome.start, template).feasible(outcome.pods[0])
             if next(feasible, None) and next(feasible, None):
@@ -209,25 +236,3 @@ def _scoring_fault(outcome: Outcome) -> Uncertainty | None:
                 )
                 return Uncertainty((*template.path, "affinity", "nodeAffinity", PREFERRED, i), message)
     return None
-
-
-def uncertainties_of(cycle: CycleState, pods: Sequence[PodInfo]) -> Iterator[Uncertainty]:
-    state, template = cycle.state, cycle.template
-    yield from template.uncertainties
-    yield from not_modelled.uncertainties(state, template)
-    asked = pods if template.has_mounts else pods[:1]
-    of_filters = [found for pod in reversed(asked) for one in cycle.filters for found in one.uncertainties(pod)]
-    yield from {found.path: found for found in of_filters if not found.total}.values()
-    if not state.listed("Node"):
-        lack = (
-            "nodes may not be listed"
-            if "Node" in state.cluster.withheld
-            else "the snapshot does not list the kind Node"
-        )
-        yield Uncertainty(template.path, lack, total=True)
-    if "Pod" in state.cluster.withheld:
-        yield Uncertainty(template.path, "pods could not be listed, so what runs on the nodes is not known")
-    if (unsized := cycle.eligible & state.nodes.unsized) and set(template.requests) != {PODS}:
-        name = show(state.nodes.first(unsized).name)
-        yield Uncertainty(template.path, f"node {name} has no status.allocatable to hold the requests against")
-    yield from (found for found in of_filters if found.total)

@@ -9,7 +9,6 @@ from itertools import islice
 
 from webhook.scheduling.admission import resource_quota
 from webhook.scheduling.controllers.workload import NEXT, Workload
-from webhook.scheduling.plugins.node_affinity import preferred_terms
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.state.cluster_state import ClusterState
 
@@ -19,7 +18,7 @@ def has_room_to_spare(state: ClusterState, workload: Workload) -> bool:
     template, replicas = workload.template(state, NEXT), workload.replicas()
     if template.daemon or template.has_mounts or resource_quota.is_limited(state, template):
         return False
-    if not all(term.parsable for term, _ in template.parsed(preferred_terms)):
+    if not all(term.parsable for term, _ in template.preferred_node_terms):
         return False
     cycle, pod = new_cycle(state.fork(), template), workload.next_pod(state, template)
     nodes = list(islice(cycle.feasible(pod), replicas + 1))

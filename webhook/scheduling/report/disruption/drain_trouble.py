@@ -1,0 +1,145 @@
+"""Why a drain holds or strands some pods, and the fixes that were seen to let them move."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
+
+from webhook.model.paths import listed
+from webhook.scheduling.controllers.stored_pods import StoredPods
+from webhook.scheduling.errors import Refused
+from webhook.scheduling.framework.edits import Cost, Edit
+from webhook.scheduling.report.disruption.budget_words import budget_fixes, budget_reason
+from webhook.scheduling.report.disruption.stranded import why_stranded
+from webhook.scheduling.report.fixes import Fix
+from webhook.scheduling.report.reasons import Reason
+from webhook.scheduling.simulate.baseline import Baseline
+from webhook.scheduling.simulate.choices import Choices
+from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes, copy_of
+from webhook.scheduling.simulate.scenarios.drain import HELD, MOVES, PENDING, NodeDrain, PodOutcome, Script
+from webhook.scheduling.simulate.simulation import Simulation
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
+from webhook.scheduling.simulate.work import STEPS, Work
+from webhook.scheduling.state.nodes import union
+from webhook.scheduling.state.templates import TemplateInfo
+
+_FIXES, _CANDIDATES = 2, 5  # for one cause
+_NODES_FOR_A_CAUSE = 2  # that get trials once half of the work is spent
+_STEPS_OF_REASONS, _STEPS_OF_A_TRIAL = 40, 100  # a trial also takes two for each pod
+
+Candidate = tuple[Fix, StoredPods | None]  # a fix to try, with the pods whose template it edits
+
+
+class Play:
+    """The likely play of a script. A drain that was proven is played only if its reasons need that."""
+
+    def __init__(self, baseline: Baseline, script: Script, proven: NodeDrain | None = None) -> None:
+        self._baseline, self.script = baseline, script
+        self.nodes = [proven] if proven else self.played[1]
+
+    @cached_property
+    def played(self) -> tuple[Simulation, list[NodeDrain]]:
+        simulation = Simulation(self._baseline, Choices())
+        return simulation, self.script(simulation)
+
+
+class Trouble(NamedTuple):
+    reasons: list[Reason]
+    fixes: list[Fix]
+    fixes_tried: bool = True
+
+
+class Troubles:
+    """Explains the troubles of one report, within its budget."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        self._baseline, self._state = baseline, baseline.state
+        self._for_fixes, self._for_reasons = Work(STEPS // 2), Work(STEPS // 2)
+        self._first_reasons: dict[TemplateInfo, list[Reason]] = {}
+        self._nodes_tried: Counter[Hashable] = Counter()
+
+    def of(self, play: Play, node: NodeDrain, pod: PodOutcome) -> Trouble:
+        self._nodes_tried[cause_of(pod)] += 1
+        is_common = self._nodes_tried[cause_of(pod)] > _NODES_FOR_A_CAUSE
+        with_fixes = self._for_fixes.affords(self._for_fixes.part // 2 if is_common else 1)
+        reasons: list[Reason] = []
+        candidates: Iterable[Candidate] = ()
+        stranded = None if pod.refusal else (node, pod)
+        if pod.refusal:
+            draining = union(self._state.nodes.named(other.name) for other in play.nodes)
+            reasons.append(budget_reason(pod.refusal))
+            candidates = ((fix, None) for fix in budget_fixes(self._state, pod.pod, pod.refusal, draining))
+            stranded = self._spender(pod.refusal.budgets[0].key, play) if pod.refusal.change < 0 else None
+        elif pod.successor is None and pod.preemptor:
+            return Trouble([Reason("preempted", (), "it is a DaemonSet's pod, and has no other node")], [])
+        if stranded:
+            more, for_a_place = self._stranded(play, *stranded, with_fixes)
+            reasons, candidates = reasons + more, chain(for_a_place, self._as_many_nodes(play), candidates)
+        if not with_fixes:
+            return Trouble(reasons, [], fixes_tried=False)
+        working = (fix for fix, edited in islice(candidates, _CANDIDATES) if self._works(play, node, pod, fix, edited))
+        fixes = sorted(islice(working, _FIXES), key=lambda fix: max(edit.cost for edit in fix.edits) >= Cost.SOFTEN)
+        return Trouble(reasons, fixes)
+
+    def _spender(self, budget: Hashable, play: Play) -> tuple[NodeDrain, PodOutcome] | None:
+        """Returns the pod that spent the budget, and whose successor does not run."""
+        matching = self._baseline.budgets.matching
+        for node in play.nodes:
+            for told in node.pods:
+                is_stranded = told.outcome == PENDING and told.successor
+                if is_stranded and any(status.key == budget for status in matching(told.pod.template)):
+                    return node, told
+        return None
+
+    def _as_many_nodes(self, play: Play) -> Iterable[Candidate]:
+        """Where several are drained, the node that one pod lacks may not be the last."""
+        if len(play.nodes) > 1:
+            nodes, names = self._state.nodes, [node.name for node in play.nodes]
+            copies = [copy_of(nodes, nodes.by_name[name]) for name in names]
+            says = f"first add {len(names)} nodes like {listed(names)}"
+            yield Fix((Edit(Cost.SETTING, says, apply=lambda state: add_nodes(state, copies)),), {}, {}), None
+
+    def _stranded(
+        self, play: Play, node: NodeDrain, pod: PodOutcome, with_fixes: bool
+    ) -> tuple[list[Reason], Iterable[Candidate]]:
+        """Once the work is spent, a template's pods are given the reasons that the last of them had."""
+        template = pod.pod.template
+        if not with_fixes and not self._for_reasons.affords(1) and template in self._first_reasons:
+            return self._first_reasons[template], ()
+        self._for_reasons.spend(_STEPS_OF_REASONS)
+        simulation, nodes = play.played
+        pods = next(played.pods for played in nodes if played.name == node.name)
+        alike = [other.successor for other in pods if other.successor and cause_of(other) == cause_of(pod)]
+        reasons, fixes, workload = why_stranded(simulation, alike)
+        if reasons[0].kind != "cordon":  # that the drained node is cordoned is no news
+            reasons = self._first_reasons[template] = [reason for reason in reasons if reason.kind != "cordon"]
+        return reasons, ((fix, workload) for fix in fixes)
+
+    def _works(self, play: Play, node: NodeDrain, pod: PodOutcome, fix: Fix, edited: StoredPods | None) -> bool:
+        """Whether the pods in this trouble move when it is all played again, and no other fares worse."""
+        self._for_fixes.spend(_STEPS_OF_A_TRIAL + 2 * sum(len(played.pods) for played in play.nodes))
+        state = self._state.fork()
+        for edit in fix.edits:
+            if edit.apply:
+                edit.apply(state)
+        try:
+            if edited and fix.after is not fix.before:
+                edited.edited(fix.after).roll_out(state)
+        except Refused:
+            return False
+        simulation = Simulation(Baseline(state, self._baseline), Choices())
+        if state.new_nodes != self._state.new_nodes:  # Pending pods would not leave them empty
+            simulation.queue.retry_all()
+            simulation.run()
+        again = next((played for played in play.script(simulation) if played.name == node.name), None)
+        troubled = {told.pod.key for told in again.pods if told.outcome in (HELD, PENDING, UNKNOWN)} if again else None
+        tolerated = {told.pod.key for told in node.pods if told.outcome != MOVES and cause_of(told) != cause_of(pod)}
+        return troubled is not None and troubled <= tolerated
+
+
+def cause_of(pod: PodOutcome) -> Hashable:
+    """Pods of one node with the same cause have the same reasons and fixes."""
+    if pod.refusal:
+        return pod.refusal.why, *(status.key for status in pod.refusal.budgets)
+    return pod.outcome, pod.pod.template

@@ -1,0 +1,234 @@
+"""Several workloads at once: the objects that come with them, their order, and the room that each one takes."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from webhook.model.kinds import group_kind
+from webhook.model.paths import Obj, dig, mapping, text
+from webhook.model.resources import RESOURCES
+from webhook.scheduling.controllers.workload import Workload
+from webhook.scheduling.errors import Refused
+from webhook.scheduling.placement import Placement
+from webhook.scheduling.profiles import new_cycle
+from webhook.scheduling.simulate.baseline import Baseline, pending_by_template
+from webhook.scheduling.simulate.choices import Choices
+from webhook.scheduling.simulate.scenarios.affinity_order import in_order
+from webhook.scheduling.simulate.simulation import Simulation
+from webhook.scheduling.simulate.verdict.judge import judge
+from webhook.scheduling.simulate.verdict.outcome import FITS, NEVER, NO_ROOM, PREEMPTS, SCALE_UP, Outcome, Planned
+from webhook.scheduling.simulate.work import Ask, Certainty
+from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.pods import PodInfo
+
+APPLIED_KINDS = frozenset((row.group, row.kind) for row in RESOURCES.values() if row.applied)
+_RETRIES = 3
+_STEPS_TO_JUDGE = 10  # one workload, beside its pods
+
+Progress = Callable[[str], None]
+
+
+class _Turn(NamedTuple):
+    """What one workload did in its turn. Unlike an Outcome it holds no fork, so a whole input's can be kept."""
+
+    position: int
+    planned: Planned | None
+    verdict: str
+    cause: str
+    priority: int
+    victims: int
+    removed: list[PodInfo]
+    added: list[PodInfo]
+    fitted: Callable[[ClusterState], Outcome] | None  # for a plain fit, makes its outcome among all the others
+
+    def play(self, state: ClusterState) -> None:
+        for pod in self.removed:
+            state.delete_pod(pod)
+        for pod in self.added:
+            state.add_pod(pod)
+
+
+def put_objects(state: ClusterState, objects: Sequence[Obj], namespace: str) -> None:
+    """Put the input's claims, classes and so on into the state, as `kubectl apply` would."""
+    for obj in objects:
+        if group_kind(obj) not in APPLIED_KINDS or not (name := text(dig(obj, "metadata", "name"))):
+            continue
+        kind = obj["kind"]
+        space = (text(obj["metadata"].get("namespace")) or namespace) if RESOURCES[kind].namespaced else ""
+        stored = state.cluster.get(kind, name, space)
+        if stored is not None and kind == "PersistentVolumeClaim":
+            continue  # the stored one knows its volume
+        if stored is not None and kind == "PersistentVolume":
+            obj = {
+                **obj,
+                "status": stored.get("status"),
+                "spec": mapping(stored.get("spec")) | mapping(obj.get("spec")),
+            }
+        state.put({**obj, "metadata": {**obj["metadata"], "namespace": space}})
+
+
+def with_pending_scheduled(state: ClusterState) -> ClusterState:
+    """Returns a fork in which Pending pods have the nodes that they are about to get: the nominated one, or any."""
+    state, assumed = state.fork(), []
+    for pod in (pod for pods in pending_by_template(state).values() for pod in pods):
+        if pod.nominated_node in state.nodes.by_name:
+            assumed.append(pod.on(pod.nominated_node))
+            state.remove_pod(pod)
+            state.add_pod(assumed[-1])
+    simulation = Simulation(Baseline(state), Choices(), preempts=False)
+    simulation.queue.retry_all()
+    simulation.run()
+    simulation.state.assumed = [*assumed, *(wanted.pod for wanted in simulation.retried() if wanted.pod.node)]
+    return simulation.state
+
+
+def each_alone(
+    state: ClusterState, workloads: Mapping[int, Workload], ask: Ask, progress: Progress
+) -> Iterator[tuple[int, Outcome | Refused]]:
+    """Judges the cluster's own workloads, which take no room that they do not have."""
+    for position, outcome, _ in _in_turn(state.fork(), workloads, ask, progress, realistic=len(workloads) == 1):
+        yield position, outcome
+
+
+class Applied:
+    """Workloads that are applied together. Neither their outcomes nor `state` depends on the order of the input.
+
+    Those of higher priority go first, and among equals those with the fewest nodes to choose from. If some are then
+    blocked, they are tried at the front, where nothing has taken their room, and at the back, where most is free.
+    """
+
+    def __init__(self, state: ClusterState, workloads: Mapping[int, Workload], ask: Ask, progress: Progress) -> None:
+        self._before, self._workloads, self._ask, self._progress = state, workloads, ask, progress
+        self._refusals: dict[int, Refused] = {}
+        self._only: tuple[int, Outcome | Refused] | None = None
+        self._goes_first: set[int] = set()
+        self._certainty = Certainty.UNEXAMINED
+        order = list(workloads)
+        if len(order) > 1:
+            order.sort(key=lambda position: _rank(state, workloads[position]))
+        self._turns, self.state = self._run(order)
+        if len(order) > 1:
+            self._try_other_orders(order)
+
+    def outcomes(self) -> Iterator[tuple[int, Outcome | Refused]]:
+        """Makes each outcome as it is asked for. One that plainly fits is given with the pods of all the others."""
+        if self._only:
+            yield self._only
+            return
+        yield from self._refusals.items()
+        state, planned = self._before.fork(), list[Planned]()
+        for turn in self._turns:
+            if turn.fitted and all(pod in self.state.pods for pod in turn.added):
+                outcome = turn.fitted(self.state)
+            else:
+                workload = self._workloads[turn.position]
+                outcome = judge(state.fork(), workload, self._ask, tuple(planned), realistic=self._ask.details)
+            if outcome.verdict != NEVER:
+                first = turn.position in self._goes_first
+                certainty = self._certainty if outcome.certainty == Certainty.PROVEN else outcome.certainty
+                outcome = outcome._replace(goes_first=first, at_risk=first, certainty=certainty)
+            yield turn.position, outcome
+            turn.play(state)
+            planned += filter(None, [turn.planned])
+
+    def _run(self, order: Iterable[int]) -> tuple[list[_Turn], ClusterState]:
+        state, turns = self._before.fork(), list[_Turn]()
+        workloads = {position: self._workloads[position] for position in order}
+        for position, outcome, turn in _in_turn(state, workloads, self._ask, self._progress, self._ask.details):
+            if len(self._workloads) == 1:
+                self._only = position, outcome
+            if isinstance(outcome, Refused):
+                self._refusals[position] = outcome.with_traceback(None)
+            turns += filter(None, [turn])
+        return turns, state
+
+    def _try_other_orders(self, order: list[int]) -> None:
+        work = self._ask.work
+        steps = sum(_STEPS_TO_JUDGE + len(turn.added) for turn in self._turns)
+        front: list[int] = []
+        for attempt in range(_RETRIES):
+            short = {turn.position for turn in self._turns if turn.cause in (NO_ROOM, SCALE_UP, PREEMPTS)} - set(front)
+            front += [position for position in order if position in short]
+            rest = sorted(set(order) - set(front), key={position: i for i, position in enumerate(order)}.__getitem__)
+            for other in [[*front, *rest], [*rest, *front]] if attempt == 0 else [[*front, *rest]]:
+                if short and other != order and work.affords(steps):
+                    work.spend(steps)
+                    tried = self._run(other)
+                    self._turns, self.state = min((self._turns, self.state), tried, key=lambda run: _harm(run[0]))
+        if self._ask.risks and work.affords(steps):
+            # The scheduler takes pods of one priority as they come, which may be the other way round.
+            work.spend(steps)
+            fitting = sorted((t for t in reversed(self._turns) if t.verdict == FITS), key=lambda turn: -turn.priority)
+            backwards, _ = self._run(turn.position for turn in fitting)
+            self._goes_first = {turn.position for turn in backwards if turn.cause in (NO_ROOM, SCALE_UP)}
+            self._certainty = Certainty.SAMPLED
+
+
+def _in_turn(
+    state: ClusterState, workloads: Mapping[int, Workload], ask: Ask, progress: Progress, realistic: bool
+) -> Iterator[tuple[int, Outcome | Refused, _Turn | None]]:
+    """Judges each workload against those before it, and adds its pods to the state."""
+    planned: list[Planned] = []
+    for number, position in enumerate(in_order(state, workloads), 1):
+        workload = workloads[position]
+        progress(f"placing {workload.title} ({number:,} of {len(workloads):,})")
+        try:
+            outcome = judge(state.fork(), workload, ask, planned, realistic=realistic)
+        except Refused as refusal:
+            yield position, refusal, None
+        else:
+            turn = _turn_of(position, outcome)
+            yield position, outcome, turn
+            turn.play(state)
+            planned += filter(None, [turn.planned])
+
+
+def _rank(state: ClusterState, workload: Workload) -> tuple[int, int, int, int, int, str, str]:
+    try:
+        template = workload.template(state)
+        cycle, pod = new_cycle(state, template), workload.next_pod(state, template)
+        choices = (cycle.eligible & cycle.pinned(pod) & ~cycle.ruled_out(pod)).bit_count()
+    except Refused:
+        return (0, 0, 0, 0, 0, workload.namespace, workload.title)
+    cpu, memory = (template.requests.get(resource, 0) for resource in ("cpu", "memory"))
+    # A DaemonSet's pod has one node, however many the DaemonSet has.
+    return (-template.priority, not template.daemon, choices, -cpu, -memory, workload.namespace, workload.title)
+
+
+def _harm(turns: list[_Turn]) -> tuple[list[int], int]:
+    """Returns the priorities of those that do not fit, the highest first, and then the number of victims."""
+    return sorted((t.priority for t in turns if t.verdict != FITS), reverse=True), sum(t.victims for t in turns)
+
+
+def _turn_of(position: int, outcome: Outcome) -> _Turn:
+    template, workload, placed = outcome.template, outcome.workload, outcome.now.placed
+    planned, removed, added = None, list[PodInfo](), list[PodInfo]()
+    if outcome.pods and (outcome.verdict != NEVER or outcome.placeable):
+        planned = Planned(template, outcome.now.cycle.eligible, len(outcome.pods), outcome.verdict)
+    if workload.starts_now and not workload.is_stored(outcome.state):
+        removed = [*outcome.own, *outcome.victims]
+        if not any(doubt.total for doubt in outcome.uncertainties):
+            added = list(placed.values())[: outcome.placeable]
+        # The rest are Pending, and still count against a quota.
+        added += [pod for pod in outcome.pods[: outcome.quota.allowed if outcome.quota else None] if pod not in placed]
+    is_plain = outcome.verdict == FITS and added and not outcome.preemptions and not outcome.overtaken_by
+    fitted = _as_fitted(outcome) if is_plain else None
+    counts = template.priority, len(outcome.victims)
+    return _Turn(position, planned, outcome.verdict, outcome.cause, *counts, removed, added, fitted)
+
+
+def _as_fitted(outcome: Outcome) -> Callable[[ClusterState], Outcome]:
+    """A workload that fits is reported as its next update will find the cluster: with the pods of those after it."""
+    workload, template, pods, own, ask = outcome.workload, outcome.template, outcome.pods, outcome.own, outcome.ask
+    placed, searched = outcome.now.placed, outcome.now.searched
+
+    def among(final: ClusterState) -> Outcome:
+        start = final.fork()
+        for pod in placed.values():
+            start.remove_pod(pod)
+        state = start.fork()
+        for pod in own:
+            state.add_pod(pod)
+        cycle = new_cycle(start.fork(), template, list(placed.values()))
+        return Outcome(workload, state, start, (), pods, own, Placement(cycle, placed, [], len(pods), searched), ask)
+
+    return among

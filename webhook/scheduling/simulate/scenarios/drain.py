@@ -1,0 +1,172 @@
+"""Drain nodes as `kubectl drain` does, or replace them one at a time as an upgrade does."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from webhook.scheduling.simulate import budgets
+from webhook.scheduling.simulate.eviction import RefusedEviction, refusal_of
+from webhook.scheduling.simulate.scale_up.new_nodes import copy_of
+from webhook.scheduling.simulate.simulation import Simulation
+from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
+from webhook.scheduling.simulate.wanted import WantedPod
+from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.nodes import union
+from webhook.scheduling.state.pods import PodInfo
+
+DRAINS, STRANDS, HANGS = "drains", "strands", "hangs"
+MOVES, PENDING, HELD, LOST, STAYS = "moves", "pending", "held", "lost", "stays"
+
+
+class PodOutcome(NamedTuple):
+    """What becomes of one pod."""
+
+    pod: PodInfo
+    outcome: str
+    refusal: RefusedEviction | None = None
+    successor: WantedPod | None = None
+    preemptor: PodInfo | None = None  # it is on another node, and makes way for this pod's successor
+
+
+class NodeDrain(NamedTuple):
+    """What becomes of one node's pods."""
+
+    name: str
+    verdict: str
+    pods: list[PodOutcome]
+
+
+Script = Callable[[Simulation], list[NodeDrain]]  # it plays one or more drains
+
+
+def drain(simulation: Simulation, names: Sequence[str]) -> list[NodeDrain]:
+    """All are cordoned first. If one hangs, kubectl waits there; the rest are played as if it had timed out."""
+    simulation.include_unattached()
+    simulation.cordon(union(map(simulation.state.nodes.named, names)))
+    return [evictions.result() for evictions in [Evictions(simulation, name) for name in names]]
+
+
+def upgrade(
+    simulation: Simulation, names: Sequence[str], surge: int, progress: Callable[[int], None]
+) -> list[NodeDrain]:
+    """Each node is drained and replaced by an empty one like it, until one hangs.
+
+    `surge` is how many of the replacements are there ahead of time. With none, a node's comes only once it has gone.
+    """
+    nodes, done, added = simulation.state.nodes, [], 0
+    simulation.include_unattached()
+    copies = [copy_of(nodes, nodes.by_name[name]) for name in names]
+
+    def add(until: int) -> None:
+        nonlocal added
+        if copies[added:until]:
+            simulation.add_nodes(copies[added:until])
+            added = until
+        simulation.settle()
+
+    for position, name in enumerate(names):
+        progress(position)
+        add(position + surge)
+        simulation.cordon(nodes.named(name))
+        done.append(Evictions(simulation, name))
+        if done[-1].left:
+            break
+        for wanted in simulation.waiting():
+            wanted.outwaited_its_node = True
+        simulation.remove_nodes(nodes.named(name))
+        add(position + 1)
+    return [evictions.result() for evictions in done]
+
+
+def pods_to_drain(state: ClusterState, name: str) -> list[PodInfo]:
+    """Those that are terminating already need nothing more."""
+    return sorted((pod for pod in state.pods.on(name) if not pod.terminating), key=attrgetter("key"))
+
+
+def verdict_of(state: ClusterState, pods: Sequence[PodOutcome]) -> str:
+    outcomes = {pod.outcome for pod in pods}
+    if HELD in outcomes:
+        return HANGS
+    unseen = budgets_unseen(state, pods)
+    # A list made by kubectl cannot show that it has no budgets. It does show a replacement with nowhere to go.
+    if PENDING in outcomes and not (unseen and state.cluster.format):
+        return STRANDS
+    return UNKNOWN if unseen or UNKNOWN in outcomes or not state.listed("Pod") else DRAINS
+
+
+def awaits_kubelet(state: ClusterState, name: str) -> bool:
+    """Whether the node is unreachable, and has pods whose end kubectl would wait for."""
+    is_silent = state.nodes.unreachable & state.nodes.named(name)
+    return bool(is_silent) and any(not pod.template.permanent for pod in state.pods.on(name))
+
+
+def budgets_unseen(state: ClusterState, pods: Sequence[PodOutcome]) -> bool:
+    if state.listed(budgets.KIND):
+        return False
+    return any(told.outcome != STAYS and not state.listed(budgets.KIND, told.pod.template.namespace) for told in pods)
+
+
+class Evictions:
+    """Evicts the pods of a cordoned node. kubectl asks again and again, so a pod is held only once nothing moves."""
+
+    def __init__(self, simulation: Simulation, name: str) -> None:
+        self._simulation, self._name = simulation, name
+        self._pods = pods_to_drain(simulation.state, name)
+        self._successors: dict[PodInfo, WantedPod | None] = {}
+        self._refusals: dict[PodInfo, RefusedEviction] = {}
+        self.left = simulation.choices.order([pod for pod in self._pods if not pod.template.permanent])
+        earlier = len(simulation.preempted)
+        for pod in [pod for pod in simulation.state.pods.on(name) if pod.terminating]:
+            simulation.queue.delete_pod(pod)
+        while self._evict_all_that_may_go() | simulation.settle():
+            pass
+        self._preempted = simulation.preempted[earlier:]
+
+    def result(self) -> NodeDrain:
+        simulation, pods = self._simulation, list(map(self._outcome_of, self._pods))
+        for preemptor, _, successors in self._preempted:
+            for victim, successor in successors.items():
+                if (
+                    victim in simulation.baseline.state.pods and not victim.terminating
+                ):  # else it is told as a successor
+                    is_lost = not victim.template.owner or simulation.controllers.has_failed(victim.template)
+                    last = successor and simulation.latest(successor)
+                    cause = preemptor.predecessor or preemptor.pod
+                    pods.append(PodOutcome(victim, LOST if is_lost else _outcome(last), None, last, cause))
+        verdict = verdict_of(simulation.state, pods)
+        if verdict == DRAINS and awaits_kubelet(simulation.baseline.state, self._name):
+            verdict = UNKNOWN
+        return NodeDrain(self._name, verdict, pods)
+
+    def _evict_all_that_may_go(self) -> bool:
+        simulation, before = self._simulation, len(self.left)
+        for pod in list(self.left):
+            if pod not in simulation.state.pods:  # it was preempted by a pod that tolerates the cordon
+                self._successors[pod] = next(p.successors[pod] for p in simulation.preempted if pod in p.successors)
+            elif refusal := refusal_of(simulation, pod):
+                self._refusals[pod] = refusal
+                continue
+            else:
+                self._successors[pod] = simulation.delete(pod)
+            self.left.remove(pod)
+            if simulation.choices.one_at_a_time:
+                simulation.run()
+        return len(self.left) < before
+
+    def _outcome_of(self, pod: PodInfo) -> PodOutcome:
+        if pod.template.permanent:
+            return PodOutcome(pod, STAYS)
+        if pod in self.left:
+            return PodOutcome(pod, HELD, self._refusals[pod])
+        if (successor := self._successors[pod]) is None or self._simulation.controllers.has_failed(pod.template):
+            return PodOutcome(pod, LOST)
+        # In an upgrade a successor may be evicted in its turn, which is told with that node.
+        last = self._simulation.or_stand_in(successor)
+        is_no_worse = last.unattached and pod in self._simulation.baseline.unattached
+        return PodOutcome(pod, MOVES if is_no_worse else _outcome(last), None, last)
+
+
+def _outcome(successor: WantedPod | None) -> str:
+    if successor is None:  # a DaemonSet's pod that was preempted
+        return PENDING
+    return UNKNOWN if successor.uncertainty else MOVES if successor.runs else PENDING

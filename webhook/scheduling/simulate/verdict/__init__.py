@@ -1,0 +1,1 @@
+"""The verdict on one workload, and the proofs behind it."""
