@@ -19,7 +19,7 @@ def snapshot_lines(cluster: Cluster) -> Iterator[str]:
     """Yields a v1 List as JSON. It is sorted, with an object to a line, so that two snapshots compare well."""
     kinds = [kind for kind in SNAPSHOT_KINDS if cluster.knows(kind)]
     fields = {
-        "version": SNAPSHOT_FORMAT,
+        "version": cluster.format or SNAPSHOT_FORMAT,
         "cluster": cluster.name,
         "serverVersion": cluster.version,
         "time": cluster.read_at,

@@ -47,6 +47,10 @@ class Cluster:
             return kind in self._objects
         return namespace in self.known_namespaces.get(kind, ()) or (namespace, name) in self.known_names.get(kind, ())
 
+    def has_fields_of(self, snapshot_format: int) -> bool:
+        """Says whether a field that this format first kept is really unset where it is absent."""
+        return not self.format or self.format >= snapshot_format
+
     def objects(self, kind: str) -> Mapping[Key, Obj]:
         return self._objects.get(kind, {})
 

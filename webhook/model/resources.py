@@ -10,7 +10,7 @@ from webhook.model import annotations, fields
 from webhook.model.fields import Shape, keep, metadata
 from webhook.model.paths import Obj
 
-SNAPSHOT_FORMAT = 2  # raise it when a shape gains a field, so that an older file's silence is not read as "unset"
+SNAPSHOT_FORMAT = 3  # raise it when a shape gains a field, so that an older file's silence is not read as "unset"
 LIMITS_CONFIG_MAP = ("kube-system", "berth-volume-limits")  # the only ConfigMap that a snapshot holds
 
 # Who needs a kind.
