@@ -93,7 +93,7 @@ def test_look_alikes_and_other_config_maps_are_left_out(tmp_path, dump):
         ("", "holds no nodes"),
         ('{"apiVersion": "v1", "kind": "List", "items": []}', "holds no nodes"),
         (SAMPLE.read_text()[:400], "snapshot:2: "),
-        (SAMPLE.read_text().replace('"version":1', '"version":3'), "has version 4, and this berth reads 1 to 3"),
+        (SAMPLE.read_text().replace('"version":1', '"version":4'), "has version 4, and this berth reads 1 to 3"),
         ("apiVersion: v1\nkind: Node\nmetadata: {name: 7}", "a Node has no metadata.name"),
         ("a: [", "snapshot:"),
     ],
