@@ -9,3 +9,5 @@ exemptions:
         - {key: example.com/team, operator: In, values: [data, ml]}
         - {key: example.com/shared, operator: DoesNotExist}
     reason: owns its own node pool
+scheduling:
+  maxSnapshotAgeDays: 7

@@ -38,6 +38,10 @@ def test_a_namespace_selector_opens_whole():
     ]
 
 
+def test_the_age_of_snapshots_opens():
+    assert load_policy(str(RELEASED.with_name("policy-3.yaml"))).scheduling.max_snapshot_age_days == 7
+
+
 def test_released_node_pools_open_whole():
     scheduling = load_policy(str(RELEASED.with_name("policy-node-pools-0.1.yaml"))).scheduling
     (pool,) = scheduling.node_pools

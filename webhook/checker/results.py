@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.manifests.reader import Unreadable
 from webhook.model.findings import ERROR, WARNING
 from webhook.render.entries import Unchecked
+
+if TYPE_CHECKING:
+    from webhook.model.snapshot_age import SnapshotAge
 
 IGNORED, BASELINED = "ignored", "baseline"  # like "audit" and "exempt", reasons why a finding is only counted
 
@@ -68,6 +71,12 @@ class Report:
         self.skipped = 0
         self.fixed = 0  # findings of the baseline that are gone
         self.namespaces: set[str] = set()  # that an audit looked at
+        self.snapshot_age: SnapshotAge | None = None  # of several snapshots, the oldest's
+
+    def add_snapshot_age(self, age: "SnapshotAge | None") -> None:
+        if age and (self.snapshot_age is None or age.age > self.snapshot_age.age):
+            self.snapshot_age = age
+        self.unchecked[:0] = Unchecked.if_too_old(age)
 
     @property
     def errors(self) -> list[Unreadable | Unchecked]:

@@ -65,6 +65,10 @@ def check_paths(
         known.apply(report, names)
     if not (report.objects or report.unreadable or allow_empty):
         _refuse_empty(report, paths)
+    if snapshot:
+        from webhook.manifests.snapshot import age_now
+
+        report.add_snapshot_age(age_now(snapshot[1], snapshot[0], options.policy))
     return report
 
 

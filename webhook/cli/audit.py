@@ -12,6 +12,7 @@ from webhook.cli.progress import Progress
 from webhook.cli.reporting import add_report_arguments, print_report
 from webhook.errors import BerthError
 from webhook.manifests.reader import Document, FileEntry, Unreadable
+from webhook.manifests.snapshot import age_now
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.kinds import BUILTIN
 from webhook.model.paths import Obj, show, text
@@ -38,6 +39,7 @@ def run(args: Namespace) -> int:
     if args.namespace and not report.objects and _lacks(cluster, args.namespace):
         raise BerthError(f"the cluster has no namespace {show(args.namespace)}")
     report.unreadable += _forbidden(cluster, args.namespace or "")
+    report.add_snapshot_age(age_now(cluster, args.cluster, policy))
     return print_report(report, args, "audit")
 
 

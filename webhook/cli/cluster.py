@@ -11,6 +11,8 @@ from webhook.errors import BerthError
 from webhook.model import labels
 from webhook.model.cluster import Cluster
 from webhook.model.paths import show
+from webhook.model.snapshot_age import SnapshotAge, age_notes
+from webhook.policy import Policy
 
 if TYPE_CHECKING:
     from webhook.kube.client import Api
@@ -81,6 +83,16 @@ def open_cluster(
         return cluster
     finally:
         gc.enable()
+
+
+def say_age(args: Namespace, cluster: Cluster, policy: Policy) -> SnapshotAge | None:
+    """Prints a snapshot's age on standard error, for a command whose output has no notes."""
+    from webhook.manifests.snapshot import age_now
+
+    age = age_now(cluster, args.cluster, policy)
+    for note in age_notes(age):
+        Progress().warn(note)
+    return age
 
 
 def dump_of(args: Namespace) -> "Dump":

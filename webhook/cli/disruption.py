@@ -8,8 +8,10 @@ from webhook.cli.progress import Progress
 from webhook.cli.simulation import add_simulation_arguments, open_state, policy_of, read_inputs
 from webhook.errors import BerthError
 from webhook.forecast import Forecast
+from webhook.manifests.snapshot import age_now
 from webhook.model.paths import printable, show
 from webhook.model.selector_syntax import parse_selector
+from webhook.model.snapshot_age import SnapshotAge, age_notes
 from webhook.scheduling.report.notes import assumptions
 from webhook.scheduling.state.cluster_state import ClusterState
 
@@ -22,8 +24,8 @@ def add_disruption_arguments(parser: ArgumentParser, nodes: str) -> None:
     add_namespace_arguments(parser, "for manifests that name none; default: the context's")
 
 
-def disrupted_state(args: Namespace, progress: Progress) -> tuple[ClusterState, list[str]]:
-    """With notes on what it lacks, and on manifests that do not fit even before anything happens."""
+def disrupted_state(args: Namespace, progress: Progress) -> tuple[ClusterState, list[str], SnapshotAge | None]:
+    """Also returns notes on what the cluster lacks and on manifests that do not fit, and a snapshot's age."""
     if args.nodes and args.selector is not None:
         raise BerthError("give nodes or -l, but not both")
     policy = policy_of(args)
@@ -39,7 +41,8 @@ def disrupted_state(args: Namespace, progress: Progress) -> tuple[ClusterState, 
         )
         raise BerthError(lack)
     applied, notes = Forecast(state, inputs.objects, policy, namespace_of(args), progress).applied()
-    return applied, [*notes, *inputs.notes, *assumptions(state)]
+    age = age_now(state.cluster, args.cluster, policy)
+    return applied, [*notes, *inputs.notes, *assumptions(state), *age_notes(age)], age
 
 
 def chosen_nodes(args: Namespace, state: ClusterState) -> list[str]:

@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     if args.surge is not None and not args.rolling:
         raise BerthError("--surge goes with --rolling")
     with Progress() as progress:
-        state, notes = disrupted_state(args, progress)
+        state, notes, age = disrupted_state(args, progress)
         names = chosen_nodes(args, state)
         if args.rolling:
             report = drain.rolling(state, names or state.nodes.names(state.nodes.all), args.surge or 0, progress)
@@ -43,7 +43,7 @@ def run(args: Namespace) -> int:
     if args.format == "html":
         print(drain_html.report(report, notes, state, together=bool(names)), end="")
     elif args.format == "json":
-        print(as_json(drain_json.document(report, notes)))
+        print(as_json(drain_json.document(report, notes, age)))
     else:
         print(drain_text.report(report, notes))
     return int(any(node.verdict in (HANGS, STRANDS) for node in report.nodes))

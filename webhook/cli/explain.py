@@ -10,10 +10,11 @@ from webhook.cli.views import explain_json, explain_text
 from webhook.cli.views.explain_sources import Explained
 from webhook.errors import BerthError
 from webhook.forecast import MAX, Forecast, state_of
+from webhook.manifests.snapshot import age_now
 from webhook.model.paths import Obj
 from webhook.policy import Policy
 from webhook.render.alternatives import applied_together
-from webhook.render.entries import FRAGMENT, Manifest
+from webhook.render.entries import FRAGMENT, Manifest, Unchecked
 from webhook.scheduling.controllers.inputs import is_workload
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.report.notes import assumptions
@@ -58,8 +59,13 @@ def run(args: Namespace) -> int:
         state = state_of(state.cluster, policy)  # a custom resource has been added to the cluster
         found = _explained(state, inputs, stored, args, policy, progress)
     notes = [_APART] if len({entry.source.render for entry in found if entry.source}) > 1 else []
-    report = explain_json.report if args.format == "json" else explain_text.report
-    print(report(found, [*notes, *assumptions(state)], inputs.unchecked))
+    age = age_now(state.cluster, args.cluster, policy)
+    notes += [*assumptions(state), *([age.sentence] if age else [])]
+    unchecked = [*Unchecked.if_too_old(age), *inputs.unchecked]
+    if args.format == "json":
+        print(explain_json.report(found, notes, unchecked, age))
+    else:
+        print(explain_text.report(found, notes, unchecked))
     return 2 if inputs.failed else int(any(entry.explanation.verdict in (NEVER, BLOCKED) for entry in found))
 
 

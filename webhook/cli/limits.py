@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from webhook import limits_file
-from webhook.cli.cluster import add_cluster_arguments, open_cluster
+from webhook.cli.cluster import add_cluster_arguments, open_cluster, say_age
 from webhook.errors import BerthError
 from webhook.model.cluster import Cluster
 from webhook.model.paths import Obj, printable
 from webhook.model.resources import LIMITS, LIMITS_CONFIG_MAP, kinds_for
+from webhook.model.snapshot_age import age_json
+from webhook.policy import Policy
 from webhook.policy.scheduling import SchedulingPolicy
 from webhook.scheduling.state.attachments import in_use
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -42,7 +44,8 @@ def run(args: Namespace) -> int:
     if not cluster.knows("CSINode"):
         print("berth limits: no CSINodes were read, so the limits in force are not known", file=sys.stderr)
     rows = list(_rows(cluster, limits.Limits(entries, environment)))
-    print(json.dumps({"limits": rows}) if args.format == "json" else _table(rows))
+    age = say_age(args, cluster, Policy())
+    print(json.dumps({"limits": rows, "snapshot": age_json(age)}) if args.format == "json" else _table(rows))
     return status
 
 

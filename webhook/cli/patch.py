@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from webhook import engine
 from webhook.checker.run import policy_at
-from webhook.cli.cluster import open_cluster
+from webhook.cli.cluster import open_cluster, say_age
 from webhook.cli.options import add_snapshot_argument
 from webhook.errors import BerthError
 from webhook.manifests.files import STDIN
@@ -35,7 +35,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     policy, status, objects, skipped = policy_at(args.policy), 0, 0, 0
-    nodes = _node_labels(args)
+    nodes = _node_labels(args, policy)
     for entry in read(args.paths):
         if isinstance(entry, Unreadable):
             print(f"berth patch: {entry}", file=sys.stderr)
@@ -57,7 +57,7 @@ def run(args: Namespace) -> int:
     return status
 
 
-def _node_labels(args: Namespace) -> list[Labels]:
+def _node_labels(args: Namespace, policy: Policy) -> list[Labels]:
     if args.cluster is None and args.kubeconfig is None and args.context is None:
         return []
     if args.cluster is not None and args.kubeconfig is not None:
@@ -67,6 +67,7 @@ def _node_labels(args: Namespace) -> list[Labels]:
     cluster = open_cluster(args, ["Node"])
     if not cluster.knows("Node"):
         raise BerthError("no nodes could be read, so the keys that they carry are not known")
+    say_age(args, cluster, policy)
     return [labels_of(node) for node in cluster.objects("Node").values()]
 
 

@@ -8,7 +8,9 @@ from webhook.cli.simulation import add_simulation_arguments, open_state, policy_
 from webhook.cli.views import pending as view
 from webhook.errors import BerthError
 from webhook.forecast import Forecast
+from webhook.manifests.snapshot import age_now
 from webhook.model.paths import show
+from webhook.model.snapshot_age import age_notes
 from webhook.scheduling.report.notes import assumptions
 
 
@@ -40,5 +42,7 @@ def run(args: Namespace) -> int:
         notes.append(
             f"Pods that could not be created may be missed, since these kinds are not listed: {', '.join(unseen)}."
         )
-    print(view.as_document(found, notes) if args.format == "json" else view.as_text(found, namespace, notes))
+    age = age_now(cluster, args.cluster, policy)
+    notes += age_notes(age)
+    print(view.as_document(found, notes, age) if args.format == "json" else view.as_text(found, namespace, notes))
     return int(bool(found))

@@ -1,18 +1,30 @@
 """Reads snapshots into a Cluster, and writes a Cluster out as one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 import msgspec
 
 from webhook.manifests.dumps.contents import HEADER
 from webhook.manifests.dumps.dump import Dump
+from webhook.manifests.files import STDIN
 from webhook.model.cluster import Cluster
 from webhook.model.resources import SNAPSHOT_FORMAT, SNAPSHOT_KINDS
+from webhook.model.snapshot_age import SnapshotAge, age_of
+from webhook.policy import Policy
 
 
 def load_snapshot(*paths: str) -> Cluster:
     """Each path is a file, a folder, an archive or `-`. Every object keeps its apiVersion and kind."""
     return Dump(paths).cluster
+
+
+def age_now(cluster: Cluster, paths: Sequence[str] | None, policy: Policy) -> SnapshotAge | None:
+    """Returns the age of the snapshot that was read from `paths`. A live cluster has no paths, and no age."""
+    if not paths:
+        return None
+    source = "<stdin>" if paths[0] == STDIN else paths[0]
+    return age_of(cluster, source, datetime.now(UTC), policy.scheduling.max_snapshot_age_days)
 
 
 def snapshot_lines(cluster: Cluster) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from webhook.model import annotations
 from webhook.model.disks import DRIVERS
+from webhook.model.eviction_hooks import covers_evictions, is_for_evictions
 from webhook.model.labels import LEGACY_AFFINITY
 from webhook.model.paths import dig
 
@@ -62,7 +63,8 @@ RULE_FIELDS = (
     RuleField("topologySpreadConstraints", needs_call=True),
 )
 
-_OWNED = {"uid": True, "ownerReferences": keep("apiVersion", "kind", "name", "uid", "controller")}
+OWNERS = keep("apiVersion", "kind", "name", "uid", "controller")
+_OWNED = {"uid": True, "ownerReferences": OWNERS}
 _RESOURCES = keep("requests", "limits")
 _CLAIM_ANNOTATIONS = (annotations.SELECTED_NODE, annotations.BIND_COMPLETED, annotations.BETA_CLASS)
 DISKS: Shape = {
@@ -120,6 +122,18 @@ JOB_SPEC = {
     **keep("selector", "manualSelector", "parallelism", "completions", "completionMode", "suspend"),
     **keep("podReplacementPolicy", "scheduling", "backoffLimit", "backoffLimitPerIndex", "podFailurePolicy"),
     "template": TEMPLATE,
+}
+
+# Of admission webhooks and policies, only what says whether they are asked about an eviction: no address or CEL.
+_RULE = keep("operations", "apiGroups", "apiVersions", "resources", "resourceNames", "scope")
+_SELECTORS = keep("namespaceSelector", "objectSelector")
+ADMISSION_SETTINGS = {"failurePolicy": True, "matchConditions": keep("name")}
+MATCHED_RESOURCES = {**_SELECTORS, "resourceRules": _RULE, "excludeResourceRules": _RULE}
+WEBHOOK_CONFIGURATION = {
+    "metadata": metadata(),
+    "webhooks": Only(
+        is_for_evictions, {"name": True, **ADMISSION_SETTINGS, **_SELECTORS, "rules": Only(covers_evictions, _RULE)}
+    ),
 }
 
 

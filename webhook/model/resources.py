@@ -64,7 +64,7 @@ _ROWS = (
         "Pod",
         "pods",
         _NAMESPACED,
-        {"metadata": fields.POD_METADATA, "spec": fields.POD_SPEC, "status": fields.POD_STATUS},
+        {"metadata": {**fields.POD_METADATA, "finalizers": True}, "spec": fields.POD_SPEC, "status": fields.POD_STATUS},
         (FORECAST, LIMITS),
         pod_spec="spec",
         short_name="po",
@@ -276,9 +276,12 @@ _ROWS = (
         "poddisruptionbudgets",
         _NAMESPACED,
         {
-            "metadata": metadata(),
+            "metadata": {**metadata(), "ownerReferences": fields.OWNERS},
             "spec": keep("selector", "minAvailable", "maxUnavailable", "unhealthyPodEvictionPolicy"),
-            "status": keep("disruptionsAllowed", "expectedPods"),
+            "status": {
+                **keep("disruptionsAllowed", "expectedPods"),
+                "conditions": fields.conditions("DisruptionAllowed"),
+            },
         },
         (SIMULATION,),
         applied=True,
@@ -303,8 +306,29 @@ _ROWS = (
     ),
     Resource("v1", "ConfigMap", "configmaps", _NAMESPACED, {"metadata": metadata(), "data": True}, (LIMITS,)),
     Resource("v1", "Secret", "secrets", _NAMESPACED),
-    Resource(_ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", _CLUSTER),
-    Resource(_ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", _CLUSTER),
+    *(
+        Resource(_ADMISSION, kind, f"{kind.lower()}s", _CLUSTER, fields.WEBHOOK_CONFIGURATION, (SIMULATION,))
+        for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+    ),
+    Resource(
+        _ADMISSION,
+        "ValidatingAdmissionPolicy",
+        "validatingadmissionpolicies",
+        _CLUSTER,
+        {"metadata": metadata(), "spec": {**fields.ADMISSION_SETTINGS, "matchConstraints": fields.MATCHED_RESOURCES}},
+        (SIMULATION,),
+    ),
+    Resource(
+        _ADMISSION,
+        "ValidatingAdmissionPolicyBinding",
+        "validatingadmissionpolicybindings",
+        _CLUSTER,
+        {
+            "metadata": metadata(),
+            "spec": {**keep("policyName", "validationActions"), "matchResources": fields.MATCHED_RESOURCES},
+        },
+        (SIMULATION,),
+    ),
 )
 
 # A Cluster files objects by bare kind, so a custom resource of the same name must be told apart before it goes in.

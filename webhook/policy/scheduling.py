@@ -9,7 +9,7 @@ from webhook.model.versions import Version, parse_version
 from webhook.policy import schema
 
 KEYS = ("hardPodAffinityWeight", "kubernetesVersion", "scheduling")
-_SECTION = ("warnAtAdmission", "budgetMilliseconds", "extendedResourceToleration", "nodePools")
+_SECTION = ("warnAtAdmission", "budgetMilliseconds", "extendedResourceToleration", "nodePools", "maxSnapshotAgeDays")
 _UNLIMITED = 1_000_000
 
 
@@ -39,11 +39,12 @@ class SchedulingPolicy(NamedTuple):
     extended_resource_toleration: bool = False
     node_pools: tuple[NodePool, ...] = ()
     kubernetes_version: Version | None = None
+    max_snapshot_age_days: int = 30
 
 
 def parse(raw: Obj) -> SchedulingPolicy:
     section = schema.section(raw.get("scheduling"), "scheduling", _SECTION)
-    budget = SchedulingPolicy().budget_milliseconds
+    budget, days = SchedulingPolicy().budget_milliseconds, SchedulingPolicy().max_snapshot_age_days
     return SchedulingPolicy(
         hard_pod_affinity_weight=schema.integer(raw.get("hardPodAffinityWeight"), "hardPodAffinityWeight", 1, 0, 100),
         warn_at_admission=schema.boolean(section.get("warnAtAdmission"), "scheduling.warnAtAdmission"),
@@ -55,6 +56,9 @@ def parse(raw: Obj) -> SchedulingPolicy:
         ),
         node_pools=tuple(_pool(*entry) for entry in schema.entries(section.get("nodePools"), "scheduling.nodePools")),
         kubernetes_version=_version(raw.get("kubernetesVersion")),
+        max_snapshot_age_days=schema.integer(
+            section.get("maxSnapshotAgeDays"), "scheduling.maxSnapshotAgeDays", days, 1, _UNLIMITED
+        ),
     )
 
 

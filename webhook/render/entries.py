@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.manifests.reader import Document, Skipped, Unreadable
 from webhook.manifests.source import Duplicate
 from webhook.model.paths import Obj, Path, printable
 from webhook.render.located import LocatedValue, Locator, Position, in_document
+
+if TYPE_CHECKING:
+    from webhook.model.snapshot_age import SnapshotAge
 
 FROM_TEMPLATE = "template "  # how `via` starts for what someone else has rendered
 
@@ -126,6 +129,7 @@ STRAY_VALUES = "file of values for no known chart", "files of values for no know
 EMBEDDED = "ConfigMap that holds placement", "ConfigMaps that hold placement"
 OTHER_LANGUAGE = "file in another language", "files in another language"
 REFUSED = "path that may not be read", "paths that may not be read"
+OLD_SNAPSHOT = "snapshot that is too old", "snapshots that are too old"
 TOO_LARGE = "render that is over a limit", "renders that are over a limit"
 
 
@@ -145,6 +149,10 @@ class Unchecked(NamedTuple):
     @classmethod
     def refused(cls, file: str, refusal: str) -> "Unchecked":
         return cls(file, 0, f"not read: {refusal}", REFUSED)
+
+    @classmethod
+    def if_too_old(cls, age: "SnapshotAge | None") -> list["Unchecked"]:
+        return [cls(age.source, 0, age.why_unchecked, OLD_SNAPSHOT)] if age and age.is_too_old else []
 
     def __str__(self) -> str:
         return printable(f"{self.file}:{self.line}: {self.reason}" if self.line else f"{self.file}: {self.reason}")

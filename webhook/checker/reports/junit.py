@@ -37,7 +37,9 @@ def render(report: Report, options: ReportOptions) -> str:
         detail.text = printable(f"{place}{finding.severity}: {sentence(finding)}")
     if not names:  # a report with no case at all fails some CI systems
         SubElement(case("", 0, "placement"), "system-out").text = summary(report)
-    totals = {"tests": str(len(suite)), "failures": str(failures), "errors": str(len(report.errors))}
+    if report.snapshot_age:
+        SubElement(suite, "system-out").text = report.snapshot_age.sentence
+    totals = {"tests": str(names.total()), "failures": str(failures), "errors": str(len(report.errors))}
     suite.attrib.update(totals)
     root = Element("testsuites", totals, name="berth")
     root.append(suite)

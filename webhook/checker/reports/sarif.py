@@ -27,6 +27,8 @@ def render(report: Report, options: ReportOptions) -> str:
         {"level": level, "message": _message(f"Not checked: {reason}"), "locations": [_physical(file, line)]}
         for file, line, reason, _ in report.unchecked
     ]
+    if report.snapshot_age:
+        notifications.append({"level": "note", "message": _message(report.snapshot_age.sentence)})
     run = {
         "tool": {"driver": {"name": "berth", "version": __version__, "rules": list(map(_rule, RULES.values()))}},
         # GitHub drops the whole upload for an execution that failed. The run did end, and the exit status says how.

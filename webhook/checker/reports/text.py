@@ -40,7 +40,7 @@ def summary(report: Report) -> str:
         line += f" Not shown: {', '.join(hidden)}."
     if report.fixed:
         line += f" Fixed since the baseline: {report.fixed:,}; renew it with --write-baseline."
-    return line
+    return f"{line} {report.snapshot_age.sentence}" if report.snapshot_age else line
 
 
 def sentence(finding: Finding) -> str:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from webhook.cli.views.certainty import certainty_json
 from webhook.cli.views.reasons import fix_json, reason_json
 from webhook.model.paths import Obj
+from webhook.model.snapshot_age import SnapshotAge, age_json
 from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
 
 
-def document(report: DrainReport, notes: Sequence[str]) -> Obj:
+def document(report: DrainReport, notes: Sequence[str], age: SnapshotAge | None) -> Obj:
     upgrade = report.upgrade and {
         "surge": report.upgrade.surge,
         "stopsAt": report.upgrade.stops_at or None,
@@ -16,7 +17,12 @@ def document(report: DrainReport, notes: Sequence[str]) -> Obj:
         "certain": report.upgrade.is_certain,
         "notReached": report.upgrade.not_reached,
     }
-    return {"nodes": list(map(_node, report.nodes)), "rolling": upgrade, "notes": [*report.notes, *notes]}
+    return {
+        "nodes": list(map(_node, report.nodes)),
+        "rolling": upgrade,
+        "notes": [*report.notes, *notes],
+        "snapshot": age_json(age),
+    }
 
 
 def _node(node: NodeReport) -> Obj:

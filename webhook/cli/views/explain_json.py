@@ -6,6 +6,7 @@ from webhook.cli.views.certainty import certainty_json
 from webhook.cli.views.explain_sources import Explained, position_of_fix
 from webhook.cli.views.reasons import as_json, fix_json, reason_json
 from webhook.model.paths import Obj
+from webhook.model.snapshot_age import SnapshotAge, age_json
 from webhook.render.entries import Manifest, Unchecked
 from webhook.render.located import Position
 from webhook.scheduling.report.custom_resources import Several
@@ -17,11 +18,14 @@ from webhook.scheduling.simulate.verdict.outcome import NEVER
 from webhook.scheduling.state.pods import PodInfo
 
 
-def report(found: Sequence[Explained], notes: Sequence[str], unchecked: Sequence[Unchecked]) -> str:
+def report(
+    found: Sequence[Explained], notes: Sequence[str], unchecked: Sequence[Unchecked], age: SnapshotAge | None
+) -> str:
     return as_json(
         {
             "workloads": [_workload(*entry) for entry in found],
             "notes": notes,
+            "snapshot": age_json(age),
             "unchecked": [{"file": file, "line": line, "reason": reason} for file, line, reason, _ in unchecked],
         }
     )

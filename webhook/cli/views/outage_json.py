@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from webhook.cli.views.certainty import certainty_json
 from webhook.cli.views.reasons import fix_json, reason_json
 from webhook.model.paths import Obj
+from webhook.model.snapshot_age import SnapshotAge, age_json
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport
 
 
-def document(reports: Sequence[OutageReport], notes: Sequence[str]) -> Obj:
-    return {"outages": list(map(_outage, reports)), "notes": notes}
+def document(reports: Sequence[OutageReport], notes: Sequence[str], age: SnapshotAge | None) -> Obj:
+    return {"outages": list(map(_outage, reports)), "notes": notes, "snapshot": age_json(age)}
 
 
 def _outage(outage: OutageReport) -> Obj:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from webhook.cli.views.reasons import as_json, fix_json, reason_json
 from webhook.cli.views.tables import paragraphs, table
 from webhook.model.paths import Obj, show
+from webhook.model.snapshot_age import SnapshotAge, age_json
 from webhook.scheduling.report.pending import StuckWorkload
 from webhook.scheduling.report.summary import ROLLOUT
 
@@ -15,8 +16,8 @@ def as_text(found: Sequence[StuckWorkload], namespace: str | None, notes: Sequen
     return paragraphs(_rows(found, namespace) if found else [f"Nothing is Pending in {where}."], notes)
 
 
-def as_document(found: Sequence[StuckWorkload], notes: Sequence[str]) -> str:
-    return as_json({"pending": list(map(_entry, found)), "notes": notes})
+def as_document(found: Sequence[StuckWorkload], notes: Sequence[str], age: SnapshotAge | None) -> str:
+    return as_json({"pending": list(map(_entry, found)), "notes": notes, "snapshot": age_json(age)})
 
 
 def _rows(found: Sequence[StuckWorkload], namespace: str | None) -> Iterator[str]:

@@ -194,6 +194,7 @@ class Dump:
         cluster.withheld -= self._listed | (self._present - {*cluster.known_namespaces, "Namespace"})
         if any("***" in name for _, name in cluster.objects("Node")):  # as troubleshoot.sh masks an IP address
             cluster.gaps.append("The names of nodes are redacted, so several nodes may have been taken for one.")
+        cluster.gaps += _unlisted_nodes(cluster)
         cluster.gaps = [printable(gap) for gap in dict.fromkeys(cluster.gaps)]
         newest = max((file.newest_timestamp for file in files), default="")
         cluster.read_at = min(self._stated_times, default=newest)
@@ -206,6 +207,22 @@ class Dump:
         lack = "holds no nodes, pods, volumes or workloads; make one with `berth snapshot`"
         skipped = f". Skipped {count(len(self.skipped), 'file')}: {listed(self.skipped, 1)}" if self.skipped else ""
         return BerthError(printable(f"snapshot {listed(list(paths))}: {lack}{skipped}"))
+
+
+def _unlisted_nodes(cluster: Cluster) -> list[str]:
+    """Says so if pods run on nodes that the dump lacks. A dump with no nodes at all is reported by each command."""
+    nodes = {name for _, name in cluster.objects("Node")}
+    unlisted: Counter[str] = Counter()
+    for pod in cluster.objects("Pod").values() if nodes else ():
+        node = text(dig(pod, "spec", "nodeName"))
+        if node and node not in nodes and dig(pod, "status", "phase") not in ("Succeeded", "Failed"):
+            unlisted[node] += 1
+    if not unlisted:
+        return []
+    lack = (
+        f"{count(len(unlisted), 'node')} ({listed(sorted(unlisted))}) on which it has {count(unlisted.total(), 'pod')}"
+    )
+    return [f"The snapshot lacks {lack}. Their room and labels are not known, so any verdict may be wrong."]
 
 
 def _contents_of(member: Member) -> Contents:

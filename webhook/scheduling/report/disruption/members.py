@@ -19,7 +19,8 @@ from webhook.scheduling.state.terms import PodTerm
 
 
 def loses_majority(loss: Loss) -> bool:
-    return loss.key.kind == "StatefulSet" and loss.replicas > 1 and 2 * loss.running <= loss.replicas
+    """Nobody runs two members for a quorum, since it would then bear the loss of neither."""
+    return loss.key.kind == "StatefulSet" and loss.replicas > 2 and 2 * loss.running <= loss.replicas
 
 
 def majority_reason(simulation: Simulation, loss: Loss) -> Reason:
