@@ -14,6 +14,7 @@ from webhook.model.cluster import Cluster, key_of
 from webhook.model.findings import Problem
 from webhook.model.kinds import BUILTIN, group_kind, is_stored
 from webhook.model.paths import Obj
+from webhook.model.resources import trim
 from webhook.model.versions import Features, features_of, version_of
 from webhook.policy import Policy
 from webhook.rules.catalog import RULES
@@ -23,6 +24,7 @@ from webhook.scheduling.controllers.autoscaler import as_it_will_scale
 from webhook.scheduling.controllers.custom import reader_of
 from webhook.scheduling.controllers.custom.group import Group
 from webhook.scheduling.controllers.inputs import Unknown, is_workload, workloads_among
+from webhook.scheduling.controllers.ownership import WorkloadKey
 from webhook.scheduling.controllers.statefulset import StatefulSet
 from webhook.scheduling.controllers.workload import MOST_REPLICAS, Workload
 from webhook.scheduling.errors import Refused, Uncertainty
@@ -33,6 +35,7 @@ from webhook.scheduling.report.pending import StuckWorkload, stuck_workloads
 from webhook.scheduling.report.reasons import uncertain
 from webhook.scheduling.report.summary import headline
 from webhook.scheduling.simulate.scenarios import apply
+from webhook.scheduling.simulate.scenarios.change import Change
 from webhook.scheduling.simulate.scenarios.other_orders import examined
 from webhook.scheduling.simulate.verdict.judge import Depth, judge
 from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, NOT_KNOWN, UNKNOWN, Outcome
@@ -80,6 +83,7 @@ class Forecast:
         apply.put_objects(self.standing, [obj for i, obj in enumerate(objects) if i not in undecided], namespace)
         if not at_admission:  # there they decide nothing that is reported
             self.standing = apply.with_pending_scheduled(self.standing)
+        self._objects, self._namespace, self._undecided = objects, namespace, undecided
         self._final = self.standing  # with the input's pods too, once they have been judged
         # Each comes with its object's position. A custom resource has one for each of its templates.
         self.workloads, self._unknown = workloads_among(
@@ -140,6 +144,31 @@ class Forecast:
                     for p in rule.on_refusal(self.standing, workload, fault)
                 ]
             yield from ((position, rule, on_the_object(workload, problem)) for rule, problem in found)
+
+    def problems_of_changes(self, stage: str, deleted: Sequence[Obj] = ()) -> Iterator[tuple[int, str, Problem]]:
+        """Yields what the input's other objects do to the workloads that run, and that the input does not replace.
+
+        The positions of the `deleted` objects follow those of the input.
+        """
+        rules = [rule for rule in engine.rules_on(self._policy, stage) if rule.on_change]
+        replaced = frozenset(WorkloadKey(workload.namespace, *workload.id[:2]) for _, workload in self.workloads)
+        for position, obj in enumerate((*self._objects, *deleted)):
+            asking = [rule for rule in rules if group_kind(obj) in rule.types]
+            if not asking or position in self._undecided or not (key := apply.key_in(obj, self._namespace))[1]:
+                continue
+            kind, old = obj["kind"], self.standing.cluster.get(obj["kind"], key[1], key[0])
+            new = None if position >= len(self._objects) else apply.as_applied(old, obj, key)
+            if trim(kind, old or {}) == trim(kind, new or {}):
+                continue
+            try:
+                change = Change.to(self.standing, kind, key, old, new)
+            except Refused:  # the API server would not take it
+                continue
+            change = change._replace(replaced=replaced, at_admission=self._at_admission)
+            for rule in asking:
+                yield from (
+                    ((position, rule.name, problem) for problem in rule.on_change(change)) if rule.on_change else ()
+                )
 
     def stuck(self, namespace: str | None) -> list[StuckWorkload]:
         """The cluster's own workloads that lack pods: in one namespace, or with None in all."""
@@ -248,6 +277,16 @@ def cluster_problems(
         rule.on_forecast for rule in engine.rules_on(policy, stage)
     ):
         yield from Forecast(state_of(cluster, policy), objects, policy, namespace, progress).problems(stage, not_known)
+
+
+def change_problems(
+    objects: Sequence[Obj], cluster: Cluster, policy: Policy, namespace: str = "default", deleted: Sequence[Obj] = ()
+) -> Iterator[tuple[int, str, Problem]]:
+    """Yields what applying `objects`, and deleting others, does to the workloads that run."""
+    types = {type_ for rule in engine.rules_on(policy, IN_CHECK) if rule.on_change for type_ in rule.types}
+    if not types.isdisjoint(map(group_kind, (*objects, *deleted))):
+        forecast = Forecast(state_of(cluster, policy), objects, policy, namespace)
+        yield from forecast.problems_of_changes(IN_CHECK, deleted)
 
 
 @lru_cache(maxsize=1)

@@ -237,7 +237,8 @@ class Scan:
             self._judge(subject, engine.problems_in_cluster(held, self._stage))
 
     def _place(self, cluster: "Cluster", progress: Callable[[str], None]) -> None:
-        from webhook.forecast import cluster_problems
+        from webhook.forecast import change_problems, cluster_problems
+        from webhook.render.alternatives import undecided_among
 
         def not_known(group: list[Manifest], index: int, title: str, why: str) -> None:
             reason = f"whether {title} will run is not known: {why}"
@@ -255,6 +256,12 @@ class Scan:
                 not_known=partial(not_known, group),
             ):
                 self._judge(self._to_place[group[index]], [(rule, problem)])
+        if self._stage == IN_CHECK:
+            undecided = undecided_among(list(self._to_place))
+            decided = [manifest for manifest in self._to_place if manifest not in undecided]
+            objects = [manifest.obj for manifest in decided]
+            for index, rule, problem in change_problems(objects, cluster, self._policy, self._namespace or "default"):
+                self._judge(self._to_place[decided[index]], [(rule, problem)])
 
     def _placed_together(self) -> Iterable[list[Manifest]]:
         from webhook.render.alternatives import applied_together

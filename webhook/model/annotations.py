@@ -7,3 +7,7 @@ DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.be
 MIRROR_POD = "kubernetes.io/config.mirror"
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 CA_FROM = "berth.internal/ca-from"  # on a webhook configuration: the Secret whose certificate its bundle must verify
+LIMIT_RANGER = "kubernetes.io/limit-ranger"  # on a pod: the requests and limits that a LimitRange gave it
+NODE_SELECTORS = ("scheduler.alpha.kubernetes.io/node-selector", "openshift.io/node-selector")  # on a namespace
+DEFAULT_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"  # likewise
+TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"  # on a DaemonSet; its pods have it as a label

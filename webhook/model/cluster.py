@@ -22,6 +22,7 @@ class Cluster:
 
     def __init__(self) -> None:
         self._objects: dict[str, dict[Key, Obj]] = {}
+        self._by_namespace: dict[str, dict[str, dict[Key, Obj]]] = {}  # for the kinds that have been asked for so
         self._listeners: list[Listener] = []
         self.withheld: set[str] = set()  # kinds that were asked for across the cluster, and refused
         # Of those kinds, the namespaces that could be listed, and the objects that could be read by name.
@@ -54,6 +55,15 @@ class Cluster:
     def objects(self, kind: str) -> Mapping[Key, Obj]:
         return self._objects.get(kind, {})
 
+    def in_namespace(self, kind: str, namespace: str) -> Mapping[Key, Obj]:
+        """Returns one namespace's objects, in a time that other namespaces do not add to."""
+        if kind not in self._by_namespace:
+            grouped: dict[str, dict[Key, Obj]] = {}
+            for key, obj in self.objects(kind).items():
+                grouped.setdefault(key[0], {})[key] = obj
+            self._by_namespace[kind] = grouped
+        return self._by_namespace[kind].get(namespace, {})
+
     def get(self, kind: str, name: str, namespace: str = "") -> Obj | None:
         return self.objects(kind).get((namespace, name))
 
@@ -80,6 +90,7 @@ class Cluster:
                 self.put(kind, obj)
         else:
             self._objects[kind].update(objects)
+            self._by_namespace.pop(kind, None)
 
     def remove(self, kind: str, keys: Iterable[Key]) -> None:
         for key in keys:
@@ -88,5 +99,13 @@ class Cluster:
                 self._tell(kind, old, None)
 
     def _tell(self, kind: str, old: Obj | None, new: Obj | None) -> None:
+        if (grouped := self._by_namespace.get(kind)) is not None:
+            key = key_of(new or old or {})
+            siblings = grouped.setdefault(key[0], {})
+            siblings.pop(key, None)
+            if new is not None:
+                siblings[key] = new
+            elif not siblings:
+                del grouped[key[0]]
         for listener in self._listeners:
             listener(kind, old, new)

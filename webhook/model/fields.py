@@ -7,9 +7,12 @@ from webhook.model import annotations
 from webhook.model.disks import DRIVERS
 from webhook.model.eviction_hooks import covers_evictions, is_for_evictions
 from webhook.model.labels import LEGACY_AFFINITY
+from webhook.model.messages import without_secrets
 from webhook.model.paths import dig
+from webhook.model.products import injectors
 
-# A mapping keeps its keys, True keeps all below, and a list applies the shape to each item.
+# A mapping keeps its keys, True keeps all below, a function keeps what it returns, and a list applies the shape to
+# each item.
 Shape = dict[str, Any]
 
 
@@ -23,6 +26,8 @@ class Only(NamedTuple):
 def cut(value: Any, shape: Any) -> Any:
     if shape is True:
         return value
+    if callable(shape):
+        return shape(value)
     if isinstance(shape, Only):
         if isinstance(value, dict):
             return {key: cut(inner, shape.shape) for key, inner in value.items() if shape.test(key)}
@@ -44,8 +49,12 @@ def metadata(*kept_annotations: str) -> Shape:
 
 
 def conditions(*types: str) -> Only:
-    """Without their messages, which may quote anything."""
-    return Only(lambda item: dig(item, "type") in types, keep("type", "status", "reason"))
+    """Keeps the conditions of these types, and the scheduler's refusal."""
+
+    def is_kept(item: Any) -> bool:
+        return dig(item, "type") in types or (dig(item, "type"), dig(item, "status")) == ("PodScheduled", "False")
+
+    return Only(is_kept, {**keep("type", "status", "reason"), "message": without_secrets})
 
 
 class RuleField(NamedTuple):
@@ -90,7 +99,7 @@ _CONTAINER = {
 }
 POD_SPEC = {
     **keep(*(field.name for field in RULE_FIELDS), "hostNetwork", "hostUsers", "activeDeadlineSeconds"),
-    **keep("preemptionPolicy", "schedulingGroup", "workloadRef"),
+    **keep("preemptionPolicy", "schedulingGroup", "workloadRef", "os"),
     **keep("schedulerName", "schedulingGates", "priority", "priorityClassName", "runtimeClassName", "overhead"),
     "resources": _RESOURCES,
     "resourceClaims": keep("name"),
@@ -105,19 +114,22 @@ POD_SPEC = {
         "rbd": keep("monitors", "pool", "image", "readOnly"),
     },
 }
-_RESIZED = Only(  # what a container holds after a resize in place
-    lambda item: dig(item, "resources", "requests") is not None,
-    {**keep("name", "allocatedResources"), "resources": keep("requests")},
+_CONTAINER_STATUS = Only(  # what a container holds after a resize in place, or why it has not started
+    lambda item: dig(item, "resources", "requests") is not None or dig(item, "state", "waiting") is not None,
+    {**keep("name", "allocatedResources"), "resources": keep("requests"), "state": {"waiting": keep("reason")}},
 )
 POD_STATUS = {
     **keep("phase", "startTime", "nominatedNodeName", "allocatedResources"),
     "resources": keep("requests"),
     "conditions": conditions("Ready", "PodResizePending"),
-    "containerStatuses": _RESIZED,
-    "initContainerStatuses": _RESIZED,
+    "containerStatuses": _CONTAINER_STATUS,
+    "initContainerStatuses": _CONTAINER_STATUS,
 }
-POD_METADATA = {**metadata(LEGACY_AFFINITY, annotations.MIRROR_POD), **_OWNED}
-TEMPLATE = {"metadata": metadata(LEGACY_AFFINITY), "spec": POD_SPEC}
+POD_METADATA = {
+    **metadata(LEGACY_AFFINITY, annotations.LIMIT_RANGER, annotations.TEMPLATE_GENERATION, annotations.MIRROR_POD),
+    **_OWNED,
+}
+TEMPLATE = {"metadata": metadata(*injectors.TEMPLATE_ANNOTATIONS, LEGACY_AFFINITY), "spec": POD_SPEC}
 JOB_SPEC = {
     **keep("selector", "manualSelector", "parallelism", "completions", "completionMode", "suspend"),
     **keep("podReplacementPolicy", "scheduling", "backoffLimit", "backoffLimitPerIndex", "podFailurePolicy"),
@@ -139,4 +151,8 @@ WEBHOOK_CONFIGURATION = {
 
 def workload(*fields: str, **shaped: Shape) -> Shape:
     spec = {**keep("replicas", "selector", *fields), "template": TEMPLATE, **shaped}
-    return {"metadata": POD_METADATA, "spec": spec, "status": {"conditions": conditions("ReplicaFailure")}}
+    return {
+        "metadata": POD_METADATA,
+        "spec": spec,
+        "status": {"conditions": conditions("ReplicaFailure"), "updateRevision": True},
+    }

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from webhook.model import annotations, fields
 from webhook.model.fields import Shape, keep, metadata
 from webhook.model.paths import Obj
+from webhook.model.products import injectors
 
 SNAPSHOT_FORMAT = 3  # raise it when a shape gains a field, so that an older file's silence is not read as "unset"
 LIMITS_CONFIG_MAP = ("kube-system", "berth-volume-limits")  # the only ConfigMap that a snapshot holds
@@ -39,10 +40,19 @@ class Resource(NamedTuple):
 _NAMESPACED, _CLUSTER = True, False
 _TEMPLATE = "spec.template.spec"
 _STORAGE, _ADMISSION = "storage.k8s.io/v1", "admissionregistration.k8s.io/v1"
+_KUEUE = "kueue.x-k8s.io/v1beta2"
 _CONDITIONS = keep("type", "status")
 
 _ROWS = (
-    Resource("v1", "Namespace", "namespaces", _CLUSTER, {"metadata": metadata()}, (FORECAST,), applied=True),
+    Resource(
+        "v1",
+        "Namespace",
+        "namespaces",
+        _CLUSTER,
+        {"metadata": metadata(*annotations.NODE_SELECTORS, annotations.DEFAULT_TOLERATIONS, *injectors.SWITCHES)},
+        (FORECAST,),
+        applied=True,
+    ),
     Resource(
         "v1",
         "Node",
@@ -55,9 +65,11 @@ _ROWS = (
                 **keep("allocatable", "capacity", "declaredFeatures"),
                 "conditions": _CONDITIONS,
                 "nodeInfo": keep("kubeletVersion"),
+                "runtimeHandlers": keep("name"),
             },
         },
         (FORECAST, ZONE_SPREAD, LIMITS),
+        applied=True,
     ),
     Resource(
         "v1",
@@ -151,7 +163,7 @@ _ROWS = (
         "RuntimeClass",
         "runtimeclasses",
         _CLUSTER,
-        {"metadata": metadata(), **keep("overhead", "scheduling")},
+        {"metadata": metadata(), **keep("overhead", "scheduling", "handler")},
         (FORECAST,),
         applied=True,
     ),
@@ -212,6 +224,7 @@ _ROWS = (
         _CLUSTER,
         {"metadata": metadata(), "spec": keep("storageCapacity", "attachRequired", "preventPodSchedulingIfMissing")},
         (FORECAST,),
+        applied=True,
     ),
     Resource(
         _STORAGE,
@@ -292,6 +305,46 @@ _ROWS = (
         "horizontalpodautoscalers",
         _NAMESPACED,
         {"metadata": metadata(), "spec": keep("scaleTargetRef", "minReplicas", "maxReplicas")},
+        (SIMULATION,),
+        applied=True,
+    ),
+    Resource(
+        "autoscaling.k8s.io/v1",
+        "VerticalPodAutoscaler",
+        "verticalpodautoscalers",
+        _NAMESPACED,
+        {
+            "metadata": metadata(),
+            "spec": keep("targetRef", "updatePolicy", "resourcePolicy"),
+            "status": {"recommendation": {"containerRecommendations": keep("containerName", "target")}},
+        },
+        (FORECAST_IF_ALLOWED,),
+        applied=True,
+    ),
+    Resource(
+        _KUEUE,
+        "LocalQueue",
+        "localqueues",
+        _NAMESPACED,
+        {"metadata": metadata(), "spec": keep("clusterQueue", "stopPolicy")},
+        (SIMULATION,),
+        applied=True,
+    ),
+    Resource(
+        _KUEUE,
+        "ClusterQueue",
+        "clusterqueues",
+        _CLUSTER,
+        {"metadata": metadata(), "spec": keep("resourceGroups", "cohort", "cohortName", "stopPolicy")},
+        (SIMULATION,),
+        applied=True,
+    ),
+    Resource(
+        _KUEUE,
+        "ResourceFlavor",
+        "resourceflavors",
+        _CLUSTER,
+        {"metadata": metadata(), "spec": keep("nodeLabels", "nodeTaints", "tolerations")},
         (SIMULATION,),
         applied=True,
     ),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from webhook.rules.inventory import Scope, WorkloadInventory, WorkloadRecord
     from webhook.scheduling.controllers.workload import Workload
     from webhook.scheduling.errors import Refused
+    from webhook.scheduling.simulate.scenarios.change import Change
     from webhook.scheduling.simulate.verdict.outcome import Outcome
     from webhook.scheduling.state.cluster_state import ClusterState
 
@@ -93,7 +94,9 @@ class Rule(NamedTuple):
     collector: type[Collector] | None = None
     # Judges an object against a cluster.
     in_cluster: Callable[[ObjectInCluster], Iterable[Problem]] | None = None
-    types: frozenset[tuple[str, str]] = frozenset()  # the groups and kinds that `collector` or `in_cluster` is given
+    # Judges what creating, updating or deleting an object does to what runs in a cluster.
+    on_change: "Callable[[Change], Iterable[Problem]] | None" = None
+    types: frozenset[tuple[str, str]] = frozenset()  # the groups and kinds that any of those three is given
     # Judge the forecast for a workload, or the reason why no pod can be made of it.
     on_forecast: "Callable[[Outcome], Iterable[Problem]] | None" = None
     on_refusal: "Callable[[ClusterState, Workload, Refused], Iterable[Problem]] | None" = None

@@ -201,7 +201,7 @@ def _decoder() -> msgspec.json.Decoder[Any]:
 
 def _merged(first: Any, second: Any) -> Any:
     first, second = (shape.shape if isinstance(shape, Only) else shape for shape in (first, second))
-    if first is True or second is True:
+    if first is True or second is True or callable(first) or callable(second):
         return True
     return {key: _merged(first.get(key, {}), second.get(key, {})) for key in {**first, **second}}
 

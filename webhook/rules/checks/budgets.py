@@ -2,7 +2,7 @@
 
 import marshal
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from webhook.model.budgets import Amount, Budget, parse_budget
 from webhook.model.findings import WARNING, Problem
@@ -10,6 +10,9 @@ from webhook.model.paths import Obj, Path, count, listed, printable, show
 from webhook.model.selectors import Requirement, matches
 from webhook.rules.inventory import Scope, WorkloadInventory, WorkloadRecord, can_meet, nearest
 from webhook.rules.rule import Collector, Locate, Rule
+
+if TYPE_CHECKING:
+    from webhook.scheduling.simulate.scenarios.change import Change
 
 TYPE = ("policy", "PodDisruptionBudget")
 _SELECTOR: Path = ("spec", "selector")
@@ -170,13 +173,25 @@ def _too_few_replicas(
     return Problem(path, message, setting, "Use maxUnavailable: 1, or run more replicas.")
 
 
+def _against_running_pods(change: "Change") -> Iterator[Problem]:
+    from webhook.scheduling.report.changes import blocked_drains
+
+    budget = parse_budget(change.new or {})
+    whatever_pods = budget and _allows_no_eviction(budget, [], WorkloadInventory())
+    if not whatever_pods:
+        yield from blocked_drains(change)
+    elif change.at_admission:  # in a check, the collector says so
+        yield whatever_pods
+
+
 BLOCKS_DRAIN = Rule(
     "budget-blocks-drain",
     WARNING,
     "A PodDisruptionBudget allows no eviction with every replica healthy, or two budgets select one pod. "
-    "A drain or an upgrade of its node then never ends. Only `berth check` and `berth audit` look for this.",
+    "A drain or an upgrade of its node then never ends. With a cluster, it is judged against the pods that run.",
     "Use maxUnavailable: 1, and give each pod one budget at most.",
     order=200,
     collector=BudgetCollector,
+    on_change=_against_running_pods,
     types=frozenset({TYPE}),
 )

@@ -32,10 +32,10 @@ class DaemonSet(Workload):
         return RollingUpdate(_STRATEGY, surge, unavailable, (surge_written, written)) if surge else None
 
     def pods(self, state: ClusterState, template: TemplateInfo, suffix: str = "") -> list[PodInfo]:
-        return self.pods_for(template, state.nodes.names(wanted_nodes(state.nodes, template)), suffix)
+        return self.pods_for(template, state.nodes.names(self.wanted_nodes(state)), suffix)
 
     def wanted_nodes(self, state: ClusterState) -> NodeSet:
-        """Whether or not the API server would take its pods."""
+        """Returns the nodes for which its controller makes pods. That knows nothing of what admission adds to them."""
         draft = Draft(self.namespace, {}, mapping(self.pod_spec), self.path, None)
         self._prepare(draft)
         return wanted_nodes(state.nodes, TemplateInfo(self.namespace, {}, draft.spec, None, {}, NO_TERMS))

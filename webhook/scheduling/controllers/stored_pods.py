@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
-from webhook.model.paths import Obj, Path, dig, sequence
+from webhook.model.paths import Obj, Path, dig, mapping, sequence, text
 from webhook.scheduling.admission.draft import Draft
+from webhook.scheduling.admission.mutations import Mutations
+from webhook.scheduling.admission.namespace_defaults import selector_of
+from webhook.scheduling.admission.webhooks import SOURCE, describe_sidecar
+from webhook.scheduling.controllers.origin import by_webhooks, origin_of, spec_before_defaults
 from webhook.scheduling.controllers.ownership import workload_owner
 from webhook.scheduling.controllers.workload import CURRENT, Workload
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -12,6 +16,7 @@ from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 from webhook.scheduling.state.terms import terms_of
 
+_COMPUTED = ("priority", "preemptionPolicy", "overhead")  # a new pod gets these afresh
 _DEFAULT_TOLERATIONS = [
     {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
     for key in (NOT_READY, UNREACHABLE)
@@ -21,29 +26,34 @@ _DEFAULT_TOLERATIONS = [
 class StoredPods(Workload):
     """Some pods of one template. Its object stands in for their workload's, so that a fix points into that manifest.
 
-    A pod's own spec is the better guide to its successor, since it has what mutating webhooks add.
+    Unedited, they are judged by their own spec, which has whatever admission gave them. Edited, or `made_again`, they
+    go through admission once more.
     """
 
     count_field = ""
     has_named_pods = True
 
-    def __init__(self, state: ClusterState, pods: Sequence[PodInfo]) -> None:
-        self._pods, self._stored = pods, pods[0].template
+    def __init__(self, state: ClusterState, pods: Sequence[PodInfo], *, made_again: bool = False) -> None:
+        self._pods, self._stored, self._made_again = pods, pods[0].template, made_again
         self._owner = workload_owner(state, self._stored)
-        tolerations = [
-            toleration
-            for toleration in sequence(self._stored.spec.get("tolerations"))
-            if toleration not in _DEFAULT_TOLERATIONS
-        ]
-        spec = {**self._stored.spec, "tolerations": tolerations or None}
-        obj: Obj = {
-            "metadata": {"labels": self._stored.labels},
-            "spec": {k: v for k, v in spec.items() if v is not None},
-        }
+        self._example = next(iter(state.index.pods.of(self._stored)), pods[0])  # a successor has no object
+        origin = origin_of(state, self._example) if self._example.obj else None
+        self._has_origin = origin is not None and origin.is_exact
+        spec = origin.template["spec"] if origin and origin.is_exact else self._as_written()
+        metadata = mapping(origin.template.get("metadata")) if origin else {}
+        obj: Obj = {"metadata": {**metadata, "labels": self._stored.labels}, "spec": spec}
         kind, name = self._owner[1:] if self._owner else ("Pod", pods[0].name)
         obj = {"spec": {"template": obj}, "metadata": {}} if self._owner else obj
         super().__init__({**obj, "kind": kind, "metadata": {**obj["metadata"], "name": name}}, self._stored.namespace)
-        self._unedited = self.obj
+        self._unedited, self._state = self.obj, state
+
+    def _as_written(self) -> Obj:
+        """Guesses at their template, where that was not read."""
+        spec = spec_before_defaults(self._example) if self._made_again else self._stored.spec
+        tolerations = [kept for kept in sequence(spec.get("tolerations")) if kept not in _DEFAULT_TOLERATIONS]
+        spec = {**spec, "tolerations": tolerations or None}
+        left_out = _COMPUTED if self._made_again else ()
+        return {field: value for field, value in spec.items() if value is not None and field not in left_out}
 
     @property
     def path(self) -> Path:
@@ -58,7 +68,9 @@ class StoredPods(Workload):
     def template(self, state: ClusterState, revision: str = CURRENT) -> TemplateInfo:
         template = super().template(state, revision)
         template.has_mounts = self._stored.has_mounts
-        if self.obj is self._unedited:  # they may have been resized in place
+        if template.stored:
+            template.written = self.pod_spec
+        if template.stored and self.obj is self._unedited:  # they may have been resized in place
             template.requests = self._stored.requests
         return template
 
@@ -83,12 +95,35 @@ class StoredPods(Workload):
         for old in list(state.pods.templates(self.namespace)):
             if old.terminating or old.ended or workload_owner(state, old) != self._owner:
                 continue
-            terms = terms_of(dig(edited.spec, "affinity"), old.namespace, old.labels, stored=True)
+            terms = terms_of(dig(edited.spec, "affinity"), old.namespace, old.labels, stored=edited.stored)
             new = TemplateInfo(old.namespace, old.labels, edited.spec, old.owner, edited.requests, terms)
-            new.has_mounts, new.made_for = old.has_mounts, old.made_for
+            new.has_mounts, new.made_for, new.stored = old.has_mounts, old.made_for, edited.stored
             for pod in list(state.pods.of(old)):
                 state.remove_pod(pod)
                 state.add_pod(pod.on(pod.node, new))
 
+    def _observed(self, state: ClusterState) -> Mutations | None:
+        return by_webhooks(state, self._example, self.pod_spec) if self._has_origin else Mutations()
+
     def _prepare(self, draft: Draft) -> None:
-        draft.stored, draft.owner = True, self._stored.owner
+        is_edited = self.obj is not self._unedited
+        draft.owner = self._stored.owner
+        draft.stored = not self._made_again and not (is_edited and self._has_origin)
+        if not draft.stored:
+            draft.tolerate(*(added for added in sequence(self._stored.spec.get("tolerations")) if _is_built_in(added)))
+            return
+        if not is_edited:
+            draft.spec = self._stored.spec
+        observed = self._observed(self._state) or Mutations()
+        draft.resizes += [describe_sidecar(sidecar) for field, sidecar in observed.containers if field == "containers"]
+        added = [*observed.fields, *(("nodeSelector", key) for key in observed.node_selector)]
+        draft.sources |= {(*self.path, *path): SOURCE for path in added}
+        selector = selector_of(self._state.cluster.get("Namespace", self.namespace))
+        for key in selector.labels if selector else ():
+            if not self._has_origin or key not in mapping(self.pod_spec.get("nodeSelector")):
+                draft.sources[*self.path, "nodeSelector", key] = str(selector)
+
+
+def _is_built_in(toleration: Obj) -> bool:
+    """Says whether a DaemonSet's controller or the API server may have added it."""
+    return text(dig(toleration, "key")).startswith("node.kubernetes.io/")

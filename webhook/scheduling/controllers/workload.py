@@ -9,11 +9,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from webhook.model.kinds import group_kind, steps
 from webhook.model.owners import Owner
-from webhook.model.paths import Obj, Path, mapping, show, text, value_at
+from webhook.model.paths import Obj, Path, dig, mapping, show, text, value_at
 from webhook.model.resources import RESOURCES, trim
 from webhook.model.selectors import Selector, parse_label_map, parse_label_selector
 from webhook.scheduling.admission import admit
 from webhook.scheduling.admission.draft import Draft
+from webhook.scheduling.admission.mutations import Mutations
+from webhook.scheduling.controllers.origin import by_webhooks
 from webhook.scheduling.controllers.ownership import owners_of
 from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.framework.edits import Edit
@@ -72,7 +74,7 @@ class Workload:
 
     def can_take(self, edit: Edit) -> bool:
         """Whether the fields that it changes are this object's."""
-        return True
+        return edit.applies_to(self.obj)
 
     def roll_out(self, state: ClusterState) -> None:
         """After an edit, bring it to any of its pods that are not among `own_pods`."""
@@ -180,7 +182,9 @@ class Workload:
         owner = Owner(group_kind(self.obj)[0], self.kind, self.name)
         draft = Draft(self.namespace, self.labels(revision), self.pod_spec, self.path, owner)
         draft.notes += filter(None, [self.scale_note])
+        draft.annotations = mapping(value_at(self.obj, (*self.path[:-1], "metadata", "annotations")))
         self._prepare(draft)
+        draft.observed = None if draft.stored else self._observed(state)
         return admit(state, draft, self.id)
 
     def pods(self, state: ClusterState, template: TemplateInfo, suffix: str = "") -> list[PodInfo]:
@@ -198,6 +202,27 @@ class Workload:
         templates = state.selected_templates(PodTerm(self._selector(), frozenset({self.namespace})))
         found = [pod for template in templates for pod in self._owned(state, template)]
         return sorted((pod for pod in found if pod.node or not pod.ended), key=attrgetter("node", "name"))
+
+    def _observed(self, state: ClusterState) -> Mutations | None:
+        """Returns what webhooks did to the newest of its stored pods, or None if it has none."""
+
+        def compare() -> Mutations | None:
+            candidates = state.index.pods.candidates(PodTerm(self._selector(), frozenset({self.namespace})))
+            pods = [
+                min(state.index.pods.of(template), key=attrgetter("name"))
+                for template in candidates
+                if template.owner and template.namespace == self.namespace and not template.terminating
+                if any(owner[1:] == self.id[:2] for owner in owners_of(state, template))
+            ]
+            newest = max(
+                pods, key=lambda pod: (text(dig(pod.obj, "status", "startTime")) or "~", pod.name), default=None
+            )
+            return by_webhooks(state, newest, self.pod_spec) if newest else None
+
+        try:
+            return state.memo(("observed", self.namespace, self.id), compare, lasting=True)
+        except Refused:  # admission says what is wrong with the spec, and where
+            return None
 
     def _with_own_labels(self, labels: dict[str, str], revision: str) -> dict[str, str]:
         return labels

@@ -31,6 +31,7 @@ class Edit(NamedTuple):
     changes: tuple[tuple[Path, Any], ...] = ()  # to the manifest
     apply: Callable[[ClusterState], object] | None = None  # to a fork of the cluster
     scales_up: bool = False  # it works if a node pool then adds the nodes
+    preempts: bool = False  # it works by letting the pods preempt others
     only_after_the_fact: bool = False  # it undoes what is being done to the nodes, or gives their data up
 
     def undoes(self, earlier: "Edit") -> bool:
@@ -40,6 +41,14 @@ class Edit(NamedTuple):
             mine[: len(theirs)] == theirs[: len(mine)] for mine, theirs in paths if not _is_list(mine, theirs)
         )
         return overlaps or self.says == earlier.says
+
+    def applies_to(self, manifest: Obj) -> bool:
+        """Whether the manifest has each field that is removed, and each item of a list on the way to a field."""
+        try:
+            self.edited(manifest)
+        except (KeyError, IndexError, TypeError):
+            return False
+        return True
 
     def edited(self, manifest: Obj) -> Obj:
         for path, value in self.changes:

@@ -1,6 +1,6 @@
 """The one type through which every what-if is asked."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from webhook.model.cluster import Key, key_of
@@ -45,8 +45,8 @@ class ClusterState:
         self.before_emptying: ClusterState | None = None  # set where the pods that can leave have left
         self.partner_nodes: NodeSet = 0  # where to assume a pod that meets required affinity, and takes no room
         self.assumed: Sequence[PodInfo] = ()  # Pending pods that have been given the node that they are about to get
-        # Objects that were put, by kind and key; the volume that each claim took, and the claim of each such volume.
-        self._put: CopyOnWrite[str, dict[Key, Obj]] = CopyOnWrite(dict).fork()
+        # Objects that were put or removed, by kind and key; the volume that each claim took, and the other way round.
+        self._put: CopyOnWrite[str, dict[Key, Obj | None]] = CopyOnWrite(dict).fork()
         self._bound: CopyOnWrite[Key, str | None] = CopyOnWrite(replaced_whole).fork()
         self._taken: CopyOnWrite[str, Key | None] = CopyOnWrite(replaced_whole).fork()
         self._made_claims: CopyOnWrite[Key, Obj | None] = CopyOnWrite(replaced_whole).fork()
@@ -213,6 +213,14 @@ class ClusterState:
             self._changed_for_good |= node.bit
         return added
 
+    def replace_node(self, obj: Obj) -> None:
+        """Gives a node other labels, taints or room. It keeps its pods, and its bit in every set."""
+        self.nodes, self._memo, self._lasting_memo = self.nodes.copy(labels=True), {}, {}
+        self.nodes.remove(self.nodes.by_name[obj["metadata"]["name"]])
+        node = self.nodes.add(obj)
+        self._free.changed |= node.bit
+        self._changed_for_good |= node.bit
+
     def remove_nodes(self, nodes: NodeSet) -> None:
         """Their pods go with them."""
         self.nodes, self._memo = self.nodes.copy(labels=True), {}
@@ -226,8 +234,11 @@ class ClusterState:
     # Other objects
 
     def put(self, obj: Obj) -> None:
-        """Add or replace an object of any kind but Node and Pod."""
-        kind, key = obj["kind"], key_of(obj)
+        """Adds or replaces an object of any kind but Node and Pod."""
+        self.replace(obj["kind"], key_of(obj), obj)
+
+    def replace(self, kind: str, key: Key, obj: Obj | None) -> None:
+        """With None, the object is removed."""
         self._put[kind][key], self._memo, self._lasting_memo = obj, {}, {}
         if kind == "PersistentVolume":
             self.storage.put_volume(key[1], obj)
@@ -235,11 +246,18 @@ class ClusterState:
             self.storage.put_csi_node(key[1], obj)
 
     def get(self, kind: str, name: str, namespace: str = "") -> Obj | None:
-        return (self._put.read(kind) or {}).get((namespace, name)) or self.cluster.get(kind, name, namespace)
+        put = self._put.read(kind)
+        return put[namespace, name] if put and (namespace, name) in put else self.cluster.get(kind, name, namespace)
 
     def objects(self, kind: str, namespace: str = "") -> list[Obj]:
-        """By name. For a kind that has namespaces, those of one."""
-        return self.memo(kind, lambda: self._by_namespace(kind), lasting=True).get(namespace, [])
+        """Returns them in the order of their names. For a kind that has namespaces, it returns those of one."""
+
+        def merge() -> list[Obj]:
+            put = {key: obj for key, obj in (self._put.read(kind) or {}).items() if key[0] == namespace}
+            objects = {**self.cluster.in_namespace(kind, namespace), **put}
+            return [obj for key in sorted(objects) if (obj := objects[key]) is not None]
+
+        return self.memo((kind, namespace), merge, lasting=True)
 
     def was_put(self, kind: str, key: Key) -> bool:
         return key in (self._put.read(kind) or ())
@@ -257,13 +275,6 @@ class ClusterState:
             return {**mapping(dig(self.get("Namespace", name), "metadata", "labels")), NAMESPACE_NAME: name}
 
         return self.memo(("labels of", name), read, lasting=True)
-
-    def _by_namespace(self, kind: str) -> Mapping[str, list[Obj]]:
-        objects = {**self.cluster.objects(kind), **(self._put.read(kind) or {})}
-        found: dict[str, list[Obj]] = {}
-        for key in sorted(objects):
-            found.setdefault(key[0], []).append(objects[key])
-        return found
 
     # Claims
 

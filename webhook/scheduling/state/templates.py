@@ -1,7 +1,7 @@
 """What the replicas of a workload share."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -70,6 +70,8 @@ class TemplateInfo:
     made_for: WorkloadId | None = None  # None for the cluster's own pods
     stored = True  # its matchLabelKeys have been merged
     added_selector: tuple[tuple[Path, Requirement], ...] = ()  # what admission adds to the nodeSelector, and for what
+    sources: Mapping[Path, str] = {}  # for each field that is not in the manifest, what adds it
+    resizes: tuple[str, ...] = ()  # sentences on what makes the requests differ from the manifest's
     uncertainties: tuple[Uncertainty, ...] = ()
     notes: tuple[str, ...] = ()
     # Stored pods in these phases have a template apart from their siblings'.
@@ -114,6 +116,10 @@ class TemplateInfo:
         other = copy.copy(self)
         other.terminating, other.permanent = True, False
         return other
+
+    def source_of(self, path: Path) -> str:
+        """Returns what adds this field to the pods, or an empty string if their manifest has it."""
+        return next((source for added, source in self.sources.items() if path[: len(added)] == added), "")
 
     def term_path(self, role: str, position: int) -> Path:
         return (*self.path, "affinity", role, REQUIRED, position)

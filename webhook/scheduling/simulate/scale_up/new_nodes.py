@@ -50,10 +50,21 @@ def copy_of(nodes: NodeIndex, node: NodeInfo) -> NewNode:
     return NewNode(node.name, labels, taints, {} if node.unlisted else node.allocatable, node, unlisted=node.unlisted)
 
 
-def add_nodes(state: ClusterState, wanted: Sequence[NewNode], like_in: ClusterState | None = None) -> list[NodeInfo]:
+def described_by(obj: Obj) -> NewNode:
+    """Returns a node like one that a Node manifest describes. Raises Refused."""
+    alone = NodeIndex()
+    node = alone.add(obj)
+    if node.unlisted:
+        raise Refused(("status", "allocatable"), "is missing, so how much a new node holds is not known")
+    return copy_of(alone, node)._replace(like=None)
+
+
+def add_nodes(
+    state: ClusterState, wanted: Sequence[NewNode], like_in: ClusterState | None = None, names: Sequence[str] = ()
+) -> list[NodeInfo]:
     """`like_in` is a state that still has the nodes that they are like, if this one has lost them."""
     first = state.nodes.slots
-    names = [f"new-node-{first + i}-{new.pool}" for i, new in enumerate(wanted)]
+    names = names or [f"new-node-{first + i}-{new.pool}" for i, new in enumerate(wanted)]
     added = state.add_nodes(new.obj(name) for new, name in zip(wanted, names, strict=True))
     for new, node in zip(wanted, added, strict=True):
         node.unlisted = new.unlisted

@@ -1,10 +1,12 @@
 """Several workloads at once: the objects that come with them, their order, and the room that each one takes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from webhook.model.cluster import Key, key_of
 from webhook.model.kinds import group_kind
-from webhook.model.paths import Obj, dig, mapping, text
+from webhook.model.paths import Obj, dig, mapping
 from webhook.model.resources import RESOURCES
 from webhook.scheduling.controllers.workload import Workload
 from webhook.scheduling.errors import Refused
@@ -12,6 +14,7 @@ from webhook.scheduling.placement import Placement
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.simulate.baseline import Baseline, pending_by_template
 from webhook.scheduling.simulate.choices import Choices
+from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes, described_by
 from webhook.scheduling.simulate.scenarios.affinity_order import in_order
 from webhook.scheduling.simulate.simulation import Simulation
 from webhook.scheduling.simulate.verdict.judge import judge
@@ -47,23 +50,39 @@ class _Turn(NamedTuple):
             state.add_pod(pod)
 
 
+def key_in(obj: Obj, namespace: str) -> Key:
+    """Returns the key under which an object of a known kind is stored. `namespace` is for one that names none."""
+    written, name = key_of(obj)
+    return (written or namespace) if RESOURCES[obj["kind"]].namespaced else "", name
+
+
+def as_applied(stored: Obj | None, obj: Obj, key: Key) -> Obj:
+    """Returns what `kubectl apply` would store. It leaves alone what controllers have set on a volume or a node."""
+    obj = {**obj, "metadata": {**obj["metadata"], "namespace": key[0]}}
+    if stored is None or obj["kind"] not in ("PersistentVolume", "Node"):
+        return obj
+    labels = mapping(dig(stored, "metadata", "labels")) | mapping(dig(obj, "metadata", "labels"))
+    spec = mapping(stored.get("spec")) | mapping(obj.get("spec"))
+    return {**obj, "metadata": {**obj["metadata"], "labels": labels}, "spec": spec, "status": stored.get("status")}
+
+
 def put_objects(state: ClusterState, objects: Sequence[Obj], namespace: str) -> None:
-    """Put the input's claims, classes and so on into the state, as `kubectl apply` would."""
+    """Puts the input's claims, classes, nodes and so on into the state."""
+    nodes = {}
     for obj in objects:
-        if group_kind(obj) not in APPLIED_KINDS or not (name := text(dig(obj, "metadata", "name"))):
+        if group_kind(obj) not in APPLIED_KINDS or not (key := key_in(obj, namespace))[1]:
             continue
-        kind = obj["kind"]
-        space = (text(obj["metadata"].get("namespace")) or namespace) if RESOURCES[kind].namespaced else ""
-        stored = state.cluster.get(kind, name, space)
-        if stored is not None and kind == "PersistentVolumeClaim":
-            continue  # the stored one knows its volume
-        if stored is not None and kind == "PersistentVolume":
-            obj = {
-                **obj,
-                "status": stored.get("status"),
-                "spec": mapping(stored.get("spec")) | mapping(obj.get("spec")),
-            }
-        state.put({**obj, "metadata": {**obj["metadata"], "namespace": space}})
+        stored = state.cluster.get(obj["kind"], key[1], key[0])
+        if obj["kind"] == "Node":
+            nodes[key[1]] = as_applied(stored, obj, key)
+        elif stored is None or obj["kind"] != "PersistentVolumeClaim":  # a stored claim knows its volume
+            state.put(as_applied(stored, obj, key))
+    for name, node in nodes.items():
+        with suppress(Refused):  # a Node of unknown size takes no pod
+            if name in state.nodes.by_name:
+                state.replace_node(node)
+            else:
+                add_nodes(state, [described_by(node)], names=[name])
 
 
 def with_pending_scheduled(state: ClusterState) -> ClusterState:
