@@ -5,6 +5,7 @@ from functools import lru_cache
 
 BERTH = "berth"  # the name, and the app.kubernetes.io/name, of what the install creates
 UNNAMED_RELEASE = "release-name"  # what `helm template` calls a release that was given no name
+OS = "kubernetes.io/os"
 HOSTNAME = "kubernetes.io/hostname"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 ZONE = "topology.kubernetes.io/zone"

@@ -59,6 +59,7 @@ class Features(NamedTuple):
     may_move_volumes: bool  # by a change of nodeAffinity, likewise
     pod_topology_labels: bool  # binding copies the node's zone and region onto the pod
     pod_level_resize: bool
+    resize_compares_sums: bool  # of all containers; else each container counts for its largest
     devices_as_extended_resources: bool
     filters_missing_drivers: bool
 
@@ -98,6 +99,7 @@ def features_of(version: Version | None) -> Features:
         may_move_volumes=minor >= 35,
         pod_topology_labels=minor >= 35,
         pod_level_resize=minor >= 36,
+        resize_compares_sums=minor >= 37,
         devices_as_extended_resources=minor >= 36,
         filters_missing_drivers=minor >= 37,
     )

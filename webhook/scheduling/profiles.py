@@ -11,8 +11,10 @@ from webhook.scheduling.plugins.node_affinity import NodeAffinity
 from webhook.scheduling.plugins.node_name import NodeName
 from webhook.scheduling.plugins.node_ports import NodePorts
 from webhook.scheduling.plugins.node_resources_fit import NodeResourcesFit
+from webhook.scheduling.plugins.node_software import NodeSoftware
 from webhook.scheduling.plugins.node_unschedulable import NodeUnschedulable
 from webhook.scheduling.plugins.node_volume_limits import NodeVolumeLimits
+from webhook.scheduling.plugins.pod_os import PodOS
 from webhook.scheduling.plugins.pod_topology_spread import PodTopologySpread
 from webhook.scheduling.plugins.taint_toleration import TaintToleration
 from webhook.scheduling.plugins.volume_binding import VolumeBinding
@@ -26,6 +28,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 SCHEDULER: list[type[Filter]] = [
     NodeName,
     NodeAffinity,
+    PodOS,
     NodeUnschedulable,
     TaintToleration,
     NodeResourcesFit,
@@ -38,16 +41,24 @@ SCHEDULER: list[type[Filter]] = [
     PodTopologySpread,
 ]
 # No scheduler sees a pod that names its node.
-KUBELET: list[type[Filter]] = [NodeName, NodeAffinity, TaintToleration, NodeResourcesFit, NodePorts, VolumeRestrictions]
+KUBELET: list[type[Filter]] = [
+    NodeName,
+    NodeAffinity,
+    PodOS,
+    TaintToleration,
+    NodeResourcesFit,
+    NodePorts,
+    VolumeRestrictions,
+]
 
 
 def profile_for(template: TemplateInfo) -> Profile:
     return KUBELET if template.bypasses_scheduler else SCHEDULER
 
 
-def attaching_profile_for(template: TemplateInfo) -> Profile:
-    """Returns a profile that also keeps pods where their ReadWriteOnce disks are, which the scheduler does not."""
-    return [*profile_for(template), AttachDetach]
+def running_profile_for(template: TemplateInfo) -> Profile:
+    """Returns a profile that also asks what the scheduler does not: whether the pod could start on the node."""
+    return [*profile_for(template), NodeSoftware, AttachDetach]
 
 
 def complete_new_node(state: ClusterState, node: NodeInfo, like: NodeInfo | None) -> None:

@@ -54,6 +54,12 @@ def _preempts(outcome: "Outcome") -> Iterator[Problem]:
         yield preemption(outcome)
 
 
+def _may_land_on_either(outcome: "Outcome") -> Iterator[Problem]:
+    from webhook.scheduling.report.findings import operating_systems
+
+    return operating_systems(outcome)
+
+
 UNSCHEDULABLE = Rule(
     "unschedulable",
     WARNING,
@@ -94,4 +100,14 @@ PREEMPTS_OTHERS = Rule(
     order=250,
     stages=_NOT_AT_ADMISSION,
     on_forecast=_preempts,
+)
+
+OPERATING_SYSTEM_NOT_SELECTED = Rule(
+    "operating-system-not-selected",
+    WARNING,
+    "With a cluster: the nodes that a workload may use run more than one operating system. The scheduler looks at "
+    "neither the image nor spec.os, so a pod may land where it cannot start.",
+    "Add the nodeSelector kubernetes.io/os, or taint the Windows nodes.",
+    order=255,
+    on_forecast=_may_land_on_either,
 )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.model.paths import dig, sequence, show
+from webhook.scheduling.admission import kueue
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.requests import containers
@@ -19,6 +20,8 @@ def uncertainties(state: ClusterState, template: TemplateInfo) -> Iterator[Uncer
         yield Uncertainty((*path, "schedulerName"), message, total=True)
     if gates := [dig(gate, "name") for gate in sequence(spec.get("schedulingGates"))]:
         message = f"scheduling gates {show(gates)} hold the pod back, and whoever lifts them may change its placement"
+        if kueue.GATE in gates:
+            message = kueue.wait_in(state, template.labels.get(kueue.QUEUE_LABEL, ""), template, 1).message
         yield Uncertainty((*path, "schedulingGates"), message, total=True)
     if spec.get("resourceClaims"):
         yield Uncertainty((*path, "resourceClaims"), "resource claims (dynamic resource allocation) are not modelled")

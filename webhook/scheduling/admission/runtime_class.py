@@ -1,9 +1,11 @@
 """RuntimeClass: the class's overhead, node selector and tolerations."""
 
+from difflib import get_close_matches
+
 from webhook.model.paths import dig, sequence, show, text
 from webhook.model.selectors import parse_label_map
 from webhook.scheduling.admission.draft import Draft
-from webhook.scheduling.errors import Refused, Uncertainty
+from webhook.scheduling.errors import Refused, Suggestion, Uncertainty
 from webhook.scheduling.state.cluster_state import ClusterState
 
 
@@ -12,7 +14,7 @@ def admit(state: ClusterState, draft: Draft) -> None:
         return
     found, path = state.get("RuntimeClass", name), (*draft.path, "runtimeClassName")
     if found is None and state.complete("RuntimeClass"):
-        raise Refused(("runtimeClassName",), f"RuntimeClass {show(name)} does not exist")
+        raise _missing(state, name)
     if found is None:
         message = f"RuntimeClass {show(name)} is not in the snapshot; it may add overhead, selectors or tolerations"
         draft.uncertainties.append(Uncertainty(path, message, total=True))
@@ -22,3 +24,14 @@ def admit(state: ClusterState, draft: Draft) -> None:
         (path, requirement) for requirement in parse_label_map(dig(found, "scheduling", "nodeSelector")) or ()
     ]
     draft.tolerate(*sequence(dig(found, "scheduling", "tolerations")))
+
+
+def _missing(state: ClusterState, name: str) -> Refused:
+    handlers = {obj["metadata"]["name"]: obj.get("handler") for obj in state.objects("RuntimeClass")}
+    with_handler = [other for other, handler in handlers.items() if handler == name]
+    message = f"RuntimeClass {show(name)} does not exist"
+    if with_handler:
+        message += f"; that is the handler of RuntimeClass {show(with_handler[0])}"
+    meant = with_handler[:1] or get_close_matches(name, handlers, 1, 0.75)
+    suggestions = [Suggestion(f"set runtimeClassName: {other}", ("runtimeClassName",), other) for other in meant]
+    return Refused(("runtimeClassName",), message, suggestions=suggestions)

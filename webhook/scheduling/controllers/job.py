@@ -1,11 +1,14 @@
 """Jobs and CronJobs."""
 
-from webhook.model.paths import dig, sequence
+from webhook.model.paths import dig, sequence, text, value_at
 from webhook.model.selectors import Selector
+from webhook.scheduling.admission import kueue
 from webhook.scheduling.admission.draft import Draft
 from webhook.scheduling.admission.not_modelled import GANGS
-from webhook.scheduling.controllers.workload import Workload
+from webhook.scheduling.controllers.workload import CURRENT, Workload
 from webhook.scheduling.errors import Uncertainty
+from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.templates import TemplateInfo
 
 
 class Job(Workload):
@@ -33,6 +36,21 @@ class Job(Workload):
             return count
         left = self.number((*self.path[:-2], "completions"), count) - self.number(("status", "succeeded"), 0)
         return max(0, min(count, left))
+
+    @property
+    def queue(self) -> str:
+        """Returns the Kueue queue in which it waits. Kueue suspends a new Job, and resumes it once it is admitted."""
+        is_admitted = self.kind == "Job" and "uid" in self.metadata and self.starts_now
+        labels = value_at(self.obj, (*self.path[:-3], "metadata", "labels"))
+        return "" if is_admitted or self.ended else text(dig(labels, kueue.QUEUE_LABEL))
+
+    def template(self, state: ClusterState, revision: str = CURRENT) -> TemplateInfo:
+        template = super().template(state, revision)
+        if self.queue:  # its flavor may add labels and tolerations, so not even `never` can be told
+            wait = kueue.wait_in(state, self.queue, template, self.replicas())
+            path = (*self.path[:-3], "metadata", "labels", kueue.QUEUE_LABEL)
+            template.uncertainties += (Uncertainty(path, wait.message, total=True),)
+        return template
 
     def disruptions_borne(self) -> int | None:
         """How many of its pods may yet be evicted before it fails. None: any number, or it is not known."""

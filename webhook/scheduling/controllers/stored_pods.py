@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from webhook.model.owners import Owner, controller_of
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, text
+from webhook.model.resources import RESOURCES
 from webhook.scheduling.admission.draft import Draft
 from webhook.scheduling.admission.mutations import Mutations
 from webhook.scheduling.admission.namespace_defaults import selector_of
@@ -61,6 +63,15 @@ class StoredPods(Workload):
 
     def is_stored(self, state: ClusterState) -> bool:
         return True
+
+    def owner_of_spec(self, state: ClusterState) -> Owner | None:
+        row = RESOURCES.get(self.kind)
+        if self._owner is None or (row and self._owner.group in ("", row.group)):
+            return controller_of(dig(self.stored(state), "metadata"))
+        return self._owner
+
+    def patched_object(self, state: ClusterState) -> Obj | None:
+        return self.stored(state)
 
     def replicas(self) -> int:
         return len(self._pods)

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 from webhook.model.kinds import group_kind, steps
-from webhook.model.owners import Owner
+from webhook.model.owners import Owner, controller_of
 from webhook.model.paths import Obj, Path, dig, mapping, show, text, value_at
 from webhook.model.resources import RESOURCES, trim
 from webhook.model.selectors import Selector, parse_label_map, parse_label_selector
@@ -75,6 +75,19 @@ class Workload:
     def can_take(self, edit: Edit) -> bool:
         """Whether the fields that it changes are this object's."""
         return edit.applies_to(self.obj)
+
+    def owner_of_spec(self, state: ClusterState) -> Owner | None:
+        """Returns the controller that would undo a direct edit."""
+        return controller_of(self.metadata)
+
+    def patched_object(self, state: ClusterState) -> Obj | None:
+        """Returns the object that a patch must apply to, where that is not its own."""
+        return None
+
+    def is_immutable(self, state: ClusterState) -> bool:
+        """Says whether the cluster has it, and would refuse a change to its pods' spec."""
+        stored = self.stored(state) if self.kind in ("Pod", "Job") else None
+        return stored is not None and dig(stored, "spec", "suspend") is not True
 
     def roll_out(self, state: ClusterState) -> None:
         """After an edit, bring it to any of its pods that are not among `own_pods`."""

@@ -35,6 +35,7 @@ class Case(NamedTuple):
 
     manifest: Obj
     pods: Sequence[PodInfo]
+    running: Sequence[PodInfo]  # its pods that have a node now
     start: Callable[[], Handle]  # a new cycle on the cluster as it is, before any of the pods is placed
 
 
@@ -45,6 +46,7 @@ class Constraint:
     kind: ClassVar[str] = "other"
     stage: ClassVar[Stage] = Stage.OTHER_PODS
     beyond_nodes: ClassVar[bool] = False  # it fails on any node that could be added
+    chooses_nodes: ClassVar[bool] = False  # like a selector, it says which nodes the pod is meant for
 
     cycle: Handle
     path: Path  # in the workload

@@ -255,7 +255,7 @@ class _PodTerm(Constraint):
 
 
 class _PodAffinity(_PodTerm):
-    kind = "pod-affinity"
+    kind, chooses_nodes = "pod-affinity", True
 
     def describe(self, focus: NodeSet) -> list[str]:
         plugin, term = self.plugin, self.term

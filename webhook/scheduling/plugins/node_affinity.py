@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from webhook.model.paths import Path, value_at
+from webhook.model.paths import Path, listed, value_at
 from webhook.model.selectors import NodeTerm, Requirement, is_live
 from webhook.scheduling.framework.constraints import Case, Constraint, Explains, Stage
-from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
+from webhook.scheduling.framework.edits import REMOVE, Cost, Edit, changed
 from webhook.scheduling.framework.filters import Scores
 from webhook.scheduling.framework.near_misses import hints_for, near_miss, renamed_tolerations
 from webhook.scheduling.framework.new_nodes import NewNodes
@@ -81,6 +81,7 @@ class _Label(Constraint):
         if path[-1] == "runtimeClassName":
             return
         yield from _respelled(self, case, path, self.requirement)
+        yield from _relabelled(self, case, self.requirement)
         if path[-2] == "matchExpressions" and len(value_at(case.manifest, path[:-1])) == 1:
             path = (*self.cycle.template.path, *NODE_AFFINITY)  # an empty term would match nothing
         yield Edit(Cost.DROP, f"remove the requirement {spelled((self.requirement,))}", ((path, REMOVE),))
@@ -112,7 +113,7 @@ class _Terms(Constraint):
 
 def _respelled(constraint: Constraint, case: Case, path: Path, wanted: Requirement) -> Iterator[Edit]:
     miss = near_miss(constraint.cycle.state.nodes, wanted)
-    if miss is None or (instead := miss.instead) is None:
+    if (instead := (miss and miss.instead) or _where_it_runs(constraint, case, wanted)) is None:
         return
     says = f"select {spelled((instead,))} instead of {spelled((wanted,))}"
     changes: list[tuple[Path, Any]]
@@ -126,3 +127,37 @@ def _respelled(constraint: Constraint, case: Case, path: Path, wanted: Requireme
     if renamed := renamed_tolerations(case.manifest, constraint.cycle.template.path, wanted.key, instead.key):
         says += ", and rename that key in the toleration too"
     yield Edit(Cost.TYPO, says, (*changes, *renamed))
+
+
+def _where_it_runs(constraint: Constraint, case: Case, wanted: Requirement) -> Requirement | None:
+    """Returns the requirement that all of its running pods' nodes meet, if the label has been changed under them."""
+    values = {node.labels.get(wanted.key) for node in _lost_nodes(constraint, case, wanted)}
+    value = values.pop() if len(values) == 1 and not constraint.passes else None
+    return wanted._replace(values=(value,)) if value else None
+
+
+def _lost_nodes(constraint: Constraint, case: Case, wanted: Requirement) -> list[NodeInfo]:
+    """Returns the nodes that met the requirement when its pods were scheduled there, and no longer do."""
+    nodes = constraint.cycle.state.nodes
+    asked = (pod for pod in case.running if wanted.operator == "In" and _requires(pod.template, wanted))
+    return list(nodes.each(union(nodes.named(pod.node) for pod in asked) & ~nodes.meeting(wanted)))
+
+
+def _requires(template: TemplateInfo, wanted: Requirement) -> bool:
+    in_terms = (expression for term in template.node_terms or () for expression in term.expressions)
+    return wanted in (*(requirement for _, requirement in template.node_selector), *in_terms)
+
+
+def _relabelled(constraint: Constraint, case: Case, wanted: Requirement) -> Iterator[Edit]:
+    if not (lost := _lost_nodes(constraint, case, wanted)):
+        return
+    nodes, value = constraint.cycle.state.nodes, lost[0].labels.get(wanted.key)
+    if value and not constraint.passes:  # the whole pool was relabelled
+        lost = list(nodes.each(nodes.labels[wanted.key][value]))
+
+    def restore(state: ClusterState) -> None:
+        for node in lost:
+            state.replace_node(changed(node.obj, ("metadata", "labels", wanted.key), wanted.values[0]))
+
+    says = f"restore the label {wanted.key}={wanted.values[0]} on {listed([node.name for node in lost])}"
+    yield Edit(Cost.SETTING, says, apply=restore)

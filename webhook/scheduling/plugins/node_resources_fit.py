@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from webhook.model.amounts import describe_amount, format_amount, parse_amount
-from webhook.model.paths import dig, listed, value_at
+from webhook.model.paths import count, dig, listed, value_at
+from webhook.model.products.add_ons import advertiser_of
 from webhook.scheduling.errors import Uncertainty
+from webhook.scheduling.framework.add_ons import whereabouts
 from webhook.scheduling.framework.constraints import Case, Constraint, Explains, Stage
-from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
+from webhook.scheduling.framework.edits import REMOVE, Cost, Edit, changed
 from webhook.scheduling.framework.new_nodes import NewNodes
 from webhook.scheduling.framework.proofs import (
     Bounds,
@@ -100,11 +102,15 @@ class _Resource(Constraint):
     def describe(self, focus: NodeSet) -> list[str]:
         state, resource, best = self.cycle.state, self.resource, self._nearest_miss(focus)
         if resource == PODS:
-            return [f"no more pods are allowed on {self.failing} ({best.capacity(PODS) // 1000} on {best.name})"]
+            others = (state.nodes.all & ~self.passes).bit_count() - 1
+            full = f"{best.name} has reached its limit of {count(best.capacity(PODS) // 1000, 'pod')}"
+            return [f"{full}, and {count(others, 'more node')} theirs" if others else full]
         wants = f"requests {describe_amount(resource, self.amount)} of {resource}"
         if not focus & ~state.capacities(resource).get(0, 0):
             lack = f"there is none on {self.failing}" if self.passes else "no node offers any"
-            return with_hints(f"{wants}, and {lack}", [f"nodes offer {name}" for name in self._meant()])
+            return with_hints(
+                f"{wants}, and {lack}", [f"nodes offer {name}" for name in self._meant()] or self._why_none(focus)
+            )
         whole = describe_amount(resource, best.capacity(resource))
         largest = state.nodes.first(_highest(state.capacities(resource), state.nodes.all))
         if largest.capacity(resource) < self.amount:
@@ -123,6 +129,8 @@ class _Resource(Constraint):
 
     def edits(self, case: Case) -> Iterator[Edit]:
         resource, path = self.resource, self.path
+        if resource == PODS:
+            yield from self._more_pods(case)
         if resource == PODS or path[-3:-2] != ("resources",):
             return
         for name in self._meant():
@@ -150,6 +158,37 @@ class _Resource(Constraint):
             if lacking > 0 and movable(pod):
                 lacking -= size
                 yield pod
+
+    def _why_none(self, nodes: NodeSet) -> list[str]:
+        state, meant = self.cycle.state, nodes & self.cycle.template.meant_nodes(self.cycle.state.nodes)
+        if not is_extended(self.resource) or not meant:
+            return []
+        for node in state.nodes.each(meant):
+            if parse_amount(dig(node.obj, "status", "capacity", self.resource)):
+                found = whereabouts(state, advertiser_of(self.resource), node.bit)
+                return [f"{node.name} has such devices, and none is healthy; {found}"]
+        return [] if self.passes else [whereabouts(state, advertiser_of(self.resource), meant)]
+
+    def _more_pods(self, case: Case) -> Iterator[Edit]:
+        """A node that is meant for one pod, as on Fargate, has no such setting."""
+        state = self.cycle.state
+        full = self.cycle.reach() & ~self.passes
+        if self.cycle.template.daemon:
+            full &= union(state.nodes.named(pod.only_node) for pod in case.pods)
+        nodes = [node for node in state.nodes.each(full & state.index.nodes.all) if node.capacity(PODS) > 1000]
+        if not nodes:
+            return
+        more = 1 if self.cycle.template.daemon else -(-(len(case.pods) - self.cycle.added.total()) // len(nodes))
+        old = max(node.capacity(PODS) for node in nodes) // 1000
+        # One more leaves room for the surge pod of an update.
+        new = max(state.pods.usage(node.name).count for node in nodes) + more + 1
+
+        def raise_limit(fork: ClusterState) -> None:
+            for node in nodes:
+                fork.replace_node(changed(node.obj, ("status", "allocatable", PODS), str(new)))
+
+        says = f"raise the kubelet's maxPods from {old} to {new} or more on {listed([node.name for node in nodes])}"
+        yield Edit(Cost.SETTING, f"{says}, if its network has the addresses", apply=raise_limit)
 
     def _meant(self) -> list[str]:
         """For a resource that no node offers, the one that is spelt nearly the same."""
@@ -180,6 +219,6 @@ class _Resource(Constraint):
         low, high = 0, self.amount // unit
         while low < high:
             middle = (low + high + 1) // 2
-            room = sum(count * min(each, free // (middle * unit)) for free, count in levels if free > 0)
+            room = sum(alike * min(each, free // (middle * unit)) for free, alike in levels if free > 0)
             low, high = (middle, high) if room >= replicas else (low, middle - 1)
         return low * unit

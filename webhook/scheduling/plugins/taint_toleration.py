@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from webhook.model.paths import compact, sequence
+from webhook.model.products.add_ons import BY_TAINT
 from webhook.policy.scheduling import Taint
+from webhook.scheduling.framework.add_ons import whereabouts
 from webhook.scheduling.framework.constraints import OUT_OF_SERVICE, Case, Constraint, Explains, Stage
 from webhook.scheduling.framework.edits import Cost, Edit
 from webhook.scheduling.framework.near_misses import ROLE_KEYS, renamed_tolerations
@@ -63,6 +65,10 @@ class _Taint(Constraint):
         words = [f"does not tolerate the taint {taint} of {self.failing}"]
         if is_extended(taint.key) and taint.key in self.cycle.template.requests:
             words.append("if the API server runs ExtendedResourceToleration, set scheduling.extendedResourceToleration")
+        if add_on := BY_TAINT.get(taint.key):
+            state = self.cycle.state
+            words[0] += f", which {add_on.name} has yet to remove"
+            words.append(whereabouts(state, add_on, state.nodes.all & ~self.passes))
         return words
 
     def edits(self, case: Case) -> Iterator[Edit]:
@@ -81,6 +87,8 @@ class _Taint(Constraint):
         nodes, template, taint = self.cycle.state.nodes, self.cycle.template, self.taints[0]
         wanted = template.selected_nodes(nodes)
         tainted = wanted & ~self.passes
+        if taint.key in BY_TAINT and template.made_for:  # only the add-on itself must start there
+            return any(word in template.made_for.name for word in BY_TAINT[taint.key].pod_names)
         if is_condition(taint) or not tainted:
             return False
         node = nodes.first(tainted)

@@ -37,9 +37,9 @@ from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.storage import affinity_of
-from webhook.scheduling.state.supply import Supply, nodes_of, supply_for
+from webhook.scheduling.state.supply import Supply, capacities_of, nodes_of, supply_for
 from webhook.scheduling.state.templates import TemplateInfo
-from webhook.scheduling.state.volume_affinity import nodes_for
+from webhook.scheduling.state.volume_affinity import migrated_terms, nodes_for
 from webhook.volumes.topology import TERMS_PATH, terms_of
 
 _CLAIM, _VOLUME = "PersistentVolumeClaim", "PersistentVolume"
@@ -214,8 +214,11 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
         terms = affinity_of(volume)
         if terms is None and nodes_for(self.state, volume) == self.nodes.all:
             return
-        wanted = [requirement for term in terms or () for requirement in term.expressions]
-        message, passes = f"needs a node with {spelled_terms(terms or ())}", nodes_for(self.state, volume)
+        migrated = migrated_terms(self.state, volume)
+        wanted = [requirement for term in migrated or terms or () for requirement in term.expressions]
+        message, passes = f"needs a node with {spelled_terms(migrated or terms or ())}", nodes_for(self.state, volume)
+        if migrated:
+            message += " (it is in-tree, and its CSI driver puts that key on the nodes)"
         needs.require(
             _Affinity(self.cycle, use.path, passes, use, volume, wanted, position=use.position, message=message)
         )
@@ -358,7 +361,13 @@ class _NoVolume(Constraint):
             return [f"{name} binds to volume {show(taken)}, which is not on {self.failing}"]
         if supply.dynamic:
             cannot = f"StorageClass {show(supply.storage_class)} cannot provision for {self.failing}"
-            return [f"{name}: {cannot} (allowedTopologies, or storage capacity)"]
+            allowed = focus & (state.nodes.matching(supply.node_terms) if supply.node_terms else state.nodes.all)
+            if not allowed:
+                return [f"{name}: {cannot}, by its allowedTopologies"]
+            room = [size for nodes, size in capacities_of(state, supply.storage_class) if nodes & allowed]
+            reports = f"at most {describe_amount('storage', max(room))}" if any(room) else "0" if room else "no"
+            needs = f"{name} needs {describe_amount('storage', self.claim.size)}"
+            return [f"{needs}, and its driver reports {reports} free capacity (CSIStorageCapacity), so {cannot}"]
         size, why = describe_amount("storage", self.claim.size), _why_static(state, supply.storage_class)
         return [f"{name} finds no free volume of {size} that suits it on {self.failing}, and {why}"]
 

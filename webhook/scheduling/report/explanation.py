@@ -9,12 +9,14 @@ from webhook.model.paths import printable
 from webhook.scheduling.controllers.autoscaler import Autoscaler, autoscaler_of
 from webhook.scheduling.controllers.pod import Pod
 from webhook.scheduling.controllers.workload import NEXT, Workload
-from webhook.scheduling.errors import Refused
+from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.framework.cycle import Score, rank
 from webhook.scheduling.profiles import new_cycle
-from webhook.scheduling.report.fixes import Fix, placement_fixes, refusal_fixes, rollout_fixes
+from webhook.scheduling.report.fixes import Fix, checked, placement_fixes, refusal_fixes, rollout_fixes
 from webhook.scheduling.report.notes import notes_on
+from webhook.scheduling.report.operating_systems import mixed_systems
 from webhook.scheduling.report.reasons import Reason, as_values, reasons_for
+from webhook.scheduling.report.stuck_now import why_stuck_now
 from webhook.scheduling.report.summary import headline, why, why_stuck
 from webhook.scheduling.simulate.scenarios.rollout import (
     FINISHES,
@@ -110,9 +112,15 @@ def diagnose(outcome: Outcome) -> Diagnosis:
 def explain_outcome(standing: ClusterState, position: int, outcome: Outcome) -> Explanation:
     """`standing` is the cluster without the input's other pods. Raises Refused."""
     workload, left = outcome.workload, outcome.deciding.left
+    stuck_now = why_stuck_now(outcome) if outcome.verdict == FITS else ""
+    if stuck_now and workload.is_stored(outcome.state) and not standing.has_put_objects and not outcome.victims:
+        outcome, stuck_now = outcome.unknown(Uncertainty(workload.path, stuck_now)), ""
     ranking, filters = _one_new_pod(standing, workload)
     reasons, fixes, rollout, certainty, is_later = diagnose(outcome)
     first_rollout = FINISHES if is_later else rollout or despite_shortfall(outcome)
+    if mixed := mixed_systems(outcome) if outcome.verdict == FITS else None:
+        reasons, fixes = [*reasons, mixed[0]], fixes if reasons else checked(outcome, mixed[1])
+    notes = [*notes_on(outcome, first_rollout), *[f"It is stuck now: {stuck_now}."] * bool(stuck_now)]
     victims = {pod.key for pod in outcome.victims}
     others = [*outcome.other_victims, *(pod for preemption in outcome.preemptions for pod in preemption.others)]
     return Explanation(
@@ -130,12 +138,12 @@ def explain_outcome(standing: ClusterState, position: int, outcome: Outcome) -> 
         rollout,
         list(islice(fixes, FIXES)),
         _zones(outcome, ranking, reasons),
-        list(dict.fromkeys(map(printable, notes_on(outcome, first_rollout)))),
+        list(dict.fromkeys(map(printable, notes))),
         outcome.victims,
         _autoscaler(outcome),
         outcome.scale_up.by_pool() if outcome.scale_up else {},
-        least_sure(outcome.certainty, certainty),
-        outcome.at_risk or rollout == MAY_HANG,
+        least_sure(outcome.certainty, certainty, Certainty.SAMPLED if mixed else Certainty.PROVEN),
+        outcome.at_risk or rollout == MAY_HANG or bool(mixed),
         list({pod.key: pod for pod in others if pod.key not in victims}.values()),
         first_rollout,
     )

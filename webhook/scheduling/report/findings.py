@@ -9,7 +9,8 @@ from webhook.scheduling.controllers.workload import Workload
 from webhook.scheduling.errors import OutOfTime, Refused
 from webhook.scheduling.report.custom_resources import written_fixes
 from webhook.scheduling.report.explanation import diagnose
-from webhook.scheduling.report.fixes import Fix, refusal_fixes
+from webhook.scheduling.report.fixes import Fix, checked, refusal_fixes
+from webhook.scheduling.report.operating_systems import mixed_systems
 from webhook.scheduling.report.summary import in_one_line, victims_in_words
 from webhook.scheduling.simulate.scenarios.rollout import DEADLOCK
 from webhook.scheduling.simulate.verdict.outcome import Outcome
@@ -24,7 +25,8 @@ def shortfall(outcome: Outcome) -> Problem:
     """Says why some replicas have no place. Raises Refused."""
     reasons, fixes, *_ = diagnose(outcome)
     remedy = _remedy(written_fixes(outcome.workload, fixes, outcome))
-    return Problem(reasons[0].path, in_one_line(outcome, reasons[0]), reasons[0].kind, remedy)
+    recorded = next((reason for reason in reasons if reason.is_recorded), reasons[0])
+    return Problem(recorded.path, in_one_line(outcome, reasons[0]), recorded.kind, remedy)
 
 
 def deadlock(outcome: Outcome) -> Problem | None:
@@ -34,6 +36,14 @@ def deadlock(outcome: Outcome) -> Problem | None:
         return None
     remedy = _remedy(written_fixes(outcome.workload, fixes, outcome))
     return Problem(reasons[0].path, reasons[0].message, reasons[-1].kind, remedy)
+
+
+def operating_systems(outcome: Outcome) -> Iterator[Problem]:
+    if found := mixed_systems(outcome):
+        reason, edit = found
+        yield Problem(
+            reason.path, reason.message, None, _remedy(written_fixes(outcome.workload, checked(outcome, edit)))
+        )
 
 
 def preemption(outcome: Outcome) -> Problem:

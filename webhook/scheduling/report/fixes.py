@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.model.paths import Obj, Path, printable
+from webhook.model.paths import Obj, Path, printable, show
 from webhook.scheduling.controllers.workload import Workload
 from webhook.scheduling.errors import Refused, Suggestion
 from webhook.scheduling.framework.constraints import Case
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report import remedies
+from webhook.scheduling.report.admission_remedies import at_the_source
 from webhook.scheduling.report.reasons import Reason, reasons_for
 from webhook.scheduling.simulate.scenarios.rollout import StuckUpdate, rollout_of
 from webhook.scheduling.simulate.verdict.judge import Depth, judge
@@ -53,24 +54,41 @@ class _Trial(NamedTuple):
         if any(edit.undoes(earlier) for earlier in self.edits):
             return None
         last = self.outcome
-        outcome = _judged(last.state, last.workload, edit, last.ask, preempts=last.cause == PREEMPTS)
+        outcome = _judged(last.state, last.workload, edit, last.ask, preempts=last.cause == PREEMPTS or edit.preempts)
         return self._replace(outcome=outcome, edits=(*self.edits, edit)) if outcome else None
 
     def candidates(self, reasons: list[Reason] | None = None) -> list[Edit]:
         """For the reason that decides, and for any other that alone removes a node."""
         outcome, placement = self.outcome, self.outcome.deciding
-        case = Case(outcome.workload.obj, outcome.pods, lambda: new_cycle(outcome.start, outcome.template))
+        running = [pod for pod in outcome.own if pod.bound]
+        case = Case(outcome.workload.obj, outcome.pods, running, lambda: new_cycle(outcome.start, outcome.template))
         if reasons is None:
             reasons = reasons_for(placement.cycle, placement.left[0]) if placement.left else []
         found: list[Edit] = []
         for position, reason in enumerate(reason for reason in reasons if reason.constraint):
             if reason.constraint and (position == 0 or reason.only):
-                found += [*reason.constraint.edits(case), *remedies.moves(outcome, reason)]
+                found += () if outcome.template.source_of(reason.path) else reason.constraint.edits(case)
+                found += [*remedies.moves(outcome, reason), *at_the_source(outcome, reason)]
         found += remedies.general_edits(outcome, self.avoided)
+        if any(edit.preempts for edit in found):  # a DaemonSet's request is for every node, and not for the fullest
+            found = [edit for edit in found if edit.cost != Cost.RESIZE]
         return sorted(filter(outcome.workload.can_take, found), key=lambda edit: edit.cost)
 
     def fix(self) -> Fix:
-        return Fix(self.edits, self.original, self.outcome.workload.obj)
+        """Its patch is for the object that the user edits, and is left out where none would apply or last."""
+        workload, state = self.outcome.workload, self.outcome.state
+        if not any(edit.changes for edit in self.edits):
+            return Fix(self.edits, self.original, self.original)
+        if owner := workload.owner_of_spec(state):
+            says = f"make that change in {owner.kind} {show(owner.name)}, which makes these pods"
+            return Fix((*self.edits, Edit(Cost.TYPO, says)), {}, {})
+        before = after = workload.patched_object(state) or self.original
+        for edit in self.edits:
+            after = edit.edited(after) if edit.applies_to(after) else {}
+        edits = self.edits
+        if workload.is_immutable(state):
+            edits += (Edit(Cost.TYPO, f"create the {workload.kind} again, since it cannot be edited"),)
+        return Fix(edits, before, after or before)
 
 
 def placement_fixes(outcome: Outcome, reasons: list[Reason], avoided: NodeSet = 0) -> Iterator[Fix]:
@@ -92,6 +110,13 @@ def placement_fixes(outcome: Outcome, reasons: list[Reason], avoided: NodeSet = 
             yield fix
     if not found and (longer := _continued(unfinished)) and (fix := _finished(longer)):
         yield fix
+
+
+def checked(outcome: Outcome, edit: Edit) -> Iterator[Fix]:
+    """Yields the edit as a fix, if every replica fits with it."""
+    trial = _Trial(outcome, outcome.workload.obj).after(edit) if outcome.workload.can_take(edit) else None
+    if trial and trial.works:
+        yield trial.fix()
 
 
 def rollout_fixes(outcome: Outcome, stuck: StuckUpdate) -> Iterator[Fix]:

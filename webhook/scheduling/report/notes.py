@@ -17,6 +17,7 @@ from webhook.scheduling.simulate import budgets
 from webhook.scheduling.simulate.scale_up.node_pools import KARPENTER_POOL
 from webhook.scheduling.simulate.scenarios.rollout import MAY_HANG
 from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, SCALE_UP, UNKNOWN, Outcome
+from webhook.scheduling.simulate.work import Certainty
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.spreads import spreads_of
 
@@ -31,6 +32,7 @@ def notes_on(outcome: Outcome, first_rollout: str) -> Iterator[str]:
     yield from _of_cluster(outcome)
     yield from _of_preemption(outcome)
     yield from template.notes
+    yield from (f"{resize[0].upper()}{resize[1:]}." for resize in template.resizes)
     for pod in outcome.pods if template.has_mounts else outcome.pods[:1]:
         for plugin in outcome.now.cycle.implementing(Explains):
             yield from plugin.notes(pod)
@@ -68,7 +70,13 @@ def _of_controller(outcome: Outcome, first_rollout: str) -> Iterator[str]:
         yield f"It replaces its own {count(running, 'running pod')}."
     if outcome.now.searched and outcome.verdict == FITS:
         yield "Only some placements hold every replica. The scheduler takes one pod at a time, and may miss them."
-    elif outcome.at_risk and outcome.verdict != UNKNOWN and not outcome.goes_first and not outcome.victims:
+    elif (
+        outcome.at_risk
+        and outcome.certainty == Certainty.SAMPLED
+        and outcome.verdict != UNKNOWN
+        and not outcome.goes_first
+        and not outcome.victims
+    ):
         ending = "some replica had no place" if outcome.verdict == FITS else "every replica had a place"
         yield f"In another order of events, or with other nodes chosen, {ending}."
     if short and outcome.placeable and isinstance(workload, Job):

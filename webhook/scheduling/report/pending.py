@@ -2,27 +2,34 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from webhook.model.owners import controller_of
-from webhook.model.paths import Obj, dig, listed, printable, sequence, show
+from webhook.model.paths import Obj, compact, dig, listed, printable, sequence
+from webhook.scheduling.admission import kueue
 from webhook.scheduling.controllers import CONTROLLERS, workload_of
 from webhook.scheduling.controllers.daemonset import DaemonSet
+from webhook.scheduling.controllers.job import Job
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.controllers.stored_pods import StoredPods
 from webhook.scheduling.controllers.workload import Workload
 from webhook.scheduling.errors import Refused
+from webhook.scheduling.framework.edits import Cost, Edit
+from webhook.scheduling.report.disruption.stranded import OUT_OF_SERVICE
 from webhook.scheduling.report.explanation import FIXES, Diagnosis, diagnose, explain_refusal
 from webhook.scheduling.report.fixes import Fix
+from webhook.scheduling.report.not_starting import not_starting
 from webhook.scheduling.report.reasons import Reason, as_values
+from webhook.scheduling.report.stuck_now import replica_failure, scheduler_refusal
 from webhook.scheduling.report.summary import victims_in_words
+from webhook.scheduling.simulate.controllers import waits_for_the_end
 from webhook.scheduling.simulate.verdict.judge import judge
-from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, QUOTA, UNKNOWN
+from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, NOT_KNOWN, QUOTA, UNKNOWN
 from webhook.scheduling.simulate.work import Ask
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.pods import PodInfo
-from webhook.scheduling.state.single_node_disks import single_node_disks, users_of
 from webhook.scheduling.state.templates import TemplateInfo
 
 _MAKERS_OF_PODS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
@@ -58,7 +65,8 @@ def stuck_workloads(
             if not pod.bound or dig(pod.obj, "status", "phase") == "Pending":
                 pending.setdefault(key_of_workload(state, pod), []).append(pod)
     short = _short_of_pods(state, namespace, existing)
-    found, keys = [], sorted(pending.keys() | short.keys())
+    others = {stuck.key: stuck for stuck in (*_terminating(state, namespace), *_queued(state, namespace))}
+    found, keys = [], sorted(pending.keys() | short.keys() | others.keys())
     for number, key in enumerate(keys, 1):
         progress(f"explaining {key} ({number:,} of {len(keys):,})")
         pods = sorted(pending.get(key, ()), key=lambda pod: pod.name)
@@ -71,6 +79,10 @@ def stuck_workloads(
             )
         elif only := waiting or uncreated:
             found.append(only)
+        elif key in others:
+            found.append(others[key])
+        if key in others and found[-1] is not others[key]:
+            found[-1] = found[-1]._replace(reasons=[*others[key].reasons, *found[-1].reasons])
     return found
 
 
@@ -85,11 +97,13 @@ def _pending(state: ClusterState, key: WorkloadKey, pods: list[PodInfo], ask: As
         if not pod.bound:
             by_template.setdefault(pod.template, []).append(pod)
     if not by_template:
-        reason = min((_on_a_node(state, pod) for pod in pods), key=lambda reason: reason.kind == "bound")
-        return StuckWorkload(key, names, 0, FITS if reason.kind == "bound" else BLOCKED, "", [reason])
+        reason, fixes = min((not_starting(state, pod, ask) for pod in pods), key=lambda found: found[0].kind == "bound")
+        return StuckWorkload(key, names, 0, FITS if reason.kind == "bound" else BLOCKED, "", [reason], fixes)
     try:
         outcomes = [judge(state, StoredPods(state, alike), ask) for alike in by_template.values()]
         outcome = min(outcomes, key=lambda found: (NEVER, BLOCKED, UNKNOWN, FITS).index(found.verdict))
+        if outcome.verdict == FITS and not outcome.victims and (refusal := scheduler_refusal(pods)):
+            return StuckWorkload(key, names, 0, UNKNOWN, NOT_KNOWN, [Reason("uncertainty", (), printable(refusal))])
         if outcome.verdict == FITS:
             how = f"by preempting {victims_in_words(outcome)}" if outcome.victims else "now"
             message = f"it has a place {how}; if it stays Pending, see its events and the scheduler's log"
@@ -111,25 +125,46 @@ def _with(stuck: StuckWorkload, diagnosis: Diagnosis) -> StuckWorkload:
     return stuck._replace(reasons=as_values(diagnosis.reasons), fixes=fixes, rollout=diagnosis.rollout)
 
 
-def _on_a_node(state: ClusterState, pod: PodInfo) -> Reason:
-    for use in single_node_disks(state, pod):
-        claim, users = show(use.key[1]), {other.node for other in users_of(state, use)} - {pod.node}
-        if holders := sorted(users | (state.storage.nodes_attached_to(use.volume_name) - {pod.node})):
-            why = "is in use on" if users else "is still attached to"
-            message = f"it has node {pod.node}, but the disk of its ReadWriteOnce claim {claim} {why} {listed(holders)}"
-            details = (
-                () if users else ("no pod there uses it; see the VolumeAttachment's status, and the CSI driver's log",)
-            )
-            return Reason("multi-attach", use.path, printable(message), details=details)
-    message = f"it has node {pod.node}; see `kubectl describe pod` for images, mounts and the like"
-    return Reason("bound", ("spec", "nodeName"), printable(f"not a matter of placement: {message}"))
+def _terminating(state: ClusterState, namespace: str | None) -> Iterator[StuckWorkload]:
+    """Yields the workloads that wait for a pod to end, which it never will."""
+    found: dict[WorkloadKey, list[PodInfo]] = {}
+    for template in state.pods.templates(namespace):
+        if template.terminating and waits_for_the_end(state, template):
+            for pod in state.pods.of(template):
+                if state.nodes.named(pod.node) & state.nodes.unreachable:
+                    found.setdefault(key_of_workload(state, pod), []).append(pod)
+    for key, pods in found.items():
+        where = listed(sorted(f"{pod.name} on {pod.node}" for pod in pods))
+        message = f"{where} is Terminating on a node that is unreachable, and is not made again until it has gone"
+        fix = Fix((Edit(Cost.SETTING, f"bring the node back, or {OUT_OF_SERVICE}"),), {}, {})
+        names = sorted(pod.name for pod in pods)
+        yield StuckWorkload(key, names, 0, BLOCKED, "", [Reason("terminating", (), printable(message))], [fix])
+
+
+def _queued(state: ClusterState, namespace: str | None) -> Iterator[StuckWorkload]:
+    """Yields the Jobs that Kueue keeps suspended."""
+    for key, obj in _objects(state, "Job", namespace):
+        job = Job(obj, key.namespace)
+        with suppress(Refused):
+            if not job.queue or job.starts_now:
+                continue
+            wait, fixes = kueue.wait_in(state, job.queue, job.template(state), job.replicas()), []
+            if wait.taint:
+                toleration = {field: value for field, value in wait.taint._asdict().items() if value}
+                change = (*job.path, "tolerations"), [*sequence(job.pod_spec.get("tolerations")), toleration]
+                edit = Edit(Cost.SETTING, f"add the toleration {compact(toleration)}", (change,))
+                edited = job.edited(edit.edited(obj))
+                if not kueue.wait_in(state, job.queue, edited.template(state), job.replicas()).is_lasting:
+                    fixes.append(Fix((edit,), obj, edited.obj))
+            reason = Reason("kueue", ("metadata", "labels", kueue.QUEUE_LABEL), printable(wait.message))
+            yield StuckWorkload(key, [], job.replicas(), NEVER if wait.is_lasting else BLOCKED, QUOTA, [reason], fixes)
 
 
 def _short_of_pods(
     state: ClusterState, namespace: str | None, existing: Counter[WorkloadKey]
-) -> dict[WorkloadKey, tuple[int, bool]]:
-    """How many pods each workload's controllers have not made, and whether one of them says that it failed to."""
-    short: dict[WorkloadKey, tuple[int, bool]] = {}
+) -> dict[WorkloadKey, tuple[int, str]]:
+    """Returns how many pods each workload's controllers have not made, and what one of them says of that."""
+    short: dict[WorkloadKey, tuple[int, str]] = {}
     with_replica_sets = set()
     for kind in (*_MAKERS_OF_PODS, "Deployment"):
         for key, obj in _objects(state, kind, namespace):
@@ -139,13 +174,8 @@ def _short_of_pods(
             if kind == "Deployment" and key in with_replica_sets:
                 continue
             if (missing := _missing(state, workload_of(obj, key.namespace), existing[key])) > 0:
-                before, failed = short.get(top, (0, False))
-                conditions = sequence(dig(obj, "status", "conditions"))
-                failed |= any(
-                    (dig(condition, "type"), dig(condition, "status")) == ("ReplicaFailure", "True")
-                    for condition in conditions
-                )
-                short[top] = before + missing, failed
+                before, failure = short.get(top, (0, ""))
+                short[top] = before + missing, failure or replica_failure(obj)
     return short
 
 
@@ -167,7 +197,7 @@ def _missing(state: ClusterState, workload: Workload, existing: int) -> int:
 
 
 def _uncreated(
-    state: ClusterState, key: WorkloadKey, missing: int, failed: bool, validate: Validate, ask: Ask
+    state: ClusterState, key: WorkloadKey, missing: int, failure: str, validate: Validate, ask: Ask
 ) -> StuckWorkload | None:
     """None where nothing shows that they cannot be: a controller takes a moment, and a StatefulSet takes turns."""
     stuck = StuckWorkload(key, [], missing, UNKNOWN, "", ())
@@ -181,5 +211,7 @@ def _uncreated(
             return stuck._replace(verdict=NEVER, cause=refusal.cause, reasons=refusal.reasons, fixes=refusal.fixes)
         if any(reason.kind == "quota" for reason in diagnosis.reasons):
             return _with(stuck._replace(verdict=outcome.verdict if outcome.quota else BLOCKED, cause=QUOTA), diagnosis)
-    message = "its controller says that it cannot create pods, for a cause that berth does not model; see its events"
-    return stuck._replace(cause="not-known", reasons=[Reason("uncertainty", (), message)]) if failed else None
+    is_quota = "quota: " in failure
+    reason = Reason("quota" if is_quota else "uncertainty", (), printable(failure))
+    verdict, cause = (BLOCKED, QUOTA) if is_quota else (UNKNOWN, NOT_KNOWN)
+    return stuck._replace(verdict=verdict, cause=cause, reasons=[reason]) if failure else None

@@ -22,6 +22,7 @@ class Reason(NamedTuple):
     only: NodeSet = 0  # the nodes that nothing else removes
     constraint: Constraint | None = None
     aside: bool = False  # it only removes nodes that the pod was never meant for
+    is_recorded: bool = False  # a baseline records this one's path, though another is told first
 
 
 def uncertain(uncertainties: Iterable[Uncertainty]) -> list[Reason]:
@@ -50,6 +51,10 @@ def reasons_for(cycle: CycleState, pod: PodInfo) -> list[Reason]:
                 only &= other.passes
         telling = only or removes & left or removes & meant & ~nodes.out_of_service or removes & meant or removes
         message, *details = map(printable, constraint.describe(telling))
+        if source := cycle.template.source_of(constraint.path):
+            message = printable(f"{message}; that is not in its manifest, and comes from {source}")
+        if constraint.kind == "resource":
+            details += map(printable, cycle.template.resizes)
         last = bool(left) and not left & constraint.passes
         rank = 0 if constraint.beyond_nodes else 1 if last else 2
         ranked.append(
@@ -57,6 +62,9 @@ def reasons_for(cycle: CycleState, pod: PodInfo) -> list[Reason]:
         )
         left &= constraint.passes
     first, *rest = [reason for _, reason in sorted(ranked, key=lambda entry: (entry[0], -entry[1].only.bit_count()))]
+    # Where the nodes that it is meant for fail for one cause alone, that cause decides.
+    if first.constraint and first.constraint.chooses_nodes and rest and rest[0].only:
+        first, rest = rest[0], [first._replace(is_recorded=True), *rest[1:]]
     # What keeps it from nodes that it was never meant for is no news, unless that is all that is wrong with some.
     by_design = [reason.constraint is not None and reason.constraint.by_design for reason in rest]
     rest = [

@@ -26,6 +26,7 @@ from webhook.scheduling.state.single_node_disks import users_of
 from webhook.scheduling.state.templates import NODE_AFFINITY, TemplateInfo
 
 _EVICTED = 3
+_NODE_CRITICAL = "system-node-critical"
 _KEYS_OF_ONE_POD = (
     "statefulset.kubernetes.io/",
     "apps.kubernetes.io/",
@@ -43,6 +44,7 @@ def general_edits(outcome: Outcome, avoided: NodeSet = 0) -> Iterator[Edit]:
         yield from _share_a_node(outcome)
     if outcome.now.left and outcome.template.daemon:
         yield from _exclude_nodes(outcome)
+        yield from _raise_priority(outcome)
     elif outcome.now.left:
         yield from _raise_pool_limits(outcome, outcome.pool_refusals, len(outcome.now.left))
         if outcome.ask.details:
@@ -191,6 +193,25 @@ def _exclude_nodes(outcome: Outcome) -> Iterator[Edit]:
     ]
     says = f"exclude {nodes.listed(failing)} with the required node affinity {key} NotIn [{value}]"
     yield Edit(Cost.SETTING, says, ((at, terms),))
+
+
+def _raise_priority(outcome: Outcome) -> Iterator[Edit]:
+    """A DaemonSet's pod has only its own node, and the pods that were there first can go elsewhere."""
+    state, template = outcome.state, outcome.template
+    in_the_way = [
+        pod for left in outcome.now.left for pod in state.pods.on(left.only_node) if not pod.template.permanent
+    ]
+    if outcome.verdict == NEVER or not in_the_way or template.spec.get("priorityClassName") == _NODE_CRITICAL:
+        return
+    highest = max(template.priority, *(pod.template.priority for pod in in_the_way))
+    above = {
+        obj["metadata"]["name"]: obj["value"]
+        for obj in state.objects("PriorityClass")
+        if type(obj.get("value")) is int and highest < obj["value"] <= 10**9 and obj.get("preemptionPolicy") != "Never"
+    }
+    name = min(above, key=above.__getitem__, default=_NODE_CRITICAL)
+    says = f"raise its priority with priorityClassName: {name}, so that its pod preempts another on a full node"
+    yield Edit(Cost.SETTING, says, (((*template.path, "priorityClassName"), name),), preempts=True)
 
 
 def _share_a_node(outcome: Outcome) -> Iterator[Edit]:

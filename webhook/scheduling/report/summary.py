@@ -71,6 +71,10 @@ def why(outcome: Outcome) -> list[Reason]:
     if outcome.quota:
         workload = outcome.workload
         quota = quota_reason(outcome.quota, workload.count_path if workload.count_field else workload.path)
+        if outcome.template.resizes and outcome.pods:
+            each = outcome.quota.describe(outcome.quota.needed // len(outcome.pods))
+            message = f"{quota.message}; each pod needs {each} once it is admitted"
+            quota = quota._replace(message=message, details=tuple(map(printable, outcome.template.resizes)))
         reasons = [quota, *reasons] if outcome.cause == QUOTA else [*reasons, quota]
     return reasons
 

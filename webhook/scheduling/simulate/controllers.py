@@ -6,7 +6,9 @@ from itertools import groupby
 
 from webhook.model.cluster import Key
 from webhook.model.owners import Owner
+from webhook.model.paths import dig
 from webhook.scheduling.admission import resource_quota
+from webhook.scheduling.controllers.ownership import stored_owner
 from webhook.scheduling.simulate.baseline import Baseline, ordinal_of
 from webhook.scheduling.simulate.budgets import BudgetHealth
 from webhook.scheduling.simulate.choices import Choices
@@ -130,3 +132,12 @@ def _batch(member: PodInfo) -> int:
 def _rank(pod: PodInfo, first_batches: dict[Key, int]) -> int:
     """Returns how many batches of its StatefulSet come before the pod's own."""
     return _batch(pod) - first_batches[key] if (key := _set_of(pod)) else 0
+
+
+def waits_for_the_end(state: ClusterState, template: TemplateInfo) -> bool:
+    """Says whether the pod's controller makes a successor only once the pod has gone."""
+    owner = template.owner
+    if owner is None or owner.kind in ("DaemonSet", "Node"):
+        return False
+    policy = dig(stored_owner(state, owner, template.namespace), "spec", "podReplacementPolicy")
+    return owner.kind not in REPLACE_AT_ONCE or policy == "Failed"

@@ -13,7 +13,7 @@ from webhook.scheduling.state.copy_on_write import CopyOnWrite, replaced_whole
 from webhook.scheduling.state.free_resources import Levels
 from webhook.scheduling.state.index import ClusterIndex
 from webhook.scheduling.state.mounts import EPHEMERAL
-from webhook.scheduling.state.nodes import UNSCHEDULABLE, NodeInfo, NodeSet
+from webhook.scheduling.state.nodes import UNSCHEDULABLE, NodeInfo, NodeSet, taints_of
 from webhook.scheduling.state.pods import PodIndex, PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 from webhook.scheduling.state.terms import PodTerm
@@ -216,8 +216,14 @@ class ClusterState:
     def replace_node(self, obj: Obj) -> None:
         """Gives a node other labels, taints or room. It keeps its pods, and its bit in every set."""
         self.nodes, self._memo, self._lasting_memo = self.nodes.copy(labels=True), {}, {}
-        self.nodes.remove(self.nodes.by_name[obj["metadata"]["name"]])
+        old = self.nodes.by_name[obj["metadata"]["name"]]
+        # What a what-if has done to the node stays, unless the object itself changes that.
+        added = set(self.nodes.taints_on(old)) - set(taints_of(dig(old.obj, "spec", "taints")))
+        self.nodes.remove(old)
         node = self.nodes.add(obj)
+        for taint in added:
+            self.nodes.taint(node.bit, taint)
+        self.nodes.cordoned |= node.bit if UNSCHEDULABLE in added else 0
         self._free.changed |= node.bit
         self._changed_for_good |= node.bit
 
@@ -258,6 +264,10 @@ class ClusterState:
             return [obj for key in sorted(objects) if (obj := objects[key]) is not None]
 
         return self.memo((kind, namespace), merge, lasting=True)
+
+    @property
+    def has_put_objects(self) -> bool:
+        return bool(self._put.entries()) or self.nodes is not self.index.nodes
 
     def was_put(self, kind: str, key: Key) -> bool:
         return key in (self._put.read(kind) or ())

@@ -7,6 +7,7 @@ from typing import Any
 
 from webhook.model.labels import BETA_ZONE, ZONE
 from webhook.model.paths import Obj, dig, listed, mapping, sequence, show, text
+from webhook.model.products.add_ons import BY_TAINT
 from webhook.model.selectors import Labels, NodeTerm, Requirement, Selector, is_live, parse_node_term
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.errors import Refused
@@ -18,7 +19,7 @@ UNLIMITED = 1 << 90
 FILTERING = ("NoSchedule", "NoExecute")
 UNSCHEDULABLE = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 NOT_READY, UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
-_CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.", "ToBeDeleted", "karpenter.sh/")
+_CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.", "ToBeDeleted", "karpenter.sh/", *BY_TAINT)
 
 
 class NodeInfo:

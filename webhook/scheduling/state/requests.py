@@ -10,6 +10,7 @@ from webhook.scheduling.errors import Refused
 Amounts = dict[str, int]  # in thousandths
 
 PODS = "pods"
+_STATUSES = ("containerStatuses", "initContainerStatuses")
 
 
 def requests_of(spec: Obj, resize: Obj | None = None) -> Amounts:
@@ -18,7 +19,7 @@ def requests_of(spec: Obj, resize: Obj | None = None) -> Amounts:
     `resize` is the part of a pod's status that says what its node holds for it.
     """
     resize = resize or {}
-    total = _containers_sum(spec, "requests", resize)
+    total = _largest_sum(spec, resize) if resize.get("bySums") else _containers_sum(spec, "requests", resize)
     whole = mapping(spec.get("resources"))
     limits = amounts(whole.get("limits"), ("resources", "limits"))
     # A pod-level limit stands in for a request only where no container makes one; huge pages are never overcommitted.
@@ -95,10 +96,26 @@ def largest_request(spec: Obj, resource: str) -> Path:
     return path if amount else ("containers",)
 
 
+def _largest_sum(spec: Obj, resize: Obj) -> Amounts:
+    """Returns the largest of what the pod asks for, what its node has allocated, and what its containers have."""
+    total = {} if resize.get("infeasible") else _containers_sum(spec, "requests", {})
+    if resize.get("allocatedResources") and dig(resize, "resources", "requests"):
+        return _held(total, resize, resize)
+    statuses = {dig(status, "name"): status for field in _STATUSES for status in sequence(resize.get(field))}
+    for fields in ([("allocatedResources",)], [("resources", "requests"), ("allocatedResources",)]):
+        lists: dict[str, list[Obj]] = {}
+        for path, container in containers(spec):
+            held = next(filter(None, (dig(statuses.get(container.get("name")), *field) for field in fields)), None)
+            resized = {**container, "resources": {"requests": held}} if held or resize.get("infeasible") else container
+            lists.setdefault(str(path[0]), []).append(resized)
+        _raise(total, _containers_sum(lists, "requests", {}))
+    return total
+
+
 def _containers_sum(spec: Obj, side: str, resize: Obj) -> Amounts:
     running: Amounts = {}  # sidecars so far, and at last the main containers too
     peak: Amounts = {}  # while any one init container runs
-    statuses = [*sequence(resize.get("containerStatuses")), *sequence(resize.get("initContainerStatuses"))]
+    statuses = [status for field in _STATUSES for status in sequence(resize.get(field))]
     for path, container in containers(spec):
         wanted = container_amounts(container, side, path)
         if keeps_running(path, container):

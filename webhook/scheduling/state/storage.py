@@ -64,6 +64,9 @@ class StorageIndex:
     def csi_node(self, node: str) -> CSINodeInfo:
         return self._csi_nodes.read(node) or _NO_CSI_NODE
 
+    def has_csi_node(self, node: str) -> bool:
+        return self.csi_node(node) is not _NO_CSI_NODE
+
     def attachments(self, node: str) -> Mapping[str, Obj]:
         """The spec of each of a node's VolumeAttachments, by name."""
         return self._attachments.read(node) or {}

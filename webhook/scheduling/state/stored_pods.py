@@ -68,6 +68,8 @@ class PodReader:
         if self._features.pod_level_resize:
             fields += ["resources", "allocatedResources"]
         resize = {field: status[field] for field in fields if field in status}
+        if self._features.resize_compares_sums:
+            resize["bySums"] = True
         for condition in sequence(status.get("conditions")):
             if condition.get("reason") == "Infeasible" and condition.get("type") == "PodResizePending":
                 resize["infeasible"] = True

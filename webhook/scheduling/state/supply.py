@@ -110,13 +110,20 @@ def _provisioned(state: ClusterState, storage_class: Obj, size: int) -> NodeSet:
     nodes = state.nodes.matching(terms) if terms else state.nodes.all
     tracked = dig(state.get("CSIDriver", storage_class["provisioner"]), "spec", "storageCapacity") is True
     if tracked and state.listed("CSIStorageCapacity"):
-        nodes &= union(
-            state.nodes.selected(parse_label_selector(capacity.get("nodeTopology")))
-            for capacity in state.cluster.objects("CSIStorageCapacity").values()
-            if capacity.get("storageClassName") == dig(storage_class, "metadata", "name")
-            and (parse_amount(capacity.get("maximumVolumeSize", capacity.get("capacity"))) or 0) >= size
-        )
+        nodes &= union(nodes for nodes, room in capacities_of(state, storage_class["metadata"]["name"]) if room >= size)
     return nodes
+
+
+def capacities_of(state: ClusterState, storage_class: str) -> list[tuple[NodeSet, int]]:
+    """Returns the nodes and the largest volume of each of the class's CSIStorageCapacities."""
+    return [
+        (
+            state.nodes.selected(parse_label_selector(capacity.get("nodeTopology"))),
+            parse_amount(capacity.get("maximumVolumeSize", capacity.get("capacity"))) or 0,
+        )
+        for capacity in state.cluster.objects("CSIStorageCapacity").values()
+        if capacity.get("storageClassName") == storage_class
+    ]
 
 
 def _unpinned(offers: list[Offer]) -> tuple[NodeTerm, ...] | None:

@@ -24,6 +24,15 @@ def nodes_for(state: ClusterState, volume: Obj) -> NodeSet:
     return plain if translated is None else plain & ~migrated | nodes.matching(translated, by_name=False) & migrated
 
 
+def migrated_terms(state: ClusterState, volume: Obj) -> list[NodeTerm] | None:
+    """Returns the terms that the scheduler holds every node to, where those are not the in-tree volume's own."""
+    disk = cloud_disk(mapping(volume.get("spec")))
+    if disk is None or not disk.in_tree or disk.driver.provider not in _TRANSLATED:
+        return None
+    is_everywhere = _migrated(state, _TRANSLATED[disk.driver.provider]) == state.nodes.all
+    return _translated(volume, affinity_of(volume), disk.driver.zone_key) if is_everywhere else None
+
+
 def _migrated(state: ClusterState, plugin: str) -> NodeSet:
     def find() -> NodeSet:
         nodes = state.nodes.by_name.values()

@@ -14,7 +14,7 @@ from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.framework.cycle import CycleState
 from webhook.scheduling.placement import Placement, place_all
 from webhook.scheduling.placement.greedy import PlacementOptions
-from webhook.scheduling.profiles import attaching_profile_for, new_cycle
+from webhook.scheduling.profiles import new_cycle, running_profile_for
 from webhook.scheduling.simulate.baseline import Baseline, uncertainties_of
 from webhook.scheduling.simulate.budgets import BudgetHealth
 from webhook.scheduling.simulate.choices import BestCase, Choices
@@ -75,8 +75,8 @@ def judge(
     options = PlacementOptions(_current_nodes(state, pods, running), ordered, realistic, depth is Depth.WHETHER)
     outcome = Outcome(workload, state, start, planned, pods, own, place_all(cycle, pods, options), ask)
     outcome = _scheduled(outcome, options, depth)
-    if outcome.verdict == FITS and pods and template.has_mounts:
-        outcome = _attached(outcome, options, depth)
+    if outcome.verdict == FITS and pods and (template.has_mounts or template.spec.get("runtimeClassName")):
+        outcome = _started(outcome, options, depth)
     return outcome if template.stored else _within_quota(outcome)
 
 
@@ -176,18 +176,20 @@ def _scaling_up(outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _attached(outcome: Outcome, options: PlacementOptions, depth: Depth) -> Outcome:
-    """The scheduler has placed them all. Can each one's ReadWriteOnce disks be attached where it has?"""
+def _started(outcome: Outcome, options: PlacementOptions, depth: Depth) -> Outcome:
+    """The scheduler has placed them all. This asks whether they can start there, with their disks attached."""
     start, template, pods = outcome.start, outcome.template, outcome.pods
     disks = [use for use in single_node_disks(start, pods[0]) if len(pods) > 1 or attached_to(start, use)]
-    if not disks:
+    cycle = CycleState(start.fork(), template, running_profile_for(template))
+    if not disks and not outcome.now.cycle.eligible & outcome.now.cycle.pinned(pods[0]) & ~cycle.pinned(pods[0]):
         return outcome
-    cycle = CycleState(start.fork(), template, attaching_profile_for(template))
     together = _scheduled(
         outcome._replace(now=place_all(cycle, pods, options), cause="", preemptions=()), options, depth
     )
     if together.verdict != FITS:
         return together
+    if not disks:
+        return together._replace(at_risk=True, certainty=Certainty.UNEXAMINED)
     plain, first = new_cycle(start.fork(), template), together.now.placed[pods[0]]
     if not attached_to(start, disks[0]):
         plain.add_pod(first)

@@ -7,6 +7,7 @@ old pod that leaves costs them none. So every replica fits, this update ends, an
 
 from itertools import islice
 
+from webhook.model.labels import OS
 from webhook.scheduling.admission import resource_quota
 from webhook.scheduling.controllers.workload import NEXT, Workload
 from webhook.scheduling.profiles import new_cycle
@@ -17,6 +18,9 @@ def has_room_to_spare(state: ClusterState, workload: Workload) -> bool:
     """Raises Refused."""
     template, replicas = workload.template(state, NEXT), workload.replicas()
     if template.daemon or template.has_mounts or resource_quota.is_limited(state, template):
+        return False
+    systems = [nodes for nodes in state.nodes.labels.get(OS, {}).values() if nodes & template.meant_nodes(state.nodes)]
+    if len(systems) > 1 or template.spec.get("runtimeClassName"):
         return False
     if not all(term.parsable for term, _ in template.preferred_node_terms):
         return False
