@@ -103,12 +103,6 @@ ROWS = {
         ONE,
         {"1.34": "never", "1.35": "unknown"},
     ),
-    "a driver that insists is missing": (
-        [pod(**mounting("data"))],
-        [*NEW_DISK, csi_node("n1", {}), INSISTS],
-        {"1.36": "fits", "1.37": "never"},
-    ),
-    "another driver is missing": ([pod(**mounting("data"))], [*NEW_DISK, csi_node("n1", {})], {"1.37": "fits"}),
     "a count has fallen to 0": ([pod(**mounting("data"))], [*NEW_DISK, csi_node("n1", {CSI: 0})], {"1.35": "never"}),
     "a disk is still attached": (
         [pod(**mounting("data"))],
@@ -184,3 +178,21 @@ def test_a_stored_workload_whose_pods_are_refused_never_fits(row, version):
     (workload,), cluster, _ = ROWS[row]
     stored = {**workload, "metadata": {**workload["metadata"], "uid": "1"}}
     assert under(version, [stored], [*cluster, stored]).verdict == "never"
+
+
+@pytest.mark.parametrize(
+    ("version", "drivers", "is_scheduled"), [("1.36", [INSISTS], True), ("1.37", [INSISTS], False), ("1.37", [], True)]
+)
+def test_only_a_driver_that_insists_keeps_the_scheduler_from_a_node_without_it(version, drivers, is_scheduled):
+    found = under(version, [pod(**mounting("data"))], [*NEW_DISK, csi_node("n1", {}), *drivers])
+    assert bool(found.ranking) == is_scheduled
+
+
+def test_a_resize_counts_by_container_until_the_sums_are_compared():
+    sizes = {"a": ("2", "500m"), "b": ("500m", "2")}  # what each asks for, and what it has
+    resized = pod("resized", nodeName="n1")
+    resized["spec"]["containers"] = [{"name": n, "resources": {"requests": {"cpu": s[0]}}} for n, s in sizes.items()]
+    statuses = [{"name": name, "resources": {"requests": {"cpu": size[1]}}} for name, size in sizes.items()]
+    objects = [node("n1", allocatable={"cpu": "4"}), {**resized, "status": {"containerStatuses": statuses}}]
+    new = pod(containers=[{"name": "app", "resources": {"requests": {"cpu": "1"}}}])
+    assert [under(version, [new], objects).verdict for version in ("1.36", "1.37")] == ["blocked", "fits"]

@@ -105,6 +105,7 @@ class ControlPlane:
             "--service-cluster-ip-range=127.77.0.0/24",  # so that a Service's address is on loopback
             "--endpoint-reconciler-type=none",
             f"--disable-admission-plugins={_NO_CONTROLLERS}",
+            "--enable-admission-plugins=PodNodeSelector",  # it does nothing in a namespace without its annotation
             "--enable-priority-and-fairness=false",
             *self.flags,
         )

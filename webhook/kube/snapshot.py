@@ -90,11 +90,11 @@ class _Reader:
         if found:
             self.cluster.put(kind, _trimmed(kind, found))
 
-    def _list(self, kind: str, namespace: str = "") -> bool:
+    def _list(self, kind: str, namespace: str = "", api_version: str = "") -> bool:
         """Lists a kind into the cluster, and returns False if that is forbidden. An unserved kind has no objects."""
         try:
             items = self._api.items(
-                path_of(kind, "", namespace),
+                path_of(kind, "", namespace, api_version),
                 partial(_trimmed, kind),
                 progress=lambda count: self._progress(f"listing {kind} in {self._api.context}: {count:,}"),
             )
@@ -103,6 +103,8 @@ class _Reader:
                 raise
             if error.status == _FORBIDDEN:
                 self.first_refusal = self.first_refusal or error
+            elif not api_version and RESOURCES[kind].other_versions:
+                return all(self._list(kind, namespace, version) for version in RESOURCES[kind].other_versions)
             return error.status == _NOT_FOUND
         self.read_anything = True
         self.cluster.fill(kind, {key_of(item): item for item in items})

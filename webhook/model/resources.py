@@ -31,6 +31,7 @@ class Resource(NamedTuple):
     pod_spec: str = ""  # where it holds one
     short_name: str = ""  # as kubectl spells it
     applied: bool = False  # one among the manifests counts as part of the cluster
+    other_versions: tuple[str, ...] = ()  # with the same fields, for a cluster that does not serve `api_version`
 
     @property
     def group(self) -> str:
@@ -40,7 +41,7 @@ class Resource(NamedTuple):
 _NAMESPACED, _CLUSTER = True, False
 _TEMPLATE = "spec.template.spec"
 _STORAGE, _ADMISSION = "storage.k8s.io/v1", "admissionregistration.k8s.io/v1"
-_KUEUE = "kueue.x-k8s.io/v1beta2"
+_KUEUE, _OLDER_KUEUE = "kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"
 _CONDITIONS = keep("type", "status")
 
 _ROWS = (
@@ -329,6 +330,7 @@ _ROWS = (
         {"metadata": metadata(), "spec": keep("clusterQueue", "stopPolicy")},
         (SIMULATION,),
         applied=True,
+        other_versions=(_OLDER_KUEUE,),
     ),
     Resource(
         _KUEUE,
@@ -338,6 +340,7 @@ _ROWS = (
         {"metadata": metadata(), "spec": keep("resourceGroups", "cohort", "cohortName", "stopPolicy")},
         (SIMULATION,),
         applied=True,
+        other_versions=(_OLDER_KUEUE,),
     ),
     Resource(
         _KUEUE,
@@ -347,6 +350,7 @@ _ROWS = (
         {"metadata": metadata(), "spec": keep("nodeLabels", "nodeTaints", "tolerations")},
         (SIMULATION,),
         applied=True,
+        other_versions=(_OLDER_KUEUE,),
     ),
     Resource(
         "resource.k8s.io/v1",

@@ -11,7 +11,6 @@ from webhook.model.paths import Obj, dig, mapping, sequence, show, text
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import taints_of
-from webhook.scheduling.state.requests import PODS
 from webhook.scheduling.state.templates import TemplateInfo
 from webhook.scheduling.state.terms import NO_TERMS
 
@@ -73,7 +72,5 @@ def _refusal(state: ClusterState, quotas: Obj, template: TemplateInfo, needs: di
         resource, most = text(dig(quota, "name")), parse_amount(dig(quota, "nominalQuota"))
         if most is not None and needs.get(resource, 0) > most:
             asked, has = (describe_amount(resource, amount) for amount in (needs[resource], most))
-            return Wait(
-                f"and needs {asked}{'' if resource == PODS else ' of'} {resource}, where its {words} has a quota of {has}"
-            )
+            return Wait(f"and needs {asked} of {resource}, where its {words} has a quota of {has}")
     return None

@@ -37,6 +37,7 @@ class Shortage(NamedTuple):
     needed: int  # by all of the pods
     allowed: int  # how many of them
     hopeless: bool  # they would not all fit if nothing else used it
+    other_lines: Sequence["Shortage"] = ()  # of the same quota, that are short too
 
     def describe(self, amount: int) -> str:
         return describe_amount(self.line.rpartition(".")[2], amount)
@@ -78,7 +79,8 @@ def shortage(state: ClusterState, pods: Sequence[PodInfo], objects: Iterable[str
     if not found:
         return None
     worst = min(found, key=lambda candidate: (not candidate.hopeless, candidate.allowed))
-    return worst._replace(allowed=min(candidate.allowed for candidate in found))
+    others = [other for other in found if other.quota is worst.quota and other is not worst]
+    return worst._replace(allowed=min(candidate.allowed for candidate in found), other_lines=others)
 
 
 def is_limited(state: ClusterState, template: TemplateInfo) -> bool:

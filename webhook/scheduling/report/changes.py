@@ -19,7 +19,7 @@ _PATHS: dict[str, Path] = {
     "NodePool": ("spec",),
 }
 _REMEDIES = {
-    "ResourceQuota": "Raise the quota, or first give the pods what it demands, with a LimitRange's defaults for example.",
+    "ResourceQuota": "Raise the quota, or first give the pods what it demands. A LimitRange can give defaults.",
     "LimitRange": "Widen the LimitRange, or change the workload first.",
     "Node": "Change the workload's selector or tolerations first, or keep a node that it can use.",
     "NodePool": "Change the workload first, or keep a pool that can make nodes for it.",

@@ -128,7 +128,7 @@ def explain_outcome(standing: ClusterState, position: int, outcome: Outcome) -> 
         workload,
         outcome.verdict,
         outcome.cause,
-        headline(outcome),
+        headline(outcome) + ", but one may get a node of another operating system" * bool(mixed),
         outcome.replicas,
         outcome.placeable,
         ranking,

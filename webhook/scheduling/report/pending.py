@@ -136,7 +136,7 @@ def _terminating(state: ClusterState, namespace: str | None) -> Iterator[StuckWo
     for key, pods in found.items():
         where = listed(sorted(f"{pod.name} on {pod.node}" for pod in pods))
         message = f"{where} is Terminating on a node that is unreachable, and is not made again until it has gone"
-        fix = Fix((Edit(Cost.SETTING, f"bring the node back, or {OUT_OF_SERVICE}"),), {}, {})
+        fix = Fix((Edit(Cost.SETTING, OUT_OF_SERVICE),), {}, {})
         names = sorted(pod.name for pod in pods)
         yield StuckWorkload(key, names, 0, BLOCKED, "", [Reason("terminating", (), printable(message))], [fix])
 

@@ -52,10 +52,16 @@ def general_edits(outcome: Outcome, avoided: NodeSet = 0) -> Iterator[Edit]:
     yield from _fewer_replicas(outcome)
 
 
-def raise_quota(shortage: Shortage) -> Edit:
-    amount = format_amount(shortage.line.rpartition(".")[2], shortage.used + shortage.needed)
-    raised = {**changed(shortage.quota, ("spec", "hard", shortage.line), amount), "kind": "ResourceQuota"}
-    says = f"raise {shortage.line} to {amount} in ResourceQuota {show(raised['metadata']['name'])}"
+def raise_quota(shortage: Shortage, times: int = 1) -> Edit:
+    """Raises every line that is short, for so many `times` the pods that met the shortage."""
+    amounts = {
+        short.line: format_amount(short.line.rpartition(".")[2], short.used + short.needed * times)
+        for short in (shortage, *shortage.other_lines)
+    }
+    hard = mapping(dig(shortage.quota, "spec", "hard")) | amounts
+    raised = {**changed(shortage.quota, ("spec", "hard"), hard), "kind": "ResourceQuota"}
+    lines = " and ".join(f"{line} to {amount}" for line, amount in amounts.items())
+    says = f"raise {lines} in ResourceQuota {show(raised['metadata']['name'])}"
     return Edit(Cost.SETTING, says, apply=lambda state: state.put(raised))
 
 

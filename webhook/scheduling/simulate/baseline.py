@@ -1,5 +1,6 @@
 """The cluster before a scenario, with what is worked out once for every play on it."""
 
+import copy
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
@@ -8,11 +9,12 @@ from operator import or_
 
 from webhook.model.cluster import Key
 from webhook.model.paths import Obj, dig, show
-from webhook.scheduling.admission import admit, not_modelled, resource_quota
+from webhook.scheduling.admission import admit, not_modelled, resource_quota, vertical_autoscaler
 from webhook.scheduling.admission.draft import Draft
 from webhook.scheduling.controllers import workload_of
 from webhook.scheduling.controllers.job import Job
 from webhook.scheduling.controllers.ownership import stored_owner
+from webhook.scheduling.controllers.stored_pods import StoredPods
 from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.framework.constraints import Explains
 from webhook.scheduling.framework.cycle import CycleState
@@ -133,6 +135,24 @@ class Baseline:
             except Refused as refusal:
                 self._refusals[key] = refusal
         return self._refusals[key]
+
+    def successor_template(self, pod: PodInfo) -> TemplateInfo:
+        """Returns the pod's own template, unless a VerticalPodAutoscaler would give its successor other requests."""
+        state, template = self.state, pod.template
+
+        def resized() -> TemplateInfo:
+            try:
+                admitted = StoredPods(state, [pod], made_again=True).template(state)
+            except Refused:
+                return template
+            if not admitted.resizes or admitted.requests == template.requests:
+                return template
+            successor = copy.copy(template)
+            successor.requests = admitted.requests
+            return successor
+
+        has_autoscalers = pod.obj and state.objects(vertical_autoscaler.KIND, template.namespace)
+        return state.memo(("resized", template), resized, lasting=True) if has_autoscalers else template
 
     def is_over_quota(self, pod: PodInfo) -> bool:
         """Whether a quota could refuse its successor even with the pod itself gone. If not, none ever will."""

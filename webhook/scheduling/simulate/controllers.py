@@ -51,7 +51,9 @@ class Controllers:
         if not replace or not template.owner or template.terminating or self.has_failed(template):
             return None
         name = pod.name.removesuffix(_SUFFIX) + _SUFFIX if template.owner.kind in REPLACE_AT_ONCE else pod.name
-        self.uncreated.append(successor := WantedPod(PodInfo(name, template, pod.mounts), pod))
+        self.uncreated.append(
+            successor := WantedPod(PodInfo(name, self._baseline.successor_template(pod), pod.mounts), pod)
+        )
         return successor
 
     def quota_freed(self, namespace: str) -> None:

@@ -49,7 +49,7 @@ def why_stranded(simulation: Simulation, successors: Sequence[WantedPod], avoide
         message = printable(f"the API server would refuse its successor: {first.refusal.message}")
         return Stranded([Reason("refused", first.refusal.path, message)], iter(()))
     if first.refusal:
-        edit = remedies.raise_quota(first.refusal._replace(needed=first.refusal.needed * len(successors)))
+        edit = remedies.raise_quota(first.refusal, len(successors))
         return Stranded([quota_reason(first.refusal, _SPEC)], iter([Fix((edit,), {}, {})]))
     workload = StoredPods(simulation.state, [wanted.pod for wanted in successors])
     outcome = judge(simulation.state, workload, Ask(Work(0), risks=False), depth=Depth.WHETHER)

@@ -55,6 +55,7 @@ class _Prospects:
             or baseline.unschedulable.after_move(template)
             or baseline.disruptions_borne(template) is not None
             or baseline.refusal(template)
+            or baseline.successor_template(pod) is not template
             or baseline.is_over_quota(pod)
             or baseline.unready_members(template)
             or baseline.uncertainty(pod, self.cycle)
