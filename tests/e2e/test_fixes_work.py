@@ -19,7 +19,7 @@ def case(name, *nodes, **allocatable):
 
 def test_the_first_fix_makes_the_pods_run(plane, tmp_path):
     race, in_race = case("race", "a", cpu="1")
-    full, in_full = case("full", "a", "b", pods="1")
+    full, in_full = case("full", "a", "b", pods="2")
     label, _ = case("label", "app")
     tiers, in_tiers = case("tiers", "app", "infra")
     limited, in_limited = case("limited", "a")
@@ -28,7 +28,7 @@ def test_the_first_fix_makes_the_pods_run(plane, tmp_path):
     with Batch(plane, tmp_path, "deployment", "replicaset", "daemonset", "resourcequota") as batch:
         batch.create(
             [*race, pod("first", **in_race, nodeName="race-a", **wants(cpu="1"))],
-            [*full, pod("db", **in_full, nodeName="full-a"), deployment(**in_full, **beside("db"))],
+            [*full, *(pod(name, **in_full, nodeName="full-a") for name in ("db", "cache"))],
             [*label, deployment(namespace="label", nodeSelector={"case": "label", "tier": "app"})],
             [*tiers, daemon_set(**in_tiers)],
             [
@@ -41,6 +41,7 @@ def test_the_first_fix_makes_the_pods_run(plane, tmp_path):
         plane.patch(label[1], {"metadata": {"labels": {"tier": "general"}}})
         plane.patch(deployment(namespace="label"), {"spec": {"replicas": 2}})
         batch.create([daemon_set(**in_race, **wants(cpu="500m"))], [deployment(**in_limited, replicas=2)])
+        batch.create([deployment(**in_full, **beside("db"))])
         batch.settle()
         said = answer("pending", "-A", "--kubeconfig", plane.kubeconfig)["pending"]
         fixes = {stuck["namespace"]: stuck["fixes"] for stuck in said}
@@ -57,7 +58,7 @@ def test_the_first_fix_makes_the_pods_run(plane, tmp_path):
                 params = {"dryRun": "All"} if number else {}
                 response = plane.http.patch(url, json=fix["patch"], headers=JSON_PATCH, params=params)
                 assert response.ok, (fix, response.text)
-        plane.patch(full[1], {"status": {"allocatable": {"pods": "3"}}}, "status")
+        plane.patch(full[1], {"status": {"allocatable": {"pods": "4"}}}, "status")
         plane.patch(quota({}, space="limited"), {"spec": {"hard": {"cpu": "2"}}})
         plane.patch(tiers[0], {"metadata": {"annotations": {SELECTOR: ""}}})
         until(lambda: plane.get(quota({}, space="limited"))["status"]["hard"] == {"cpu": "2"}, "the quota to be raised")

@@ -132,7 +132,7 @@ def _respelled(constraint: Constraint, case: Case, path: Path, wanted: Requireme
 def _where_it_runs(constraint: Constraint, case: Case, wanted: Requirement) -> Requirement | None:
     """Returns the requirement that all of its running pods' nodes meet, if the label has been changed under them."""
     values = {node.labels.get(wanted.key) for node in _lost_nodes(constraint, case, wanted)}
-    value = values.pop() if len(values) == 1 and not constraint.passes else None
+    value = values.pop() if len(values) == 1 and not constraint.cycle.eligible else None
     return wanted._replace(values=(value,)) if value else None
 
 

@@ -988,6 +988,13 @@ rbac:
     - list
     - watch
   - apiGroups:
+    - autoscaling.k8s.io
+    resources:
+    - verticalpodautoscalers
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - resource.k8s.io
     resources:
     - deviceclasses
