@@ -9,7 +9,7 @@ from webhook.model.snapshot_age import SnapshotAge, age_json
 from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
 
 
-def document(report: DrainReport, notes: Sequence[str], age: SnapshotAge | None) -> Obj:
+def document(report: DrainReport, notes: Sequence[str], age: SnapshotAge | None = None) -> Obj:
     upgrade = report.upgrade and {
         "surge": report.upgrade.surge,
         "stopsAt": report.upgrade.stops_at or None,

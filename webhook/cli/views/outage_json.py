@@ -9,7 +9,7 @@ from webhook.model.snapshot_age import SnapshotAge, age_json
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport
 
 
-def document(reports: Sequence[OutageReport], notes: Sequence[str], age: SnapshotAge | None) -> Obj:
+def document(reports: Sequence[OutageReport], notes: Sequence[str], age: SnapshotAge | None = None) -> Obj:
     return {"outages": list(map(_outage, reports)), "notes": notes, "snapshot": age_json(age)}
 
 
