@@ -31,6 +31,7 @@ from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.report.custom_resources import as_one, as_written
 from webhook.scheduling.report.explanation import Explanation, explain_outcome, explain_refusal, with_limit
 from webhook.scheduling.report.findings import on_the_object, runs_already
+from webhook.scheduling.report.maxima import maxima_together
 from webhook.scheduling.report.pending import StuckWorkload, stuck_workloads
 from webhook.scheduling.report.reasons import uncertain
 from webhook.scheduling.report.summary import headline
@@ -115,6 +116,7 @@ class Forecast:
                 done[number] = as_written(with_limit(found, beyond[number]) if number in beyond else found, outcome)
             except Refused as fault:
                 done[number] = as_written(explain_refusal(self.standing, position, workload, fault, ask))
+        self._try_maxima_together(done, ask)
         by_object = groupby((done[number] for number in sorted(done)), attrgetter("position"))
         every = [*(as_one(list(same)) for _, same in by_object), *map(_explain_unknown, self._unknown)]
         return sorted(every, key=attrgetter("position"))
@@ -219,6 +221,16 @@ class Forecast:
         self._final = together.state
         for number, outcome in together.outcomes():
             yield number, self._beside_its_siblings(outcome) if len(applied) > 1 else outcome
+
+    def _try_maxima_together(self, done: dict[int, Explanation], ask: Ask) -> None:
+        scaled = {number: found.autoscaler for number, found in done.items() if found.autoscaler}
+        if len(scaled) > 1:
+            self._progress("placing the autoscalers' maxima together")
+            at_most = [done[number].workload.scaled_to(alone.replicas) for number, alone in scaled.items()]
+            together = maxima_together(self._final, at_most, ask)
+            for number, alone in scaled.items():
+                notes = [*done[number].notes, together.note]
+                done[number] = done[number]._replace(autoscaler=alone._replace(together=together), notes=notes)
 
     def _beside_its_siblings(self, outcome: Outcome | Refused) -> Outcome | Refused:
         """A fix for one group of a resource must leave room for the others, which may have been placed after it."""

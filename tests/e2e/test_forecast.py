@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.autoscaling import group, status_map
 from tests.support.explaining import apart, beside, mounting, nodes_in, running, wants
 from tests.support.generated import named
 from tests.support.objects import deployment, node, pod
@@ -55,6 +56,17 @@ def test_warnings_follow_the_cluster(plane, server):
     until(lambda: not warnings(server, wanted), "the new node to be seen")
     plane.delete(extra)
     until(lambda: warnings(server, wanted), "the node to be missed")
+
+
+def test_no_warning_while_cluster_autoscaler_may_add_the_node(plane, server):
+    wanted = deployment(replicas=4, **apart())
+    plane.create(config_map := status_map(json.dumps({"nodeGroups": [group("workers", 3, 4)]})))
+    until(lambda: "[unschedulable]" not in warnings(server, wanted), "the status to be seen")
+    assert "[unschedulable]" in warnings(server, HOPELESS)
+    done = berth("explain", "-", "--kubeconfig", plane.kubeconfig, "--format", "json", stdin=json.dumps(wanted))
+    assert json.loads(done.stdout)["workloads"][0]["scaleUp"] == [{"pool": "workers", "nodes": 1}]
+    plane.delete(config_map)
+    until(lambda: "[unschedulable]" in warnings(server, wanted), "the status to be missed")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_how_many(workload, objects, flag, replicas, verdict):
 @pytest.mark.parametrize(("most", "placeable"), [(5, 5), (40, 8)])
 def test_whether_the_maximum_fits(most, placeable):
     found = one(UNSET, [*TWO, autoscaler(2, most)])
-    assert (found.verdict, found.autoscaler[1]) == ("fits", placeable)
+    assert (found.verdict, found.autoscaler.placeable) == ("fits", placeable)
 
 
 @pytest.mark.parametrize(("hosts", "may_end"), [(("n1", "n2"), True), (("n2", "n2"), False), ((), False)])

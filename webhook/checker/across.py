@@ -39,7 +39,7 @@ class Across:
 
     def add_stored(self, cluster: Cluster) -> None:
         """What a cluster has counts where the input has nothing of the name."""
-        for obj in cluster.objects("HorizontalPodAutoscaler").values():
+        for obj in (*cluster.objects("ScaledObject").values(), *cluster.objects("HorizontalPodAutoscaler").values()):
             self._inventory.add_autoscaler(obj, Scope(key_of(obj)[0]))
         for collector in self._collectors.values():
             collector.add_stored(cluster)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from webhook.install.options import OWN_SECRET, Options, resource
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
-from webhook.model.resources import FORECAST, FORECAST_IF_ALLOWED, RESOURCES, ZONE_SPREAD, kinds_for
+from webhook.model.resources import AUTOSCALER_STATUS, FORECAST, FORECAST_IF_ALLOWED, RESOURCES, ZONE_SPREAD, kinds_for
 
 _API = "rbac.authorization.k8s.io"
 
@@ -27,7 +27,8 @@ RULES = {
     "namespaces": _allow(["Namespace"], *_READ),
     "limitsConfigMap": _allow(["ConfigMap"], *_READ, name="berth-volume-limits"),
     "zoneSpread": _allow(kinds_for(ZONE_SPREAD), *_READ),
-    "forecast": _allow(kinds_for(FORECAST, FORECAST_IF_ALLOWED), "list", "watch"),
+    "forecast": _allow(kinds_for(FORECAST, FORECAST_IF_ALLOWED), "list", "watch")
+    + _allow(["ConfigMap"], "list", "watch", name=AUTOSCALER_STATUS),
 }
 
 

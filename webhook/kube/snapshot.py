@@ -5,12 +5,20 @@ from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
 
+from webhook.autoscaler_status import reduced_status
 from webhook.kube.client import Api, ApiError
 from webhook.kube.discovery import Discovery
 from webhook.kube.paths import path_of
 from webhook.model.cluster import Cluster, key_of
-from webhook.model.paths import Obj, listed, mapping, show, text
-from webhook.model.resources import LIMITS_CONFIG_MAP, RESOURCES, SNAPSHOT_FORMAT, SNAPSHOT_KINDS, trim
+from webhook.model.paths import Obj, listed, mapping, sequence, show, text
+from webhook.model.resources import (
+    AUTOSCALER_STATUS,
+    LIMITS_CONFIG_MAP,
+    RESOURCES,
+    SNAPSHOT_FORMAT,
+    SNAPSHOT_KINDS,
+    trim,
+)
 
 Name = tuple[str, str, str]  # kind, namespace ("" for cluster-scoped kinds), name
 
@@ -33,9 +41,12 @@ def take_snapshot(
     at all may be read.
     """
     reader, namespaces = _Reader(api, progress), sorted(set(namespaces))
-    wanted = list(SNAPSHOT_KINDS if kinds is None else kinds)
+    wanted = [*SNAPSHOT_KINDS, AUTOSCALER_STATUS] if kinds is None else list(kinds)
     for kind in wanted:
-        reader.read_kind(kind, namespaces)
+        if kind == AUTOSCALER_STATUS:
+            reader.read_autoscaler_status()
+        else:
+            reader.read_kind(kind, namespaces)
     cluster = reader.cluster
     for kind, namespace, name in (*names, *(("Namespace", "", namespace) for namespace in namespaces)):
         if kind in cluster.withheld and not cluster.knows(kind, namespace, name):
@@ -89,6 +100,21 @@ class _Reader:
             self.cluster.known_names.setdefault(kind, set()).add((namespace, name))
         if found:
             self.cluster.put(kind, _trimmed(kind, found))
+
+    def read_autoscaler_status(self) -> None:
+        """Looks in every namespace, or else in the usual one."""
+        try:
+            pages = self._api.pages(path_of("ConfigMap"), {"fieldSelector": f"metadata.name={AUTOSCALER_STATUS}"})
+            found = [item for page in pages for item in sequence(page.get("items"))]
+        except ApiError as error:
+            if error.status not in (_FORBIDDEN, _NOT_FOUND):
+                raise
+            status, usual = self._get(path_of("ConfigMap", AUTOSCALER_STATUS, "kube-system"))
+            found = [usual] if usual else []
+            if status == _FORBIDDEN:
+                self.cluster.withheld.add(AUTOSCALER_STATUS)
+        for config_map in found:
+            self.cluster.put("ConfigMap", reduced_status(config_map))
 
     def _list(self, kind: str, namespace: str = "", api_version: str = "") -> bool:
         """Lists a kind into the cluster, and returns False if that is forbidden. An unserved kind has no objects."""

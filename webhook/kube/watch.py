@@ -6,10 +6,12 @@ import time
 from http import HTTPStatus
 
 from webhook import log
+from webhook.autoscaler_status import reduced_status
 from webhook.kube.client import Api, ApiError
 from webhook.kube.paths import path_of
 from webhook.model.cluster import Cluster, Key, key_of
-from webhook.model.resources import trim
+from webhook.model.paths import Obj
+from webhook.model.resources import AUTOSCALER_STATUS, trim
 
 _WATCH_SECONDS = 60  # a connection that died in silence is noticed this soon
 _STALE_SECONDS = 90  # a sound watch is confirmed at least each time that it ends
@@ -26,12 +28,15 @@ class ClusterWatch:
         self._watches: dict[str, _Watch] = {}
 
     def follow(self, kind: str, *, namespace: str = "", field_selector: str = "") -> None:
-        """Start to watch a kind, unless that has been done."""
+        """Start to watch a kind, unless that has been done. AUTOSCALER_STATUS stands for that one ConfigMap."""
+        resource = kind
+        if kind == AUTOSCALER_STATUS:
+            resource, namespace, field_selector = "ConfigMap", "kube-system", f"metadata.name={kind}"
         if not self._watches:
             log.event("info", "reading the cluster", server=self.api.server, context=self.api.context.name)
         if kind not in self._watches:
             query = {"fieldSelector": field_selector} if field_selector else {}
-            watch = self._watches[kind] = _Watch(self.api, self.cluster, kind, path_of(kind, "", namespace), query)
+            watch = self._watches[kind] = _Watch(self.api, self.cluster, kind, path_of(resource, "", namespace), query)
             threading.Thread(target=watch.run, daemon=True).start()
 
     def synced(self, *kinds: str) -> bool:
@@ -126,8 +131,11 @@ class _Watch:
             version = page["metadata"]["resourceVersion"]
             for item in page.get("items") or ():
                 unseen.discard(key_of(item))
-                self.cluster.put(self.kind, trim(self.kind, item))
+                self._put(item)
         self._listed(unseen, version)
+
+    def _put(self, obj: Obj) -> None:
+        self.cluster.put(self.kind, reduced_status(obj) if self.kind == AUTOSCALER_STATUS else trim(self.kind, obj))
 
     def _listed(self, gone: set[Key], version: str) -> None:
         self.cluster.remove(self.kind, gone)
@@ -148,7 +156,7 @@ class _Watch:
             if event["type"] == "DELETED":
                 self.cluster.remove(self.kind, [key_of(obj)])
             elif event["type"] != "BOOKMARK":
-                self.cluster.put(self.kind, trim(self.kind, obj))
+                self._put(obj)
             self.version, self.heard = obj["metadata"]["resourceVersion"], time.monotonic()
             if count % 100 == 0:
                 time.sleep(0.001)  # a backlog of events must not starve admission requests

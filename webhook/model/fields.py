@@ -126,7 +126,13 @@ POD_STATUS = {
     "initContainerStatuses": _CONTAINER_STATUS,
 }
 POD_METADATA = {
-    **metadata(LEGACY_AFFINITY, annotations.LIMIT_RANGER, annotations.TEMPLATE_GENERATION, annotations.MIRROR_POD),
+    **metadata(
+        LEGACY_AFFINITY,
+        annotations.LIMIT_RANGER,
+        annotations.TEMPLATE_GENERATION,
+        annotations.MIRROR_POD,
+        annotations.DO_NOT_DISRUPT,
+    ),
     **_OWNED,
 }
 TEMPLATE = {"metadata": metadata(*injectors.TEMPLATE_ANNOTATIONS, LEGACY_AFFINITY), "spec": POD_SPEC}

@@ -10,6 +10,9 @@ HOSTNAME = "kubernetes.io/hostname"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
+ZONE_ID = "topology.k8s.aws/zone-id"
+OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
+WINDOWS_BUILD = "node.kubernetes.io/windows-build"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -20,8 +23,8 @@ BETA_TO_GA = {
     BETA_ZONE: ZONE,
     BETA_REGION: REGION,
     BETA_INSTANCE_TYPE: INSTANCE_TYPE,
-    "beta.kubernetes.io/os": "kubernetes.io/os",
-    "beta.kubernetes.io/arch": "kubernetes.io/arch",
+    "beta.kubernetes.io/os": OS,
+    "beta.kubernetes.io/arch": ARCH,
 }
 
 # Lengths are checked first, which bounds the backtracking.

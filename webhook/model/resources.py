@@ -9,10 +9,13 @@ from typing import NamedTuple
 from webhook.model import annotations, fields
 from webhook.model.fields import Shape, keep, metadata
 from webhook.model.paths import Obj
-from webhook.model.products import injectors
+from webhook.model.products import injectors, keda
 
 SNAPSHOT_FORMAT = 3  # raise it when a shape gains a field, so that an older file's silence is not read as "unset"
-LIMITS_CONFIG_MAP = ("kube-system", "berth-volume-limits")  # the only ConfigMap that a snapshot holds
+LIMITS_CONFIG_MAP = ("kube-system", "berth-volume-limits")
+# The only other ConfigMap that a snapshot holds, in any namespace. Its name stands in for a kind in `Cluster.withheld`,
+# and in a Cluster that watches fill, where it must not be mixed up with the watch of the limits.
+AUTOSCALER_STATUS = "cluster-autoscaler-status"
 
 # Who needs a kind.
 FORECAST = "forecast"  # the webhook's warnings, which wait until they have it
@@ -43,6 +46,7 @@ _TEMPLATE = "spec.template.spec"
 _STORAGE, _ADMISSION = "storage.k8s.io/v1", "admissionregistration.k8s.io/v1"
 _KUEUE, _OLDER_KUEUE = "kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"
 _CONDITIONS = keep("type", "status")
+_NODE_CLASS_STATUS = {"conditions": fields.conditions("Ready"), "subnets": keep("zone", "zoneID")}
 
 _ROWS = (
     Resource(
@@ -60,7 +64,7 @@ _ROWS = (
         "nodes",
         _CLUSTER,
         {
-            "metadata": metadata(),
+            "metadata": metadata(annotations.DO_NOT_DISRUPT),
             "spec": keep("unschedulable", "taints"),
             "status": {
                 **keep("allocatable", "capacity", "declaredFeatures"),
@@ -259,11 +263,46 @@ _ROWS = (
             "metadata": metadata(),
             "spec": {
                 **keep("limits", "weight", "replicas"),
-                "template": {"metadata": keep("labels"), "spec": keep("requirements", "taints")},
+                "disruption": {"budgets": keep("nodes", "reasons", "schedule", "duration")},
+                "template": {
+                    "metadata": keep("labels"),
+                    "spec": keep("requirements", "taints", "startupTaints", "nodeClassRef", "terminationGracePeriod"),
+                },
             },
-            "status": keep("resources"),
+            "status": {"resources": True, "conditions": keep("type", "status", "reason")},
         },
         (FORECAST,),
+        applied=True,
+    ),
+    Resource(
+        "karpenter.k8s.aws/v1",
+        "EC2NodeClass",
+        "ec2nodeclasses",
+        _CLUSTER,
+        {
+            "metadata": metadata(),
+            "spec": {"amiFamily": True, "amiSelectorTerms": keep("alias")},
+            "status": {**_NODE_CLASS_STATUS, "amis": keep("requirements")},
+        },
+        (FORECAST_IF_ALLOWED,),
+        applied=True,
+    ),
+    Resource(
+        "eks.amazonaws.com/v1",
+        "NodeClass",
+        "nodeclasses",
+        _CLUSTER,
+        {"metadata": metadata(), "status": _NODE_CLASS_STATUS},
+        (FORECAST_IF_ALLOWED,),
+        applied=True,
+    ),
+    Resource(
+        "karpenter.azure.com/v1beta1",
+        "AKSNodeClass",
+        "aksnodeclasses",
+        _CLUSTER,
+        {"metadata": metadata(), "spec": keep("imageFamily", "fipsMode"), "status": _NODE_CLASS_STATUS},
+        (FORECAST_IF_ALLOWED,),
         applied=True,
     ),
     Resource(
@@ -306,6 +345,30 @@ _ROWS = (
         "horizontalpodautoscalers",
         _NAMESPACED,
         {"metadata": metadata(), "spec": keep("scaleTargetRef", "minReplicas", "maxReplicas")},
+        (FORECAST_IF_ALLOWED,),
+        applied=True,
+    ),
+    Resource(
+        "keda.sh/v1alpha1",
+        keda.SCALED_OBJECT,
+        "scaledobjects",
+        _NAMESPACED,
+        {
+            "metadata": metadata(keda.PAUSED, keda.PAUSED_REPLICAS, keda.PAUSED_SCALE_OUT),
+            "spec": keep("scaleTargetRef", "minReplicaCount", "maxReplicaCount", "idleReplicaCount"),
+        },
+        (FORECAST_IF_ALLOWED,),
+        applied=True,
+    ),
+    Resource(
+        "keda.sh/v1alpha1",
+        keda.SCALED_JOB,
+        "scaledjobs",
+        _NAMESPACED,
+        {
+            "metadata": metadata(keda.PAUSED),
+            "spec": {**keep("minReplicaCount", "maxReplicaCount"), "jobTargetRef": fields.JOB_SPEC},
+        },
         (SIMULATION,),
         applied=True,
     ),
@@ -398,7 +461,9 @@ def kinds_for(*features: str) -> tuple[str, ...]:
 
 
 WORKLOAD_KINDS = tuple(row.kind for row in _ROWS if row.pod_spec.startswith("spec"))
-SIMULATED_KINDS = tuple(dict.fromkeys((*kinds_for(FORECAST, FORECAST_IF_ALLOWED, SIMULATION), *WORKLOAD_KINDS)))
+SIMULATED_KINDS = tuple(
+    dict.fromkeys((*kinds_for(FORECAST, FORECAST_IF_ALLOWED, SIMULATION), *WORKLOAD_KINDS, AUTOSCALER_STATUS))
+)
 
 
 def trim(kind: str, obj: Obj) -> Obj:

@@ -10,7 +10,7 @@ from webhook.render import variables
 from webhook.render.entries import Manifest, Render
 from webhook.render.located import walk
 
-_CLAIM, _AUTOSCALER = "PersistentVolumeClaim", "HorizontalPodAutoscaler"
+_CLAIM, _AUTOSCALERS = "PersistentVolumeClaim", ("HorizontalPodAutoscaler", "ScaledObject")
 # The kind of object that a field names.
 _REFERENCES = {
     "claimName": _CLAIM,
@@ -105,9 +105,9 @@ def _needs(manifest: Manifest, by_kind: dict[str, list[Manifest]]) -> Iterator[t
         is_anyones = kind in RESOURCES and not RESOURCES[kind].namespaced
         return [other for other in by_kind.get(kind, ()) if is_anyones or other.render in (manifest.render, None)]
 
-    for other in within_reach(_AUTOSCALER):
+    for other in (scaler for kind in _AUTOSCALERS for scaler in within_reach(kind)):
         kind, name = (other.located.text("spec", "scaleTargetRef", key) for key in ("kind", "name"))
-        if kind == manifest.obj["kind"] and _may_be(name, _name(manifest)):
+        if (kind or "Deployment") == manifest.obj["kind"] and _may_be(name, _name(manifest)):
             yield ("spec", "replicas"), other
     for path, value in walk(manifest.obj):
         if path[-1:] == ("workloadRef",):
@@ -127,7 +127,7 @@ def _may_be(written: str, name: str) -> bool:
 
 def _is_support(manifest: Manifest) -> bool:
     row = RESOURCES.get(manifest.obj["kind"])
-    return row is not None and row.applied
+    return row is not None and row.applied and row.kind != "ScaledJob"  # which has pods of its own
 
 
 def _is_shared(manifest: Manifest) -> bool:

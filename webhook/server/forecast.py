@@ -12,7 +12,7 @@ from webhook.model.cluster import key_of
 from webhook.model.findings import Problem
 from webhook.model.owners import controller_of
 from webhook.model.paths import Obj, dig, mapping
-from webhook.model.resources import FORECAST, FORECAST_IF_ALLOWED, kinds_for
+from webhook.model.resources import AUTOSCALER_STATUS, FORECAST, FORECAST_IF_ALLOWED, kinds_for
 from webhook.model.sharing import SharedParts
 from webhook.model.versions import Version, features_of
 from webhook.policy import Policy
@@ -26,7 +26,7 @@ from webhook.server.review import Request
 if TYPE_CHECKING:
     from webhook.kube.watch import ClusterWatch
 
-_NEEDED, _OPTIONAL = kinds_for(FORECAST), kinds_for(FORECAST_IF_ALLOWED)
+_NEEDED, _OPTIONAL = kinds_for(FORECAST), (*kinds_for(FORECAST_IF_ALLOWED), AUTOSCALER_STATUS)
 _CHILDREN = ("Pod", "ReplicaSet", "Job")
 
 

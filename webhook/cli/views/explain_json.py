@@ -95,5 +95,13 @@ def _where(position: Position | None) -> Obj:
 def _autoscaler(explanation: Explanation) -> Obj | None:
     if explanation.autoscaler is None:
         return None
-    autoscaler, placeable = explanation.autoscaler
-    return {"minReplicas": autoscaler.least, "maxReplicas": autoscaler.most, "placeable": placeable}
+    autoscaler, _, placeable, together = explanation.autoscaler
+    found: Obj = {"minReplicas": autoscaler.least, "maxReplicas": autoscaler.most, "placeable": placeable}
+    if together:
+        found["together"] = {
+            "workloads": together.workloads,
+            "replicas": together.replicas,
+            "placeable": together.placeable,
+            "fits": together.placeable >= together.replicas,
+        }
+    return found

@@ -86,9 +86,12 @@ def _consequences(explanation: Explanation) -> Iterator[str]:
         names = [f"{pod.template.namespace}/{pod.name} on {pod.node}" for pod in explanation.victims]
         yield f"  Preempts: {listed(names, _VICTIMS)}"
     if explanation.autoscaler:
-        (name, least, most), placeable = explanation.autoscaler
+        scaler, most, placeable, together = explanation.autoscaler
         fit = "all fit" if placeable >= most else f"only {placeable:,} fit as the cluster is now"
-        yield f"  HorizontalPodAutoscaler {name}: {least:,} to {most:,} replicas; at the maximum, {fit}"
+        if placeable >= most and together and together.placeable < together.replicas:
+            fit = "all fit alone, but not together with the other autoscalers' maxima"
+        peak = f"at the maximum, {fit}" if most == scaler.most else f"it does not go above {most:,} at present"
+        yield f"  {scaler.kind} {scaler.name}: {scaler.least:,} to {scaler.most:,} replicas; {peak}"
 
 
 def _question(explanation: Explanation) -> str:

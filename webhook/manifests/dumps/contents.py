@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict
 
 import msgspec
 
-from webhook.manifests.dumps.relevance import KEPT_CONFIG_MAPS, SNAPSHOT_TYPES, GroupKind, kind_by_path
+from webhook.manifests.dumps.relevance import SNAPSHOT_TYPES, GroupKind, kind_by_path
 from webhook.manifests.source import Parsed, ParseError
 from webhook.model.cluster import Key, key_of
 from webhook.model.fields import Only
 from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, dig, sequence, show, text
-from webhook.model.resources import RESOURCES, SNAPSHOT_KINDS, trim
+from webhook.model.resources import AUTOSCALER_STATUS, LIMITS_CONFIG_MAP, RESOURCES, SNAPSHOT_KINDS, trim
 from webhook.model.spelling import meant_type, no_such_type
 
 if TYPE_CHECKING:
@@ -137,7 +137,11 @@ class Contents:
                 if not namespace or not isinstance(namespace, str):
                     namespace = metadata["namespace"] = "default"
                 key = namespace, name
-                if kind == "ConfigMap" and key not in KEPT_CONFIG_MAPS:
+                if kind == "ConfigMap" and name == AUTOSCALER_STATUS:
+                    from webhook.autoscaler_status import reduced_status
+
+                    item = reduced_status(item)
+                elif kind == "ConfigMap" and key != LIMITS_CONFIG_MAP:  # others may hold secrets
                     continue
             if key in objects:
                 self.superseded[type_, key] += 1

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection
 
-from webhook.model.resources import LIMITS_CONFIG_MAP, RESOURCES, SNAPSHOT_KINDS
+from webhook.model.resources import AUTOSCALER_STATUS, LIMITS_CONFIG_MAP, RESOURCES, SNAPSHOT_KINDS
 
 GroupKind = tuple[str, str]
 
 SNAPSHOT_TYPES = frozenset((RESOURCES[kind].group, kind) for kind in SNAPSHOT_KINDS)
-KEPT_CONFIG_MAPS = (LIMITS_CONFIG_MAP,)  # by namespace and name; others may hold secrets
+_KEPT_CONFIG_MAPS = (LIMITS_CONFIG_MAP[1], AUTOSCALER_STATUS)  # others may hold secrets
 
 _KIND_BY_NAME = {RESOURCES[kind].plural: kind for kind in SNAPSHOT_KINDS} | {
     # troubleshoot.sh has its own names for these.
@@ -47,7 +47,7 @@ def is_needed(path: str, content: str, types: Collection[GroupKind]) -> bool:
     declared = _declared_types(content)
     if not declared and (kind := kind_by_path(path)):
         declared = {(RESOURCES[kind].group, kind)}
-    if not any(name in content for _, name in KEPT_CONFIG_MAPS):
+    if not any(name in content for name in _KEPT_CONFIG_MAPS):
         declared = {(group, kind) for group, kind in declared if kind != "ConfigMap"}
     return any(kind == wanted[1] and group in (None, wanted[0]) for group, kind in declared for wanted in types)
 

@@ -1,8 +1,12 @@
-"""HorizontalPodAutoscalers, and how many replicas a workload has when its manifest is not the last word."""
+"""HorizontalPodAutoscalers and KEDA, and how many replicas a workload has when its manifest is not the last word."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
-from webhook.model.paths import dig, show, value_at
+from webhook.model.paths import Obj, dig, mapping, show, text, value_at
+from webhook.model.products import keda
+from webhook.model.selectors import parse_int
+from webhook.scheduling.controllers.ownership import WorkloadKey
 from webhook.scheduling.controllers.workload import Workload
 from webhook.scheduling.state.cluster_state import ClusterState
 
@@ -10,27 +14,51 @@ KIND = "HorizontalPodAutoscaler"
 
 
 class Autoscaler(NamedTuple):
-    """It heeds neither room nor quota."""
+    """The bounds of one workload's replicas, or of a ScaledJob's pods. An autoscaler heeds neither room nor quota."""
 
+    kind: str
     name: str
-    least: int
+    least: int  # 0 if it may scale to zero
     most: int
+    scales_from_zero: bool = False  # an ordinary HPA leaves a workload alone that has no replicas
+    is_paused: bool = False  # it leaves any count alone
+    scales_out: bool = True  # else it only keeps to its minimum
+
+    def __str__(self) -> str:
+        return f"{self.kind} {show(self.name)}"
+
+    def settled(self, count: int) -> int:
+        """Returns the replicas that a workload with so many will have whenever it has any work."""
+        if self.is_paused or not (count or self.scales_from_zero):
+            return count
+        return min(max(count, self.least, 1), self.most)
+
+    def peak(self, count: int) -> int:
+        """Returns the most replicas that a workload with so many can come to."""
+        settled = self.settled(count)
+        return self.most if settled and self.scales_out and not self.is_paused else settled
+
+
+def autoscalers(state: ClusterState) -> dict[WorkloadKey, Autoscaler]:
+    """Returns the bounds of every autoscaled workload, whether the autoscaler is the cluster's or the input's.
+
+    `peak` of each gives its replicas at the peak. A ScaledJob is its own workload. A target need not exist.
+    """
+    namespaces = {name for kind in (KIND, keda.SCALED_OBJECT, keda.SCALED_JOB) for name in state.namespaces_of(kind)}
+    return {key: found for namespace in sorted(namespaces) for key, found in _in_namespace(state, namespace).items()}
 
 
 def autoscaler_of(state: ClusterState, workload: Workload) -> Autoscaler | None:
-    return autoscaler_for(state, workload.namespace, workload.kind, workload.name)
+    is_scaled = workload.is_scalable or workload.kind == keda.SCALED_JOB
+    return autoscaler_for(state, workload.namespace, workload.kind, workload.name) if is_scaled else None
 
 
 def autoscaler_for(state: ClusterState, namespace: str, kind: str, name: str) -> Autoscaler | None:
-    for obj in state.objects(KIND, namespace):
-        target, least, most = (dig(obj, "spec", key) for key in ("scaleTargetRef", "minReplicas", "maxReplicas"))
-        if (dig(target, "kind"), dig(target, "name")) == (kind, name) and type(most) is int:
-            return Autoscaler(obj["metadata"]["name"], min(most, least if type(least) is int else 1), most)
-    return None
+    return _in_namespace(state, namespace).get(WorkloadKey(namespace, kind, name))
 
 
 def as_it_will_scale(state: ClusterState, workload: Workload) -> Workload:
-    """Without `replicas` it keeps its live count. An autoscaler then brings any count but 0 within its bounds."""
+    """Without `replicas` it keeps its live count. An autoscaler then brings the count within its bounds."""
     if not workload.is_scalable:
         return workload
     count, source = workload.replicas(), ""
@@ -38,12 +66,81 @@ def as_it_will_scale(state: ClusterState, workload: Workload) -> Workload:
     if unset and (live := _live_count(state, workload)) is not None:
         count, source = live, f"It sets no replicas, so it keeps the {live:,} that it has."
     autoscaler = autoscaler_of(state, workload)
-    if autoscaler and count and not autoscaler.least <= count <= autoscaler.most:
-        end, count = ("minimum", autoscaler.least) if count < autoscaler.least else ("maximum", autoscaler.most)
-        source = f"HorizontalPodAutoscaler {show(autoscaler.name)} brings it to its {end} of {count:,}."
-    if unset and not source and not autoscaler and not state.listed(KIND, workload.namespace):
-        source = "It sets no replicas, so one is assumed. The snapshot does not list the kind HorizontalPodAutoscaler."
+    if autoscaler and (note := scaling_note(autoscaler, count)):
+        count, source = autoscaler.settled(count), note
+    if not autoscaler and not source and (unset or not count) and not state.listed(KIND, workload.namespace):
+        assumed = "It sets no replicas, so one is assumed." if unset else "An autoscaler could scale it up from zero."
+        source = f"{assumed} The snapshot does not list the kind HorizontalPodAutoscaler."
     return workload.scaled_to(count, source) if source else workload
+
+
+def scaling_note(autoscaler: Autoscaler, count: int) -> str:
+    """Returns what the autoscaler does to a workload with so many replicas, if that needs saying."""
+    settled = autoscaler.settled(count)
+    if autoscaler.is_paused:
+        return f"{autoscaler} is paused, so it keeps its count of {count:,}."
+    if settled == count:
+        return "" if count else f"{autoscaler} leaves it at zero replicas."
+    if autoscaler.least == autoscaler.most:
+        return f"{autoscaler} holds it at {settled:,}."
+    if not count:
+        return f"It has no replicas, and {autoscaler} scales it up from zero to at least {settled:,}."
+    return f"{autoscaler} brings it to its {'minimum' if count < settled else 'maximum'} of {settled:,}."
+
+
+def of_scaled_job(obj: Obj) -> Autoscaler:
+    """KEDA counts Jobs, and each of them may run several pods at once."""
+    job = dig(obj, "spec", "jobTargetRef")
+    parallelism = _count(dig(job, "parallelism"), 1)
+    pods = min(parallelism, _count(dig(job, "completions"), parallelism))
+    least = _count(dig(obj, "spec", "minReplicaCount"), 0)
+    most = _count(dig(obj, "spec", "maxReplicaCount"), keda.DEFAULT_MAX_REPLICAS)
+    name, is_paused = text(dig(obj, "metadata", "name")), keda.is_set(obj, keda.PAUSED)
+    return Autoscaler(keda.SCALED_JOB, name, min(least, most) * pods, most * pods, True, is_paused)
+
+
+def _in_namespace(state: ClusterState, namespace: str) -> Mapping[WorkloadKey, Autoscaler]:
+    """A ScaledObject comes after the HPA that KEDA makes of it, and so takes its place."""
+
+    def read() -> Iterator[tuple[WorkloadKey, Autoscaler]]:
+        for kind, reader in ((KIND, _of_hpa), (keda.SCALED_OBJECT, _of_scaled_object)):
+            for obj in state.objects(kind, namespace):
+                target = dig(obj, "spec", "scaleTargetRef")
+                target_kind = text(dig(target, "kind")) or "Deployment"
+                if found := reader(obj):
+                    yield WorkloadKey(namespace, target_kind, text(dig(target, "name"))), found
+        for found in map(of_scaled_job, state.objects(keda.SCALED_JOB, namespace)):
+            yield WorkloadKey(namespace, found.kind, found.name), found
+
+    return state.memo(("autoscalers", namespace), lambda: dict(read()), lasting=True)
+
+
+def _of_hpa(obj: Obj) -> Autoscaler | None:
+    name, most = obj["metadata"]["name"], dig(obj, "spec", "maxReplicas")
+    if type(most) is not int or most < 1:
+        return None
+    least = _count(dig(obj, "spec", "minReplicas"), 1)
+    # KEDA itself scales between zero and the minimum of the HPA that it has made.
+    is_kedas = keda.OWN_HPA_LABEL in mapping(obj["metadata"].get("labels")).items()
+    return Autoscaler(KIND, name, min(least, most), most, not least or is_kedas or name.startswith(keda.OWN_HPA_PREFIX))
+
+
+def _of_scaled_object(obj: Obj) -> Autoscaler | None:
+    """Follows controllers/keda/hpa.go and pkg/scaling/executor/scale_scaledobjects.go."""
+    name, spec = obj["metadata"]["name"], mapping(obj.get("spec"))
+    held_at = parse_int(str(dig(obj, "metadata", "annotations", keda.PAUSED_REPLICAS)))
+    if held_at is not None and held_at >= 0:
+        return Autoscaler(keda.SCALED_OBJECT, name, held_at, held_at, scales_from_zero=True)
+    least, most = _count(spec.get("minReplicaCount"), 0), _count(spec.get("maxReplicaCount"), keda.DEFAULT_MAX_REPLICAS)
+    if least > most or not most:  # KEDA refuses it, or the API server its HPA
+        return None
+    scales_out = not keda.is_set(obj, keda.PAUSED_SCALE_OUT)
+    from_zero = scales_out or (least > 0 and spec.get("idleReplicaCount") is None)
+    return Autoscaler(keda.SCALED_OBJECT, name, least, most, from_zero, keda.is_set(obj, keda.PAUSED), scales_out)
+
+
+def _count(value: Any, default: int) -> int:
+    return value if type(value) is int and value >= 0 else default
 
 
 def _live_count(state: ClusterState, workload: Workload) -> int | None:

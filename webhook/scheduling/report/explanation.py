@@ -6,13 +6,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from webhook.model.paths import printable
-from webhook.scheduling.controllers.autoscaler import Autoscaler, autoscaler_of
 from webhook.scheduling.controllers.pod import Pod
 from webhook.scheduling.controllers.workload import NEXT, Workload
 from webhook.scheduling.errors import Refused, Uncertainty
 from webhook.scheduling.framework.cycle import Score, rank
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report.fixes import Fix, checked, placement_fixes, refusal_fixes, rollout_fixes
+from webhook.scheduling.report.maxima import AtMaximum, at_maximum
 from webhook.scheduling.report.notes import notes_on
 from webhook.scheduling.report.operating_systems import mixed_systems
 from webhook.scheduling.report.reasons import Reason, as_values, reasons_for
@@ -25,7 +25,6 @@ from webhook.scheduling.simulate.scenarios.rollout import (
     rollout_of,
     update_behind,
 )
-from webhook.scheduling.simulate.verdict.judge import Depth, judge
 from webhook.scheduling.simulate.verdict.outcome import (
     ANY_NODE,
     BLOCKED,
@@ -83,7 +82,7 @@ class Explanation(NamedTuple):
     zones: Sequence[Zone] = ()
     notes: Sequence[str] = ()
     victims: Sequence[PodInfo] = ()
-    autoscaler: tuple[Autoscaler, int] | None = None  # with how many of its maximum fit
+    autoscaler: AtMaximum | None = None
     scale_up: Mapping[str, int] = {}  # nodes, by pool
     certainty: Certainty = Certainty.PROVEN
     at_risk: bool = False  # in another order of events, the verdict or the rollout ended otherwise
@@ -140,7 +139,7 @@ def explain_outcome(standing: ClusterState, position: int, outcome: Outcome) -> 
         _zones(outcome, ranking, reasons),
         list(dict.fromkeys(map(printable, notes))),
         outcome.victims,
-        _autoscaler(outcome),
+        at_maximum(outcome),
         outcome.scale_up.by_pool() if outcome.scale_up else {},
         least_sure(outcome.certainty, certainty, Certainty.SAMPLED if mixed else Certainty.PROVEN),
         outcome.at_risk or rollout == MAY_HANG or bool(mixed),
@@ -193,14 +192,6 @@ def with_limit(explanation: Explanation, beyond: Outcome) -> Explanation:
         fixes=(),
         zones=_zones(beyond, list(explanation.ranking), reasons),
     )
-
-
-def _autoscaler(outcome: Outcome) -> tuple[Autoscaler, int] | None:
-    autoscaler = autoscaler_of(outcome.state, outcome.workload) if outcome.workload.is_scalable else None
-    if autoscaler is None:
-        return None
-    at_most = outcome.workload.scaled_to(autoscaler.most)
-    return autoscaler, judge(outcome.state, at_most, outcome.ask, depth=Depth.HOW_MANY).placeable
 
 
 def _one_new_pod(state: ClusterState, workload: Workload) -> tuple[list[Score], list[Reason]]:

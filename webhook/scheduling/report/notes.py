@@ -14,9 +14,18 @@ from webhook.scheduling.placement import place_all
 from webhook.scheduling.placement.greedy import PlacementOptions
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.simulate import budgets
-from webhook.scheduling.simulate.scale_up.node_pools import KARPENTER_POOL
+from webhook.scheduling.simulate.scale_up.pools.unlisted import may_hide_an_autoscaler
 from webhook.scheduling.simulate.scenarios.rollout import MAY_HANG
-from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, SCALE_UP, UNKNOWN, Outcome
+from webhook.scheduling.simulate.verdict.outcome import (
+    BLOCKED,
+    FITS,
+    NEVER,
+    NO_ROOM,
+    SCALE_UP,
+    THESE_NODES,
+    UNKNOWN,
+    Outcome,
+)
 from webhook.scheduling.simulate.work import Certainty
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.spreads import spreads_of
@@ -118,8 +127,8 @@ def _spread_counts_old_pods(outcome: Outcome) -> bool:
 
 def _of_cluster(outcome: Outcome) -> Iterator[str]:
     state, namespace = outcome.state, outcome.template.namespace
-    if outcome.verdict in (NEVER, BLOCKED) and not state.listed("NodePool") and state.nodes.with_key(KARPENTER_POOL):
-        yield "Some nodes are Karpenter's, and the snapshot lists no NodePools. With them, new nodes would count."
+    if outcome.cause in (NO_ROOM, THESE_NODES) and may_hide_an_autoscaler(state):
+        yield "The snapshot does not hold cluster-autoscaler's status. If that runs, it may add nodes."
     if outcome.cause == SCALE_UP and state.cluster.format == 1 and state.cluster.objects("NodePool"):
         yield "This snapshot is too old to hold a NodePool's limits, so none are applied."
     for kind in (resource_quota.KIND, "LimitRange"):

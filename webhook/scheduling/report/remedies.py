@@ -13,9 +13,8 @@ from webhook.scheduling.framework.edits import Cost, Edit, changed
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report.reasons import Reason
 from webhook.scheduling.simulate.scale_up import scale_up
-from webhook.scheduling.simulate.scale_up.from_pools import PoolRefusal
 from webhook.scheduling.simulate.scale_up.new_nodes import LikeExistingNodes, NewNode, add_nodes
-from webhook.scheduling.simulate.scale_up.node_pools import capacity_of, used_by
+from webhook.scheduling.simulate.scale_up.pools.pool import PoolRefusal
 from webhook.scheduling.simulate.scenarios.rollout import StuckUpdate
 from webhook.scheduling.simulate.verdict.outcome import NEVER, Outcome
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -46,7 +45,7 @@ def general_edits(outcome: Outcome, avoided: NodeSet = 0) -> Iterator[Edit]:
         yield from _exclude_nodes(outcome)
         yield from _raise_priority(outcome)
     elif outcome.now.left:
-        yield from _raise_pool_limits(outcome, outcome.pool_refusals, len(outcome.now.left))
+        yield from _mend_pools(outcome, outcome.pool_refusals, len(outcome.now.left))
         if outcome.ask.details:
             yield from _add_nodes(outcome, avoided)
     yield from _fewer_replicas(outcome)
@@ -148,15 +147,12 @@ def _add_nodes(outcome: Outcome, avoided: NodeSet) -> Iterator[Edit]:
         )
 
 
-def _raise_pool_limits(outcome: Outcome, refusals: Sequence[PoolRefusal], pods: int) -> Iterator[Edit]:
-    for pool, _, resource in refusals:
-        if resource and pool.obj is not None:
-            sizes = [capacity_of(node_type.like).get(resource, 0) for node_type in pool.types if node_type.like]
-            each = max([*sizes, outcome.template.requests.get(resource, 1000)])
-            amount = format_amount(resource, used_by(outcome.state, pool).get(resource, 0) + each * pods)
-            raised: Obj = {**changed(pool.obj, ("spec", "limits", resource), amount), "kind": "NodePool"}
-            says = f"raise limits.{resource} to {amount} in NodePool {show(pool.name)}"
-            yield Edit(Cost.SETTING, says, apply=lambda state, raised=raised: state.put(raised), scales_up=True)  # type: ignore[misc]
+def _mend_pools(outcome: Outcome, refusals: Sequence[PoolRefusal], pods: int) -> Iterator[Edit]:
+    for pool, _, resource, fix in refusals:
+        if resource:
+            fix = pool.raised_limit(outcome.now.cycle.state, resource, outcome.template.requests, pods)
+        if fix:
+            yield Edit(Cost.SETTING, fix.says, apply=fix.apply, scales_up=True)
 
 
 def _fewer_replicas(outcome: Outcome) -> Iterator[Edit]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from webhook.model.paths import Path, count, listed, printable, show
 from webhook.scheduling.admission.resource_quota import Shortage
 from webhook.scheduling.report.reasons import Reason, reasons_for, uncertain
-from webhook.scheduling.simulate.scale_up.from_pools import PoolRefusal
+from webhook.scheduling.simulate.scale_up.pools.pool import PoolRefusal
 from webhook.scheduling.simulate.scenarios.rollout import MAY_HANG, StuckUpdate
 from webhook.scheduling.simulate.verdict.outcome import ANY_NODE, BLOCKED, FITS, NEVER, QUOTA, SCALE_UP, Outcome
 from webhook.scheduling.state.single_node_disks import users_of

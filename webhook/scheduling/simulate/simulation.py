@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from webhook.model.paths import show
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.profiles import new_cycle
@@ -48,6 +49,7 @@ class Simulation:
         self._after_preemption: dict[WantedPod, WantedPod] = {}
         self._stand_ins: dict[WantedPod, WantedPod] = {}
         self._unattached: list[WantedPod] = []
+        self._guessed_nodes: dict[str, str] = {}  # why it is not certain that a node pool adds each
         if not alone:
             self.queue.include_pending()
 
@@ -182,6 +184,8 @@ class Simulation:
 
     def _start(self, wanted: WantedPod) -> None:
         self._placed[wanted.pod] = wanted
+        if self._guessed_nodes and not wanted.uncertainty and (guess := self._guessed_nodes.get(wanted.pod.node)):
+            wanted.uncertainty = Uncertainty(wanted.pod.template.path, guess)
         if wanted.uncertainty or not wanted.pod.mounts or self.attachments.attach(self.state, wanted):
             self.controllers.count_ready(wanted.pod, 1)
         else:
@@ -223,12 +227,15 @@ class Simulation:
             cycle, by_pod = new_cycle(self.state, template), {wanted.pod: wanted for wanted in waiting}
             if (added := from_pools(cycle, list(by_pod), self.lost_zone, partly=True)[0]) is None:
                 continue
-            self.add_nodes(added.nodes)
+            names = [node.name for node in self.add_nodes(added.nodes)]
+            if added.guesses:
+                pool = next((node.pool for node in added.nodes if node.guesses), added.nodes[0].pool)
+                message = f"node pool {show(pool)} may add a node for it, but it is not known {added.guesses[0]}"
+                self._guessed_nodes |= dict.fromkeys(names, message)
             by_pod[next(iter(added.placed))].new_nodes = added.nodes
             for pod, placed in added.placed.items():
                 self.queue.bind(by_pod[pod], placed)
-                if added.guesses:
-                    message = f"a node pool may add a node for it, but it is not known {added.guesses[0]}"
+                if added.guesses:  # a node that is there may pass only because of the new ones
                     by_pod[pod].uncertainty = Uncertainty(template.path, message)
                 self._start(by_pod[pod])
             added_any = self.choices.had_choices = True

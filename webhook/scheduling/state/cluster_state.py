@@ -269,6 +269,10 @@ class ClusterState:
     def has_put_objects(self) -> bool:
         return bool(self._put.entries()) or self.nodes is not self.index.nodes
 
+    def namespaces_of(self, kind: str) -> set[str]:
+        """Returns the namespaces that have had objects of this kind."""
+        return {namespace for namespace, _ in (*self.cluster.objects(kind), *(self._put.read(kind) or ()))}
+
     def was_put(self, kind: str, key: Key) -> bool:
         return key in (self._put.read(kind) or ())
 

@@ -981,9 +981,44 @@ rbac:
     - list
     - watch
   - apiGroups:
+    - karpenter.k8s.aws
+    resources:
+    - ec2nodeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - eks.amazonaws.com
+    resources:
+    - nodeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - karpenter.azure.com
+    resources:
+    - aksnodeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
     - priorityclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - autoscaling
+    resources:
+    - horizontalpodautoscalers
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - keda.sh
+    resources:
+    - scaledobjects
     verbs:
     - list
     - watch
@@ -998,6 +1033,15 @@ rbac:
     - resource.k8s.io
     resources:
     - deviceclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ''
+    resources:
+    - configmaps
+    resourceNames:
+    - cluster-autoscaler-status
     verbs:
     - list
     - watch

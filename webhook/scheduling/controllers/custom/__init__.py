@@ -17,6 +17,7 @@ from webhook.scheduling.controllers.custom import (
     kruise,
     leader_worker_set,
     ray,
+    scaled_job,
 )
 from webhook.scheduling.controllers.custom.group import Group, group_of
 from webhook.scheduling.controllers.custom.resource import CustomResource, NotPlain, Reader
@@ -30,6 +31,7 @@ _READERS: dict[tuple[str, str], Reader] = {
     ("elasticsearch.k8s.elastic.co", "Elasticsearch"): elastic.elasticsearch,
     ("kibana.k8s.elastic.co", "Kibana"): elastic.kibana,
     ("jobset.x-k8s.io", "JobSet"): job_set.job_set,
+    ("keda.sh", "ScaledJob"): scaled_job.scaled_job,
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): leader_worker_set.leader_worker_set,
     ("postgresql.cnpg.io", "Cluster"): cloudnative_pg.cluster,
     ("postgresql.cnpg.io", "Pooler"): cloudnative_pg.pooler,

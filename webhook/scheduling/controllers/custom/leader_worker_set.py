@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from webhook.model.owners import Owner
-from webhook.model.paths import show
-from webhook.scheduling.controllers.autoscaler import autoscaler_for
+from webhook.scheduling.controllers.autoscaler import autoscaler_for, scaling_note
 from webhook.scheduling.controllers.custom.resource import CLAIMS, CustomResource, Pods
 from webhook.scheduling.controllers.statefulset import POD_INDEX, POD_NAME
 from webhook.scheduling.errors import Uncertainty
@@ -44,9 +43,9 @@ def _pods(resource: CustomResource, role: str, indexes: range) -> Pods:
     pods.put(("spec", "podManagementPolicy"), "Parallel", pods.at)
     replicas = resource.number(("spec", "replicas"), 1)
     autoscaler = autoscaler_for(resource.state, resource.namespace, resource.kind.kind, name)
-    if autoscaler and replicas and not autoscaler.least <= replicas <= autoscaler.most:
-        replicas = min(max(replicas, autoscaler.least), autoscaler.most)
-        pods.notes.append(f"HorizontalPodAutoscaler {show(autoscaler.name)} brings it to {replicas:,} replicas.")
+    if autoscaler and (note := scaling_note(autoscaler, replicas)):
+        replicas = autoscaler.settled(replicas)
+        pods.notes.append(note)
     pods.count = replicas * len(indexes)
     for key in ("exclusive-topology", "subgroup-exclusive-topology"):
         if resource.get(*(at := ("metadata", "annotations", _PREFIX + key))):

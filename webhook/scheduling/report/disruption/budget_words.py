@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.model.paths import Obj, count, dig, listed, printable, show
-from webhook.scheduling.controllers.autoscaler import KIND as AUTOSCALER
+from webhook.scheduling.controllers.autoscaler import autoscaler_for
 from webhook.scheduling.controllers.ownership import stored_owner, workload_owner
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit, changed
 from webhook.scheduling.profiles import new_cycle
@@ -109,9 +109,6 @@ def _one_more_replica(state: ClusterState, pod: PodInfo, draining: NodeSet) -> I
         if node := next(cycle.feasible(new, ~draining), None) or next(cycle.feasible(new, ~its_node), None):
             cycle.place(new, node)
 
-    scaled = any(
-        dig(scaler, "spec", "scaleTargetRef", "name") == owner.name
-        for scaler in state.objects(AUTOSCALER, template.namespace)
-    )
+    scaled = autoscaler_for(state, template.namespace, owner.kind, owner.name) is not None
     says = f"run {replicas + 1} replicas of {owner.kind} {show(owner.name)}{', by its autoscaler' if scaled else ''}"
     yield Fix((Edit(Cost.RESIZE, says, apply=scale),), before, before if scaled else after)

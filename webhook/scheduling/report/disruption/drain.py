@@ -9,6 +9,7 @@ from typing import NamedTuple
 from webhook.model.paths import dig, listed, printable, sequence
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.report.disruption.drain_trouble import Play, Trouble, Troubles, cause_of
+from webhook.scheduling.report.disruption.karpenter_notes import karpenter_notes
 from webhook.scheduling.report.disruption.stranded import JOB_FAILS
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
@@ -146,6 +147,7 @@ class _Reporter:
         self._troubles = Troubles(self.baseline)
         self._keys: dict[TemplateInfo, WorkloadKey] = {}
         self._waited: list[str] = []
+        self._names: list[str] = []  # of the nodes that have been reported
         self._unexamined = self._without_fixes = 0
 
     def proven(self, node: NodeDrain) -> NodeReport:
@@ -164,7 +166,7 @@ class _Reporter:
         return [self._node(play, node, seen[node.name], orders.certainty, orders.tried) for node in play.nodes]
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(karpenter_notes(self._state, self._names))
         if self._waited:
             notes.append(f"These stay Pending until the next new node is there: {listed(self._waited)}.")
         if self._unexamined:
@@ -177,6 +179,7 @@ class _Reporter:
         return notes
 
     def _node(self, play: Play, node: NodeDrain, seen: set[str], certainty: Certainty, orders: int) -> NodeReport:
+        self._names.append(node.name)
         state, pods, troubles = self._state, [], dict[Hashable, Trouble]()
         for told in node.pods:
             pod, trouble = told.pod, Trouble([], [])

@@ -12,7 +12,6 @@ from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.pods import PodInfo
 
 _ONE_AT_A_TIME = 12  # after so many nodes, more of the same are added in bulk
-_TRIES = 48  # for each node
 _PODS_AT_ONCE = 1000
 
 
@@ -51,9 +50,7 @@ def scale_up(cycle: CycleState, pods: Sequence[PodInfo], source: Source) -> Scal
         step = _in_bulk(done, source) if len(done.nodes) >= _ONE_AT_A_TIME else None
         if step is None:
             options = source.options(done.cycle, done.left[0], len(done.left))
-            step = next(
-                filter(None, (_with(done, [node]) for _, node in zip(range(_TRIES), options, strict=False))), None
-            )
+            step = next(filter(None, (_with(done, [node]) for node in options)), None)
         if step is None:
             break
         done = step

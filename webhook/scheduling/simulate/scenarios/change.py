@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from webhook.model.cluster import Key
 from webhook.model.paths import Obj, dig, mapping, sequence
+from webhook.model.products.karpenter import POOL_LABEL
 from webhook.scheduling.admission import resource_quota
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.controllers.stored_pods import StoredPods
 from webhook.scheduling.errors import Refused
 from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes, described_by
-from webhook.scheduling.simulate.scale_up.node_pools import KARPENTER_POOL
 from webhook.scheduling.simulate.verdict.judge import judge
 from webhook.scheduling.simulate.verdict.outcome import BLOCKED, NEVER, QUOTA, Outcome
 from webhook.scheduling.simulate.work import Ask, Work
@@ -133,7 +133,7 @@ def _suspects(change: Change) -> set[TemplateInfo]:
 
 
 def _members(change: Change) -> NodeSet:
-    return change.before.nodes.labels.get(KARPENTER_POOL, {}).get(change.key[1], 0)
+    return change.before.nodes.labels.get(POOL_LABEL, {}).get(change.key[1], 0)
 
 
 def _makes_claims(change: Change, template: TemplateInfo) -> bool:

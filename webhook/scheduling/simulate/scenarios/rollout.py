@@ -17,7 +17,8 @@ from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.simulate.baseline import Baseline, pending_by_template
 from webhook.scheduling.simulate.choices import BestCase, Choices
 from webhook.scheduling.simulate.requeue import has_room
-from webhook.scheduling.simulate.scale_up.from_pools import PoolRefusal, from_pools
+from webhook.scheduling.simulate.scale_up.from_pools import from_pools
+from webhook.scheduling.simulate.scale_up.pools.pool import PoolRefusal
 from webhook.scheduling.simulate.simulation import Simulation
 from webhook.scheduling.simulate.verdict.judge import judge
 from webhook.scheduling.simulate.verdict.outcome import BLOCKED, FITS, NEVER, Outcome

@@ -161,15 +161,16 @@ def _preempting(outcome: Outcome) -> Outcome:
 def _scaling_up(outcome: Outcome) -> Outcome:
     added, refusals = from_pools(outcome.now.cycle, outcome.now.left)
     if added:
+        can = "may" if added.guesses else "can"
         pools = " and ".join(
-            f"node pool {show(name)} can add {count(n, 'node')}" for name, n in added.by_pool().items()
+            f"node pool {show(name)} {can} add {count(n, 'node')}" for name, n in added.by_pool().items()
         )
         messages = [
             f"no node has a place now, but {pools}",
             *(f"it is not known {guess}" for guess in added.guesses[:3]),
         ]
         uncertainties = tuple(Uncertainty(outcome.template.path, message) for message in messages)
-        return outcome.unknown(*uncertainties)._replace(cause=SCALE_UP, scale_up=added)
+        return outcome.unknown(*uncertainties)._replace(cause=SCALE_UP, scale_up=added, pool_refusals=refusals)
     outcome = outcome._replace(pool_refusals=refusals)
     if outcome.verdict == NEVER and outcome.emptied and from_pools(outcome.emptied.cycle, outcome.emptied.left)[0]:
         return outcome._replace(verdict=BLOCKED, cause=NO_ROOM, emptied=None)

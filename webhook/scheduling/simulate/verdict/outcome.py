@@ -9,7 +9,7 @@ from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.placement import Placement
 from webhook.scheduling.simulate.preemption import Preemption
 from webhook.scheduling.simulate.scale_up import ScaleUp
-from webhook.scheduling.simulate.scale_up.from_pools import PoolRefusal
+from webhook.scheduling.simulate.scale_up.pools.pool import PoolRefusal
 from webhook.scheduling.simulate.work import Ask, Certainty
 from webhook.scheduling.state.claims import ClaimUse
 from webhook.scheduling.state.cluster_state import ClusterState
