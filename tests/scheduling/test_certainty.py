@@ -63,17 +63,17 @@ def test_a_tie_names_every_pod_that_may_be_a_victim():
 
 
 def drained(objects):
-    return drain_json.document(drain.together(state_with(objects), ["n1"]), [])["nodes"][0]
+    return drain_json.document(drain.together(state_with(objects), ["n1"]), [], None)["nodes"][0]
 
 
 def lost(objects):
     state = state_with(objects)
     reports = outage.outages(state, [outage.OutageCase("n1", state.nodes.named("n1"))], silent)
-    return outage_json.document(list(reports), [])["outages"][0]["workloads"][0]
+    return outage_json.document(list(reports), [], None)["outages"][0]["workloads"][0]
 
 
 def upgraded(objects):
-    return drain_json.document(drain.rolling(state_with(objects), ["n1"], 0, silent), [])["rolling"]
+    return drain_json.document(drain.rolling(state_with(objects), ["n1"], 0, silent), [], None)["rolling"]
 
 
 @pytest.mark.parametrize("answer", [drained, lost])

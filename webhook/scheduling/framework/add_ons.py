@@ -9,7 +9,7 @@ from webhook.scheduling.state.pods import PodInfo
 
 def whereabouts(state: ClusterState, add_on: AddOn, nodes: NodeSet) -> str:
     """Names the add-on's pod whose log or events would tell the most about these nodes."""
-    if not state.listed("Pod"):
+    if not state.listed("Pod") or state.hides_other_namespaces:
         return f"see whether {add_on.name} runs"
     pods = state.memo(add_on, lambda: _pods_of(state, add_on), lasting=True)
     near = [pod for pod in pods if not pod.template.daemon or nodes & state.nodes.named(pod.node or pod.only_node)]

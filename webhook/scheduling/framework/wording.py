@@ -1,9 +1,11 @@
 """Selectors and pods, in words."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from webhook.model.paths import listed
+from webhook.model.paths import count, listed
 from webhook.model.selectors import NodeTerm, Selector
+from webhook.scheduling.framework.handle import Handle
+from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
@@ -26,16 +28,30 @@ def is_replica(pod: PodInfo, template: TemplateInfo) -> bool:
     return not pod.obj and (pod.template.made_for, pod.template.namespace) == (template.made_for, template.namespace)
 
 
-def pods_in_words(pods: Iterable[PodInfo | None], template: TemplateInfo) -> str:
-    """By name, and with the workload's own replicas as one."""
-    own, others = set(), set()
+def pods_in_words(pods: Iterable[PodInfo | None], cycle: Handle) -> str:
+    """Names the pods, with the workload's own replicas as one."""
+    own, others = set(), {}
     for pod in filter(None, pods):
-        if is_replica(pod, template):
+        if is_replica(pod, cycle.template):
             own.add(pod.node)
         else:
-            others.add(f"{pod} on {pod.node}")
+            others[_on_its_node(pod)] = pod
     replicas = [f"its own replica{'s' * (len(own) > 1)} on {listed(sorted(own))}"] if own else []
-    return "; ".join(replicas + ([listed(sorted(others))] if others else []))
+    named = pods_named(cycle.state, cycle.template, [others[words] for words in sorted(others)], _on_its_node)
+    return "; ".join(filter(None, [*replicas, named]))
+
+
+def pods_named(
+    state: ClusterState, subject: TemplateInfo, pods: Sequence[PodInfo], words: Callable[[PodInfo], str], most: int = 3
+) -> str:
+    """Lists pods in a message about the `subject`. Those that it may not name are only counted."""
+    shown = [pod for pod in pods if state.may_name(pod.template, subject.namespace)]
+    hidden = [f"{count(len(pods) - len(shown), 'pod')} of other namespaces"] * (len(shown) < len(pods))
+    return ", and ".join(filter(None, [listed(list(map(words, shown)), most), *hidden]))
+
+
+def _on_its_node(pod: PodInfo) -> str:
+    return f"{pod} on {pod.node}"
 
 
 def with_hints(message: str, hints: list[str]) -> list[str]:

@@ -54,5 +54,5 @@ class _Attached(Constraint):
     use: ClaimUse
 
     def describe(self, focus: NodeSet) -> list[str]:
-        users = pods_in_words(users_of(self.cycle.state, self.use), self.cycle.template)
+        users = pods_in_words(users_of(self.cycle.state, self.use), self.cycle)
         return [f"claim {show(self.use.key[1])} is ReadWriteOnce, so its disk is attached only beside {users}"]

@@ -266,10 +266,11 @@ class _PodAffinity(_PodTerm):
             return [f"{message}, and {self.failing} lack that label"]
         running = plugin.state.before_emptying or plugin.state
         if partners := {*partners_of(plugin.state, plugin.template), *partners_of(running, plugin.template)}:
-            return [f"{message}: {pods_in_words(partners, plugin.template)}"]
+            return [f"{message}: {pods_in_words(partners, self.cycle)}"]
         elsewhere = {pod.template.namespace for pod in running.selected(term._replace(scope=()))} - term.namespaces
         both = " that also meets the other terms" if len(plugin.affinity) > 1 else ""
         hint = f"; such pods run in namespace {listed(sorted(elsewhere))}" if elsewhere else ""
+        hint = "; such pods run in another namespace" if hint and running.hides_other_namespaces else hint
         return [f"{message}, and there is none{both}{hint}"]
 
 
@@ -277,7 +278,7 @@ class _AntiAffinity(_PodTerm):
     kind = "anti-affinity"
 
     def describe(self, focus: NodeSet) -> list[str]:
-        key, holders = self.term.key, pods_in_words(self._near(focus), self.cycle.template)
+        key, holders = self.term.key, pods_in_words(self._near(focus), self.cycle)
         usable = self.plugin.nodes.count_domains(key, self.cycle.eligible)
         return [
             f"may not share a {key} with a pod {_pods_of(self.term)}; in the way: {holders}",
@@ -297,9 +298,13 @@ class _Repelled(Constraint):
 
     def describe(self, focus: NodeSet) -> list[str]:
         found = self._repellers()
-        terms = listed(sorted({f"{spelled(term.selector)} by {term.key}" for _, term in found}), 2)
-        pods = pods_in_words((pod for pod, _ in found), self.cycle.template)
-        return [f"is kept away by the required anti-affinity ({terms}) of {pods}"]
+        state, namespace = self.cycle.state, self.cycle.template.namespace
+        terms = {
+            f"{spelled(term.selector)} by {term.key}" if state.may_name(pod.template, namespace) else f"by {term.key}"
+            for pod, term in found
+        }
+        pods = pods_in_words((pod for pod, _ in found), self.cycle)
+        return [f"is kept away by the required anti-affinity ({listed(sorted(terms), 2)}) of {pods}"]
 
     def blockers(self, nodes: NodeSet, movable: Callable[[PodInfo], bool]) -> list[PodInfo]:
         return [

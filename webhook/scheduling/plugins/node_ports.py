@@ -88,7 +88,7 @@ class _HostPort(Constraint):
     holders: list[PodInfo]
 
     def describe(self, focus: NodeSet) -> list[str]:
-        holders = pods_in_words(self._on(focus), self.cycle.template)
+        holders = pods_in_words(self._on(focus), self.cycle)
         return [f"host port {self.port.number}/{self.port.protocol} is taken by {holders}"]
 
     def edits(self, case: Case) -> Iterator[Edit]:

@@ -16,7 +16,7 @@ from webhook.scheduling.framework.proofs import (
     Bounds,
     TemplateFilter,
 )
-from webhook.scheduling.framework.wording import is_replica, with_hints
+from webhook.scheduling.framework.wording import is_replica, pods_named, with_hints
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.free_resources import Levels
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet, union
@@ -118,13 +118,14 @@ class _Resource(Constraint):
             return [f"{wants}; the largest node, {largest.name}, has {has} in all"]
         if best.capacity(resource) < self.amount:
             return [f"{wants}; the largest of the nodes that lack it, {best.name}, has {whole} in all"]
-        named = [
-            f"{'its own replica' if is_replica(pod, self.cycle.template) else pod} ({describe_amount(resource, size)})"
-            for size, pod in self._takers(best)
-            if size
-        ]
+        sizes = {pod: describe_amount(resource, size) for size, pod in self._takers(best) if size}
+
+        def with_size(pod: PodInfo) -> str:
+            return f"{'its own replica' if is_replica(pod, self.cycle.template) else pod} ({sizes[pod]})"
+
+        named = pods_named(state, self.cycle.template, list(sizes), with_size)
         free = describe_amount(resource, max(0, state.free(best, resource)))
-        taken = f", the rest taken by {listed(named)}" if named else ""
+        taken = f", the rest taken by {named}" if named else ""
         return [f"{wants}; the nearest miss, {best.name}, has {free} of {whole} free{taken}"]
 
     def edits(self, case: Case) -> Iterator[Edit]:

@@ -103,7 +103,7 @@ class _DiskInUse(Constraint):
 
     def describe(self, focus: NodeSet) -> list[str]:
         pods = (pod for node in self.plugin.nodes.each(focus) for pod in self.plugin.holders(self.mount, node))
-        holders = pods_in_words(pods, self.cycle.template)
+        holders = pods_in_words(pods, self.cycle)
         return [f"disk {show(self.mount.name)} cannot be shared on a node, and is mounted by {holders}"]
 
 
@@ -114,7 +114,7 @@ class _ClaimInUse(Constraint):
     users: list[PodInfo]
 
     def describe(self, focus: NodeSet) -> list[str]:
-        users = pods_in_words(self.users, self.cycle.template)
+        users = pods_in_words(self.users, self.cycle)
         return [f"claim {show(self.claim[1])} is ReadWriteOncePod, and is used by {users}"]
 
     def blockers(self, nodes: NodeSet, movable: Callable[[PodInfo], bool]) -> list[PodInfo]:

@@ -79,9 +79,11 @@ def adding(nodes: Sequence[NewNode], zone_key: str) -> str:
 
 def moves(outcome: Outcome, reason: Reason) -> Iterator[Edit]:
     """Only pods that a controller replaces, and that have another place."""
+    namespace = outcome.template.namespace
 
     def movable(pod: PodInfo) -> bool:
-        return pod.bound and pod.template.owner is not None and not pod.template.permanent and pod not in outcome.own
+        is_replaced = pod.bound and pod.template.owner is not None and not pod.template.permanent
+        return is_replaced and pod not in outcome.own and outcome.state.may_name(pod.template, namespace)
 
     if reason.constraint is None or not reason.only or outcome.emptied or outcome.template.daemon:
         return

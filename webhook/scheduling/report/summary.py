@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from webhook.model.paths import Path, count, listed, printable, show
 from webhook.scheduling.admission.resource_quota import Shortage
+from webhook.scheduling.framework.wording import pods_named
 from webhook.scheduling.report.reasons import Reason, reasons_for, uncertain
 from webhook.scheduling.simulate.scale_up.pools.pool import PoolRefusal
 from webhook.scheduling.simulate.scenarios.rollout import MAY_HANG, StuckUpdate
 from webhook.scheduling.simulate.verdict.outcome import ANY_NODE, BLOCKED, FITS, NEVER, QUOTA, SCALE_UP, Outcome
+from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.single_node_disks import users_of
 
 ROLLOUT = "rollout-deadlock"
@@ -52,7 +54,12 @@ def in_one_line(outcome: Outcome, reason: Reason) -> str:
 
 
 def victims_in_words(outcome: Outcome) -> str:
-    return printable(listed([f"{'/'.join(pod.key)} on {pod.node}" for pod in outcome.victims], 5))
+    named = pods_named(outcome.state, outcome.template, outcome.victims, lambda pod: f"{_key(pod)} on {pod.node}", 5)
+    return printable(named)
+
+
+def _key(pod: PodInfo) -> str:
+    return "/".join(pod.key)
 
 
 def why(outcome: Outcome) -> list[Reason]:
@@ -65,7 +72,7 @@ def why(outcome: Outcome) -> list[Reason]:
             reasons = [Reason("uncertainty", outcome.template.path, "the cluster has no nodes")]
         reasons = _with_pools(reasons, outcome.pool_refusals, outcome.template.path)
     if outcome.overtaken_by and outcome.verdict == BLOCKED:
-        pods = listed(["/".join(pod.key) for pod in outcome.overtaken_by])
+        pods = pods_named(outcome.state, outcome.template, outcome.overtaken_by, _key)
         message = f"the room that preemption frees goes to Pending pods of higher priority: {pods}"
         reasons.insert(0, Reason("overtaken", (*outcome.template.path, "priorityClassName"), printable(message)))
     if outcome.quota:

@@ -42,6 +42,7 @@ class ClusterState:
         self._pods, self.permanent_pods = index.pods.fork(), index.permanent_pods.fork()
         self.storage = index.storage.fork()
         self.more_may_come = False  # a claim or a partner that is missing may be next in the same `kubectl apply`
+        self.hides_other_namespaces = False  # what is said of a workload may be read by someone who sees only its own
         self.before_emptying: ClusterState | None = None  # set where the pods that can leave have left
         self.partner_nodes: NodeSet = 0  # where to assume a pod that meets required affinity, and takes no room
         self.assumed: Sequence[PodInfo] = ()  # Pending pods that have been given the node that they are about to get
@@ -163,6 +164,10 @@ class ClusterState:
     def can_preempt(self, template: TemplateInfo) -> bool:
         """Whether such a pod may preempt, and some pod may have a lower priority."""
         return template.priority > self.lowest_priority and template.may_preempt
+
+    def may_name(self, other: TemplateInfo, namespace: str) -> bool:
+        """Says whether a message about something in this namespace may name the other template's pods."""
+        return not self.hides_other_namespaces or other.namespace == namespace
 
     def selects(self, term: PodTerm, template: TemplateInfo) -> bool:
         if term.scope is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from webhook.scheduling.controllers.statefulset import StatefulSet
 from webhook.scheduling.errors import Uncertainty
 from webhook.scheduling.framework.cycle import CycleState
+from webhook.scheduling.framework.wording import pods_named
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.simulate.baseline import Baseline
 from webhook.scheduling.simulate.choices import Choices
@@ -100,7 +101,8 @@ def _with_play(outcome: Outcome, simulation: Simulation, wanted: list[WantedPod]
         for done in own:
             for victim, successor in done.successors.items():
                 if successor and successor.pod.node and victim.obj:
-                    message = f"it may never run: it must preempt {victim}, whose replacement can take another node"
+                    named = pods_named(outcome.state, outcome.template, [victim], str)
+                    message = f"it may never run: it must preempt {named}, whose replacement can take another node"
                     doubt = Uncertainty(outcome.template.path, f"{message} and keep it out again")
                     return outcome.unknown(doubt)._replace(at_risk=True, certainty=Certainty.SAMPLED)
     known = {pod.key for pod in (*outcome.victims, *outcome.other_victims)}
