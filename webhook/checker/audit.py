@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from webhook import engine
 from webhook.checker.locating import Subject
 from webhook.checker.results import Report, Result
 from webhook.checker.scan import Scan
+from webhook.forecast import state_of
 from webhook.manifests.reader import Document, FileEntry
 from webhook.manifests.source import Duplicate
 from webhook.model.cluster import Cluster, key_of
+from webhook.model.findings import Problem
 from webhook.model.kinds import BUILTIN, POD, POD_SPEC, VOLUME, Kind, group_kind, qualified
 from webhook.model.labels import LEGACY_AFFINITY
 from webhook.model.owners import controller_of
@@ -16,7 +19,9 @@ from webhook.policy import Policy
 from webhook.render.entries import Manifest
 from webhook.rules.catalog import FORECAST_RULES
 from webhook.rules.checks import budgets
-from webhook.rules.rule import IN_AUDIT
+from webhook.rules.checks.forecasts import UNSCHEDULABLE
+from webhook.rules.checks.running_pods import PLACEMENT_NO_LONGER_HOLDS
+from webhook.rules.rule import IN_AUDIT, POD_TERMS
 
 _Id = tuple[str, str, str, str]  # group, kind, namespace, name
 _COPIES = {("", "Pod"), ("apps", "ReplicaSet"), ("batch", "Job")}  # an owner stamps these out from one template
@@ -46,7 +51,9 @@ def audit(entries: Iterable[FileEntry], cluster: Cluster, policy: Policy, progre
     if not scan.has_read_budgets:  # a file has them among its entries, with their lines
         stored = cluster.objects(budgets.TYPE[1]).values()
         scan.add(live_documents(obj for obj in stored if key_of(obj)[0] in scan.report.namespaces))
-    return scan.finish(progress)
+    report = scan.finish(progress)
+    report.results = list(scan.without_repeated_placement(report.results))
+    return report
 
 
 class _Audit(Scan):
@@ -57,6 +64,22 @@ class _Audit(Scan):
         self._owners: dict[_Id, _Id] = {}
         self._pods: set[str] = set()
         self.has_read_budgets = False
+        self._of_running_pods: dict[tuple[str, str, str], list[tuple[str, Problem]]] = {}
+        for rule in engine.rules_on(policy, IN_AUDIT):
+            for key, problem in rule.on_running_pods(state_of(cluster, policy)) if rule.on_running_pods else ():
+                self._of_running_pods.setdefault(key, []).append((rule.name, problem))
+
+    def without_repeated_placement(self, results: list[Result]) -> Iterator[Result]:
+        """Keeps one `placement-no-longer-holds` for a workload, and none that `unschedulable` has told already."""
+        told = {(_id_of(result), _role(result)) for result in results if result.finding.rule == UNSCHEDULABLE.name}
+        kept: set[_Id] = set()
+        for result in results:
+            if result.finding.rule == PLACEMENT_NO_LONGER_HOLDS.name:
+                own = _id_of(result)
+                if own in kept or any((owner, _role(result)) in told for owner in (own, *self._ancestors(own))):
+                    continue
+                kept.add(own)
+            yield result
 
     def _object(self, manifest: Manifest) -> None:
         self.has_read_budgets = self.has_read_budgets or group_kind(manifest.obj) == budgets.TYPE
@@ -65,6 +88,8 @@ class _Audit(Scan):
     def _holder(self, subject: Subject, kind: Kind) -> None:
         obj = subject.manifest.obj
         self.report.namespaces.add(subject.namespace)
+        if self._of_running_pods and kind.builtin:
+            self._judge(subject, self._of_running_pods.get((subject.namespace, kind.kind, subject.names[2]), ()))
         if owner := _owner(obj, subject.namespace):
             if kind is POD and (_is_history(obj) or self._is_repeat(obj, owner)):
                 return
@@ -151,6 +176,12 @@ def _is_history(obj: Obj) -> bool:
 def _id_of(result: Result) -> _Id:
     finding = result.finding
     return result.api_version.rpartition("/")[0], finding.kind, finding.namespace, finding.name
+
+
+def _role(result: Result) -> str:
+    """Returns the part of a pod's placement that a finding is about. A nodeSelector counts as node affinity."""
+    steps = result.finding.field.replace("nodeSelector.", "nodeAffinity.").split(".")
+    return next((step for step in steps if step in ("nodeAffinity", *POD_TERMS)), "")
 
 
 def _fault(result: Result) -> tuple[str, str]:

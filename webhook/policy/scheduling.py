@@ -40,6 +40,7 @@ class SchedulingPolicy(NamedTuple):
     node_pools: tuple[NodePool, ...] = ()
     kubernetes_version: Version | None = None
     max_snapshot_age_days: int = 30
+    hides_other_namespaces: bool = False  # no key of the file: the monitor sets it, for the messages of its Events
 
 
 def parse(raw: Obj) -> SchedulingPolicy:

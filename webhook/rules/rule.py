@@ -16,6 +16,7 @@ from webhook.policy import Policy
 if TYPE_CHECKING:
     from webhook.model.cluster import Cluster
     from webhook.rules.inventory import Scope, WorkloadInventory, WorkloadRecord
+    from webhook.scheduling.controllers.ownership import WorkloadKey
     from webhook.scheduling.controllers.workload import Workload
     from webhook.scheduling.errors import Refused
     from webhook.scheduling.simulate.scenarios.change import Change
@@ -100,6 +101,8 @@ class Rule(NamedTuple):
     # Judge the forecast for a workload, or the reason why no pod can be made of it.
     on_forecast: "Callable[[Outcome], Iterable[Problem]] | None" = None
     on_refusal: "Callable[[ClusterState, Workload, Refused], Iterable[Problem]] | None" = None
+    # In an audit, judges all of the cluster's pods at once. Each problem comes with the object to report it on.
+    on_running_pods: "Callable[[ClusterState], Iterable[tuple[WorkloadKey, Problem]]] | None" = None
 
     is_syntax: bool = False  # it repeats the API server's own validation
     stops_pods: bool = False  # the API server stores the template, and refuses each of its pods

@@ -42,7 +42,8 @@ class ClusterState:
         self._pods, self.permanent_pods = index.pods.fork(), index.permanent_pods.fork()
         self.storage = index.storage.fork()
         self.more_may_come = False  # a claim or a partner that is missing may be next in the same `kubectl apply`
-        self.hides_other_namespaces = False  # what is said of a workload may be read by someone who sees only its own
+        # What is said of a workload may be read by someone who sees only its namespace.
+        self.hides_other_namespaces = policy.hides_other_namespaces
         self.before_emptying: ClusterState | None = None  # set where the pods that can leave have left
         self.partner_nodes: NodeSet = 0  # where to assume a pod that meets required affinity, and takes no room
         self.assumed: Sequence[PodInfo] = ()  # Pending pods that have been given the node that they are about to get
