@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support.autoscaling import AUTO, AZURE, conditions, drain_of, made, node_class, node_pool, outage_of
-from tests.support.explaining import cluster_of, deployed, explained, spread, state_with, wants
-from tests.support.objects import deployment, expr, node, pod, term
+from tests.support.explaining import cluster_of, deployed, explained, fixes_of, mounting, one, spread, state_with, wants
+from tests.support.generated import bound
+from tests.support.objects import deployment, expr, node, pod, term, volume
 from webhook.forecast import silent, state_of
 from webhook.model.annotations import DO_NOT_DISRUPT
 from webhook.model.labels import ARCH, HOSTNAME, INSTANCE_TYPE, OS, WINDOWS_BUILD, ZONE, ZONE_ID
@@ -39,6 +40,8 @@ def full(member=None):
 
 
 ON_AZURE = full(made("k1", instance_type="Standard_D8s_v5", labels={f"{AKS}os-sku": "Ubuntu"}))
+LARGE_DISK = wants(**{"ephemeral-storage": "100G"})
+EBS_CLAIM = bound("data", volume(source={"csi": {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}}))
 FAMILIES = expr(FAMILY, "In", "m6i", "m6a", "c6i")
 WINDOWS_CLASS = node_class(spec={"amiSelectorTerms": [{"alias": "windows2022@latest"}]})
 # name: what the pod asks, the pool and what else there is, the verdict on its drain, words of a reason or a fix
@@ -114,6 +117,15 @@ DRAINS = {
         "strands",
         "az-b is b",
     ),
+    "more than the root disk": (LARGE_DISK, [node_pool(), node_class()], "strands", "at most 20Gi of ephemeral"),
+    "a larger root disk": (
+        LARGE_DISK,
+        [node_pool(), node_class(spec={"blockDeviceMappings": [{"ebs": {"volumeSize": "200Gi"}}]})],
+        "unknown",
+        "can hold",
+    ),
+    "the other EBS driver's volume": (mounting("data"), [node_pool(kind=AUTO), *EBS_CLAIM], "strands", "cannot mount"),
+    "its own EBS driver's volume": (mounting("data"), [node_pool(), *EBS_CLAIM], "drains", ""),
     "reserved capacity": (selects(CAPACITY, "reserved"), [node_pool()], "unknown", "reservations"),
     "not Ready": ({}, [node_pool(status=conditions(Ready="False"))], "strands", 'Fix: make NodePool "main" Ready'),
     "not yet Ready": ({}, [node_pool(status=conditions(Ready="Unknown"))], "strands", "not Ready"),
@@ -201,6 +213,7 @@ OUTAGES = {
     "a skew that allows it": ([IN_THREE, *zonal(**spread(ZONE, nodeTaintsPolicy="Honor", maxSkew=2))], "recovers"),
     "no pool has the lost zone": ([IN_TWO, *zonal(**HONORS)], "recovers"),
     "another pool has it": ([IN_TWO, node_pool(expr(ZONE, "In", "a"), name="other"), *zonal(**HONORS)], "degraded"),
+    "a zone that a pool lists, with no subnet": ([IN_THREE, subnets(*"bc"), *zonal(**HONORS)], "degraded"),
     "too few domains are left": ([IN_TWO, *zonal(**spread(ZONE, nodeTaintsPolicy="Honor", minDomains=3))], "degraded"),
 }
 
@@ -214,6 +227,28 @@ def test_no_workload_recovers_on_a_node_that_is_only_a_guess():
     pool = node_pool(expr(ZONE, "In", *"ab"), status=conditions(Ready="True", NodeRegistrationHealthy="False"))
     both = [obj for name in ("api", "web") for obj in deployed(deployment(name, **wants(cpu="1")), "n1")]
     assert outage_of([node("n1", "a"), *full(made("k1", "b")), pool, *both]) == {"api": "unknown", "web": "unknown"}
+
+
+@pytest.mark.parametrize(
+    ("requirements", "verdict", "words"),
+    [
+        ([], "unknown", "outside the zones"),
+        ([expr("karpenter.azure.com/placement-scope", "In", "zonal")], "never", f"{ZONE} NotIn [0] to NodePool"),
+        ([expr(ZONE, "NotIn", "0")], "unknown", "can add 1 node"),
+    ],
+)
+def test_azure_counts_machines_outside_the_zones_as_a_zone(requirements, verdict, words):
+    nodes = [made(f"k{zone}", zone, instance_type="Standard_D8s_v5") for zone in "abc"]
+    found = one(
+        deployment(replicas=4, **wants(cpu="5"), **spread(ZONE)), [*nodes, node_pool(*requirements, kind=AZURE)]
+    )
+    assert found.verdict == verdict
+    assert any(words in said for said in (*fixes_of(found), *(reason.message for reason in found.reasons)))
+
+
+def test_the_fix_for_a_small_root_disk_is_in_the_node_class():
+    found = one(deployment(**LARGE_DISK), [made("k1"), node_pool(), node_class()])
+    assert "119 GiB in blockDeviceMappings of EC2NodeClass" in fixes_of(found)[0]
 
 
 def test_a_manifest_of_a_pool_is_as_ready_as_the_stored_one():

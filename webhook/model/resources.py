@@ -281,7 +281,11 @@ _ROWS = (
         _CLUSTER,
         {
             "metadata": metadata(),
-            "spec": {"amiFamily": True, "amiSelectorTerms": keep("alias")},
+            "spec": {
+                **keep("amiFamily", "instanceStorePolicy"),
+                "amiSelectorTerms": keep("alias"),
+                "blockDeviceMappings": {"ebs": keep("volumeSize")},
+            },
             "status": {**_NODE_CLASS_STATUS, "amis": keep("requirements")},
         },
         (FORECAST_IF_ALLOWED,),
@@ -301,7 +305,7 @@ _ROWS = (
         "AKSNodeClass",
         "aksnodeclasses",
         _CLUSTER,
-        {"metadata": metadata(), "spec": keep("imageFamily", "fipsMode"), "status": _NODE_CLASS_STATUS},
+        {"metadata": metadata(), "spec": keep("imageFamily", "fipsMode", "osDiskSizeGB"), "status": _NODE_CLASS_STATUS},
         (FORECAST_IF_ALLOWED,),
         applied=True,
     ),

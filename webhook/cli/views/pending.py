@@ -40,6 +40,7 @@ def _rows(found: Sequence[StuckWorkload], namespace: str | None) -> Iterator[str
         yield row
         yield f"  Cause: {f'{ROLLOUT}: ' if first.kind == ROLLOUT else ''}{first.message}"
         yield from (f"         {detail}" for detail in first.details)
+        yield from (f"         {reason.message}" for reason in stuck.reasons[1:] if reason.kind == "node-pool")
         if stuck.fixes:
             yield f"  Fix:   {stuck.fixes[0].says}"
 

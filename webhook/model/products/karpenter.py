@@ -17,6 +17,8 @@ DOMAIN = "karpenter.sh"
 POOL_LABEL, CAPACITY_TYPE = f"{DOMAIN}/nodepool", f"{DOMAIN}/capacity-type"
 WELL_KNOWN = frozenset({POOL_LABEL, CAPACITY_TYPE, ZONE, REGION, INSTANCE_TYPE, ARCH, OS, WINDOWS_BUILD})
 CAPACITY_TYPES = ("on-demand", "spot", "reserved")
+PLACEMENT_SCOPE = "karpenter.azure.com/placement-scope"  # zonal or regional
+AZURE_ZONES = 3  # in a region that has any
 RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")  # that every provider knows
 
 _AKS = "kubernetes.azure.com/"
@@ -37,6 +39,14 @@ _AZURE_TYPE_LABELS = (
 _AKS_LABELS = "cluster mode scalesetpriority priority os-sku fips_enabled sku-cpu sku-memory"
 
 
+class RootDisk(NamedTuple):
+    """Where a node class sets the size of the disk that holds ephemeral storage, whatever the instance type."""
+
+    field: str
+    sizes: Callable[[Obj], list[str]]  # the quantities that it may have; none where the instance type decides
+    written: Callable[[int], object]  # the field's value for so many GiB
+
+
 class Provider(NamedTuple):
     """A cloud's part of Karpenter."""
 
@@ -51,6 +61,9 @@ class Provider(NamedTuple):
     same_in_class: tuple[str, ...]  # where the class is not known, its nodes show what these labels are
     devices: Mapping[str, Requirement | None]  # the extended resources that it knows, and which types have each
     restricts_domain: bool = True  # it ignores a pod that selects any other label of its domain
+    root_disk: RootDisk | None = None
+    foreign_driver: str = ""  # a CSI driver of the same cloud, whose volumes its nodes cannot mount
+    regional_zone: str = ""  # the zone label of a machine that is in none, which counts as a domain for spread
 
     def is_type_label(self, key: str) -> bool:
         return key in (INSTANCE_TYPE, ARCH) or key.startswith(self.type_prefix)
@@ -69,6 +82,14 @@ def _of_ec2_class(node_class: Obj) -> Facts:
     ]
     arches = {ARCH: tuple(sorted({arch for of_ami in each for arch in of_ami}))} if each and all(each) else {}
     return {OS: ("linux",), **arches}
+
+
+def _ec2_disks(node_class: Obj) -> list[str]:
+    if dig(node_class, "spec", "instanceStorePolicy"):
+        return []
+    mappings = sequence(dig(node_class, "spec", "blockDeviceMappings"))
+    default = "50Gi" if _of_ec2_class(node_class)[OS] == ("windows",) else "20Gi"
+    return [default, *(str(size) for entry in mappings if (size := dig(entry, "ebs", "volumeSize")))]
 
 
 def _values(requirement: Obj) -> list[object]:
@@ -115,6 +136,7 @@ def _on_ec2(group: str, node_class: str, zone_key: str) -> Provider:
         _of_ec2_class,
         (OS, WINDOWS_BUILD),
         _gpus(prefix) | dict.fromkeys(_keys("aws.amazon.com/", "neuron neuroncore"), neuron) | dict.fromkeys(others),
+        root_disk=RootDisk("blockDeviceMappings", _ec2_disks, lambda size: [{"ebs": {"volumeSize": f"{size}Gi"}}]),
     )
 
 
@@ -124,19 +146,23 @@ _AUTO_MODE = _on_ec2("eks.amazonaws.com", "NodeClass", "topology.ebs.csi.eks.ama
     of_class=lambda _: {},
     same_in_class=(),
     restricts_domain=False,  # its source is not public
+    root_disk=None,  # it uses an instance type's own disks where there are any
+    foreign_driver="ebs.csi.aws.com",  # the user guide's page on the EBS CSI driver
 )
 _SKU = "karpenter.azure.com/sku-"
 _AZURE = Provider(
     "karpenter.azure.com",
     "AKSNodeClass",
     _SKU,
-    _keys(_SKU, _AZURE_TYPE_LABELS) | _keys(_AKS, _AKS_LABELS) | {"karpenter.azure.com/placement-scope"},
+    _keys(_SKU, _AZURE_TYPE_LABELS) | _keys(_AKS, _AKS_LABELS) | {PLACEMENT_SCOPE},
     "topology.disk.csi.azure.com/zone",
     {OS: _of_os, CAPACITY_TYPE: _of_azure_capacity, **instance_types.azure(_SKU)},
     {CAPACITY_TYPE: CAPACITY_TYPES[:2], OS: ("linux",), ARCH: ("amd64", "arm64"), f"{_AKS}mode": ("user", "system")},
     _of_aks_class,
     (f"{_AKS}os-sku", f"{_AKS}fips_enabled"),
     _gpus(_SKU),
+    root_disk=RootDisk("osDiskSizeGB", lambda obj: [f"{dig(obj, 'spec', 'osDiskSizeGB') or 128}G"], lambda size: size),
+    regional_zone="0",
 )
 PROVIDERS = (_AWS, _AUTO_MODE, _AZURE)
 TYPE_PREFIXES = tuple(provider.type_prefix for provider in PROVIDERS)

@@ -69,7 +69,7 @@ class FromPools:
     def _answers(self, cycle: CycleState, pod: PodInfo, pool: Pool, wanted: int) -> Iterator[NewNode | PoolRefusal]:
         if not pool.is_meant_for(cycle.template):
             return
-        if refusal := pool.refusal_of(cycle):
+        if refusal := pool.refusal_of(cycle, pod):
             yield refusal
             return
         used = pool.used(cycle.state)

@@ -165,10 +165,8 @@ def _scaling_up(outcome: Outcome) -> Outcome:
         pools = " and ".join(
             f"node pool {show(name)} {can} add {count(n, 'node')}" for name, n in added.by_pool().items()
         )
-        messages = [
-            f"no node has a place now, but {pools}",
-            *(f"it is not known {guess}" for guess in added.guesses[:3]),
-        ]
+        doubts = [f"it is not known {guess}" for guess in added.guesses[:3]]
+        messages = ["; ".join([f"no node has a place now, but {pools}", *doubts[:1]]), *doubts[1:]]
         uncertainties = tuple(Uncertainty(outcome.template.path, message) for message in messages)
         return outcome.unknown(*uncertainties)._replace(cause=SCALE_UP, scale_up=added, pool_refusals=refusals)
     outcome = outcome._replace(pool_refusals=refusals)

@@ -18,7 +18,8 @@ from webhook.scheduling.simulate.scale_up.pools import node_labels
 from webhook.scheduling.simulate.scale_up.pools.node_types import NodeType, best_first, size_bounds
 from webhook.scheduling.simulate.scale_up.pools.pool import NODES, NodeRequest, Pool, PoolRefusal, capacity_of
 from webhook.scheduling.state.nodes import UNLIMITED, NodeIndex
-from webhook.scheduling.state.requests import PODS, is_extended
+from webhook.scheduling.state.pods import PodInfo
+from webhook.scheduling.state.requests import PODS, Amounts, is_extended
 from webhook.scheduling.state.templates import TemplateInfo
 from webhook.volumes.topology import ZONE_KEYS
 
@@ -38,7 +39,7 @@ class DescribedPool(Pool):
     implications: Implications = field(default_factory=dict)
     stays_in_region: bool = True
 
-    def refusal_of(self, cycle: CycleState) -> PoolRefusal | None:
+    def refusal_of(self, cycle: CycleState, pod: PodInfo) -> PoolRefusal | None:
         untolerated = [taint for taint in self.taints if not cycle.template.tolerates(taint)]
         return PoolRefusal(self, f"the pod does not tolerate its taint {untolerated[0]}") if untolerated else None
 
@@ -50,8 +51,8 @@ class DescribedPool(Pool):
         if refusal := PoolRefusal(self, why) if why else self._refusal_of_types(request, selector):
             yield refusal
             return
-        sure = 0
-        for node_type in best_first(self.types, request.cycle.template.requests, request.wanted):
+        sure, requests = 0, request.cycle.template.requests
+        for node_type in best_first(self._types_for(requests), requests, request.wanted):
             if sure < _KNOWN_TYPES or node_type.allocatable is None:
                 found = list(self._of_type(request, selector, node_type))
                 sure += any(isinstance(node, NewNode) and not node.guesses for node in found)
@@ -138,6 +139,15 @@ class DescribedPool(Pool):
 
     # Size
 
+    def _types_for(self, requests: Amounts) -> list[NodeType]:
+        """Another pool's node shows the CPU and memory of its instance type, but not this pool's disk."""
+        if "ephemeral-storage" not in requests:
+            return self.types
+        return [
+            NodeType(known.labels, name=known.name) if known.like and not known.like.bit & self.members else known
+            for known in self.types
+        ]
+
     def _sized(
         self, request: NodeRequest, node_type: NodeType, node: NewNode, selector: Selector
     ) -> NewNode | PoolRefusal:
@@ -145,6 +155,8 @@ class DescribedPool(Pool):
         known, (floors, ceilings) = node_type.allocatable, size_bounds(selector)
         if known is None:
             room, unlisted = {PODS: _MOST_PODS * 1000, **ceilings}, UNLIMITED
+        elif node_type.like:
+            room, unlisted = dict(known), 0
         else:  # every node has these, so a pool that leaves one out has not said how much
             room, unlisted = dict.fromkeys(("cpu", "memory", "ephemeral-storage"), UNLIMITED) | known, 0
         needs = {resource: amount + share.get(resource, 0) for resource, amount in requests.items()}
@@ -166,7 +178,7 @@ class DescribedPool(Pool):
         if known is not None:
             return node._replace(allocatable=room)
         size = listed([f"{describe_amount(r, n)} of {r}" for r, n in needs.items() if r != PODS or is_extended(r)], 4)
-        what = f"a node of type {node_type.name}, of which the cluster has none," if node_type.name else ""
+        what = f"a node of type {node_type.name}, of which the pool has none," if node_type.name else ""
         if size:
             return node._replace(allocatable=room, guesses=(f"that {what or 'one of its nodes'} can hold {size}",))
         return node._replace(allocatable=room, guesses=(f"that {what} can be had",) if what else ())

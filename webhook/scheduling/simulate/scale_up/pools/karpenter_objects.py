@@ -9,7 +9,7 @@ from webhook.model.products import karpenter
 from webhook.model.products.instance_types import Facts, as_selector
 from webhook.model.products.karpenter import POOL_LABEL, Provider
 from webhook.model.satisfiability import allowed_values, by_key
-from webhook.model.selectors import Requirement, parse_int, parse_node_term
+from webhook.model.selectors import Requirement, Selector, parse_int, parse_node_term
 from webhook.scheduling.simulate.scale_up.pools.karpenter_pool import KIND, KarpenterPool
 from webhook.scheduling.simulate.scale_up.pools.karpenter_spread import PoolDomains
 from webhook.scheduling.simulate.scale_up.pools.node_labels import normalised, zone_ids_of
@@ -62,7 +62,8 @@ def _pool(state: ClusterState, obj: Obj) -> KarpenterPool:
         fixed.setdefault(labels.REGION, next(iter(regions)))
     own = as_selector({str(key): (text(value),) for key, value in fixed.items()})
     own = normalised((*own, *(requirement for entry in written for requirement in _requirement(entry))), zone_keys)
-    of_class = _of_class(nodes, obj, provider, node_class, members) | ({labels.ZONE: tuple(subnets)} if subnets else {})
+    of_class = _of_class(nodes, obj, provider, node_class, members)
+    of_class |= {labels.ZONE: tuple(subnets)} if subnets else _azure_zones(nodes, provider, own)
     selector = own + as_selector({**provider.fixed, **of_class} if provider else of_class)
     implications = provider.implications if provider else {}
     told = {key for key, requirements in by_key(own).items() if len(allowed_values(requirements) or ()) == 1}
@@ -71,6 +72,8 @@ def _pool(state: ClusterState, obj: Obj) -> KarpenterPool:
         name=name,
         obj=obj,
         provider=provider,
+        node_class=node_class,
+        written=own,
         labels=selector,
         taints=taints_of(dig(spec, "taints")),
         types=types_of(nodes, selector, members, implications.get(labels.INSTANCE_TYPE, lambda _: {})),
@@ -192,15 +195,24 @@ def _already_used(state: ClusterState, name: str, members: NodeSet) -> Amounts:
     return {resource: max(counted.get(resource, 0), status.get(resource, 0)) for resource in counted | status}
 
 
+def _azure_zones(nodes: NodeIndex, provider: Provider | None, own: Selector) -> Facts:
+    """Returns the zones that a pool can use, once the cluster's nodes show all that a region has."""
+    if provider is None or not provider.regional_zone:
+        return {}
+    zones = sorted(nodes.labels.get(labels.ZONE, {}).keys() - {provider.regional_zone})
+    may_be_regional = all(r.accepts("regional") for r in own if r.key == karpenter.PLACEMENT_SCOPE)
+    regional = [provider.regional_zone] if may_be_regional else []
+    return {labels.ZONE: (*zones, *regional)} if len(zones) >= karpenter.AZURE_ZONES else {}
+
+
 def _domains(nodes: NodeIndex, pool: KarpenterPool) -> PoolDomains:
-    """Where neither the pool nor its class lists the zones, it has at least those of its nodes."""
-    grouped = by_key(pool.labels)
-    values = {key: allowed for key, requirements in grouped.items() if (allowed := allowed_values(requirements))}
-    if labels.ZONE not in values:
-        own = (zone for zone, in_zone in nodes.labels.get(labels.ZONE, {}).items() if in_zone & pool.members)
-        values[labels.ZONE] = {zone for zone in own if all(r.accepts(zone) for r in grouped.get(labels.ZONE, ()))}
-    for key in (labels.OS, labels.ARCH):  # the provider's own list says only what is conceivable
-        if len(values.get(key, ())) > 1 and len(grouped[key]) == 1 and pool.provider:
-            del values[key]
+    """Every value that the pool lists counts, even a zone where it has no subnet."""
+    written = by_key(pool.written)
+    values = {key: allowed for key, requirements in written.items() if (allowed := allowed_values(requirements))}
+    if labels.ZONE not in values:  # it has its subnets' zones, or at least those of its nodes
+        zones = allowed_values(by_key(pool.labels).get(labels.ZONE, [])) or set()
+        zones |= {zone for zone, in_zone in nodes.labels.get(labels.ZONE, {}).items() if in_zone & pool.members}
+        zones |= {pool.provider.regional_zone} - {""} if pool.provider else set()
+        values[labels.ZONE] = {zone for zone in zones if all(r.accepts(zone) for r in written.get(labels.ZONE, ()))}
     values.setdefault(labels.ZONE_ID, {pool.zone_ids[zone] for zone in values[labels.ZONE] if zone in pool.zone_ids})
     return PoolDomains(values, pool.taints)

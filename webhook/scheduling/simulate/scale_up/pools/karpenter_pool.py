@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from math import ceil
 
 from webhook.model import labels
-from webhook.model.amounts import format_amount
-from webhook.model.paths import Obj, count, dig, listed, sequence, show, text
+from webhook.model.amounts import describe_amount, format_amount, parse_amount
+from webhook.model.disks import attachment_of, csi_driver
+from webhook.model.paths import Obj, count, dig, listed, mapping, sequence, show, text
 from webhook.model.products import cluster_autoscaler, karpenter
 from webhook.model.products.instance_types import narrowed
 from webhook.model.satisfiability import allowed_values, by_key
@@ -21,11 +23,15 @@ from webhook.scheduling.simulate.scale_up.pools.karpenter_spread import PoolDoma
 from webhook.scheduling.simulate.scale_up.pools.node_labels import normalised
 from webhook.scheduling.simulate.scale_up.pools.node_types import SIZE_UNITS, NodeType, size_bounds
 from webhook.scheduling.simulate.scale_up.pools.pool import NodeRequest, PoolFix, PoolRefusal, capacity_of
+from webhook.scheduling.state.claims import class_name, usable_claims
 from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import Amounts
 from webhook.scheduling.state.templates import TemplateInfo
 
 KIND = "NodePool"
+_REQUIREMENTS = ("spec", "template", "spec", "requirements")
+_DISK, _GIB = "ephemeral-storage", 1000 << 30
 
 
 @dataclass(eq=False, kw_only=True)
@@ -34,6 +40,8 @@ class KarpenterPool(DescribedPool):
 
     obj: Obj
     provider: karpenter.Provider | None
+    node_class: Obj | None
+    written: Selector  # the pool's own part of `labels`
     unusable: str  # why Karpenter passes it over, if it does
     once_ready: PoolFix | None  # where that is because it or its node class is not Ready
     min_values: Mapping[str, int]
@@ -41,10 +49,12 @@ class KarpenterPool(DescribedPool):
     unknown_keys: tuple[str, ...]  # whose value its node class decides, and that is not known
     all_domains: Sequence[PoolDomains] = ()  # of every pool that Karpenter uses
 
-    def refusal_of(self, cycle: CycleState) -> PoolRefusal | None:
+    def refusal_of(self, cycle: CycleState, pod: PodInfo) -> PoolRefusal | None:
         if why := self._why_ignored(cycle.template):
             return PoolRefusal(self, why)
-        return PoolRefusal(self, self.unusable, fix=self.once_ready) if self.unusable else super().refusal_of(cycle)
+        if self.unusable:
+            return PoolRefusal(self, self.unusable, fix=self.once_ready)
+        return super().refusal_of(cycle, pod) or self._refusal_of_volumes(cycle.state, pod)
 
     def nodes_for(self, request: NodeRequest) -> Iterator[NewNode | PoolRefusal]:
         template, limits = request.cycle.template, list(spread_limits(request.cycle, self.all_domains))
@@ -53,9 +63,9 @@ class KarpenterPool(DescribedPool):
             if isinstance(node, PoolRefusal):
                 yield node
             elif why := next(filter(None, (limit.why_not(node.labels) for limit in limits)), ""):
-                yield PoolRefusal(self, why)
+                yield PoolRefusal(self, why, fix=self._without_regional_zone())
             else:
-                yield node._replace(guesses=(*guesses, *node.guesses))
+                yield node._replace(guesses=(*guesses, *self._guesses_of_zone(request, node), *node.guesses))
 
     def sets_label(self, key: str, template: TemplateInfo) -> bool:
         if self.provider is None:
@@ -82,6 +92,30 @@ class KarpenterPool(DescribedPool):
                 return f"Karpenter ignores a pod that selects nodes by the label {requirement.key}"
         return ""
 
+    def _refusal_of_volumes(self, state: ClusterState, pod: PodInfo) -> PoolRefusal | None:
+        foreign = self.provider.foreign_driver if self.provider else ""
+        for use in usable_claims(state, pod) if foreign else ():
+            attached = attachment_of(mapping(dig(state.get("PersistentVolume", use.volume_name), "spec")))
+            provisioner = text(dig(state.get("StorageClass", class_name(state, use.obj or {})), "provisioner"))
+            if (attached.driver if attached else csi_driver(provisioner)) == foreign:
+                return PoolRefusal(self, f"claim {show(use.key[1])} is of {foreign}, which its nodes cannot mount")
+        return None
+
+    def _refusal_of_disk(self, template: TemplateInfo) -> PoolRefusal | None:
+        if not (self.provider and self.provider.root_disk and self.node_class):
+            return None
+        field, sizes, written = self.provider.root_disk
+        needed, listed_sizes = template.requests.get(_DISK, 0), sizes(self.node_class)
+        seen = [node_type.allocatable.get(_DISK, 0) for node_type in self.types if node_type.allocatable]
+        most = max([*(parse_amount(size) or 0 for size in listed_sizes), *seen], default=0)
+        if not listed_sizes or needed <= most:
+            return None
+        where = f"{field} of {self.provider.node_class} {show(self.node_class['metadata']['name'])}"
+        enough = ceil(needed / _GIB * 1.25) + 2  # the kubelet keeps a tenth free, and images take room too
+        raised = {**changed(self.node_class, ("spec", field), written(enough)), "kind": self.provider.node_class}
+        why = f"whatever their type, its nodes have at most {describe_amount(_DISK, most)} of {_DISK}, by {where}"
+        return PoolRefusal(self, why, fix=PoolFix(f"raise the disk's size to {enough:,} GiB in {where}", (raised,)))
+
     def _refusal_of_types(self, request: NodeRequest, selector: Selector) -> PoolRefusal | None:
         template = request.cycle.template
         having = {resource: self._having(resource, amount) for resource, amount in template.requests.items()}
@@ -90,8 +124,8 @@ class KarpenterPool(DescribedPool):
                 return PoolRefusal(
                     self, f"the pod requests {resource}, and no instance type has all of {spelled(clash)}"
                 )
-        if not self.min_values:
-            return None
+        if (refusal := self._refusal_of_disk(template)) or not self.min_values:
+            return refusal
         selector, too_large = narrowed(selector + tuple(chain(*having.values())), self.implications)
         spread_over = {raw.get("topologyKey") for _, raw in template.hard_spreads}
         for key, least in () if too_large else self.min_values.items():
@@ -103,17 +137,26 @@ class KarpenterPool(DescribedPool):
         return None
 
     def _too_few_values(self, key: str, left: int, why: str) -> PoolRefusal:
-        at = ("spec", "template", "spec", "requirements")
         lowered = [
             {**entry, "minValues": left} if dig(entry, "minValues") and self._key_of(entry) == key else entry
-            for entry in sequence(dig(self.obj, *at))
+            for entry in sequence(dig(self.obj, *_REQUIREMENTS))
         ]
         says = f"lower minValues of {key} to {left} in NodePool {show(self.name)}"
         message = (
             f"its minValues demands {count(self.min_values[key], 'value')} of {key}, and for this pod {why}; "
             "Karpenter then adds no node, unless it runs with --min-values-policy=BestEffort"
         )
-        return PoolRefusal(self, message, fix=PoolFix(says, ({**changed(self.obj, at, lowered), "kind": KIND},)))
+        return PoolRefusal(
+            self, message, fix=PoolFix(says, ({**changed(self.obj, _REQUIREMENTS, lowered), "kind": KIND},))
+        )
+
+    def _without_regional_zone(self) -> PoolFix | None:
+        if self.provider is None or not (zone := self.provider.regional_zone):
+            return None
+        excluded = {"key": labels.ZONE, "operator": "NotIn", "values": [zone]}
+        edited = changed(self.obj, _REQUIREMENTS, [*sequence(dig(self.obj, *_REQUIREMENTS)), excluded])
+        says = f"add the requirement {labels.ZONE} NotIn [{zone}] to NodePool {show(self.name)}"
+        return PoolFix(says, ({**edited, "kind": KIND},))
 
     def _key_of(self, entry: Obj) -> str:
         return normalised((Requirement(text(entry.get("key")), "Exists"),), self.zone_keys)[0].key
@@ -136,6 +179,14 @@ class KarpenterPool(DescribedPool):
         for resource in template.requests:
             if self.provider and resource not in (*karpenter.RESOURCES, *self.provider.devices):
                 yield f"that Karpenter knows which nodes have {resource}; it adds none unless a NodeOverlay tells it"
+
+    def _guesses_of_zone(self, request: NodeRequest, node: NewNode) -> Iterator[str]:
+        zone, seen = node.labels.get(labels.ZONE), request.cycle.state.index.nodes.labels.get(labels.ZONE, ())
+        if self.provider and zone == self.provider.regional_zone and zone not in seen:
+            yield (
+                f"that it would add a machine outside the zones, which Karpenter counts as the zone {show(zone)} for "
+                f"spread; {labels.ZONE} NotIn [{zone}] in every pool stops that"
+            )
 
     def _guesses_of_type(self, request: NodeRequest, node_type: NodeType) -> Iterator[str]:
         def is_of_type(key: str) -> bool:

@@ -20,12 +20,14 @@ from webhook.scheduling.simulate.scale_up.pools.node_labels import topology_keys
 from webhook.scheduling.simulate.scale_up.pools.pool import NODES, NodeRequest, Pool, PoolFix, PoolRefusal
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeIndex, NodeInfo, NodeSet, union
+from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import Amounts
 from webhook.scheduling.state.templates import TemplateInfo
 
 _STALE = timedelta(minutes=30)  # it writes its status every ten seconds
 _UNREADY_NODES, _UNREADY_SHARE = 3, 0.45  # above both it stops scaling, by default
 _MODELS = 12  # of one group, that are tried for a pod
+_LIKE_THOSE = "and cluster-autoscaler takes a new one to be like them"
 _NOT_IN_A_GROUP = (karpenter.POOL_LABEL, "node-role.kubernetes.io/control-plane")
 
 
@@ -37,7 +39,7 @@ class _Scaled(Pool):
     position: int = 0  # among its groups
     is_stopped: bool = False
 
-    def refusal_of(self, cycle: CycleState) -> PoolRefusal | None:
+    def refusal_of(self, cycle: CycleState, pod: PodInfo) -> PoolRefusal | None:
         nodes, cutoff = cycle.state.nodes, cluster_autoscaler.EXPENDABLE_BELOW
         unready = nodes.unreachable.bit_count()
         if self.is_stopped or unready > max(_UNREADY_NODES, _UNREADY_SHARE * nodes.all.bit_count()):
@@ -70,7 +72,7 @@ class NodeGroup(_Scaled):
         suitable = self.models
         for requirement in request.asked:
             if requirement.key != labels.HOSTNAME and not (suitable := suitable & nodes.meeting(requirement)):
-                yield PoolRefusal(self, f"none of its nodes has {spelled((requirement,))}")
+                yield PoolRefusal(self, f"none of its nodes has {spelled((requirement,))}, {_LIKE_THOSE}")
                 return
         keys = (labels.INSTANCE_TYPE, *topology_keys(cycle))
         kinds = _one_of_each_kind(nodes, suitable, keys)

@@ -11,6 +11,7 @@ from webhook.scheduling.framework.cycle import CycleState
 from webhook.scheduling.simulate.scale_up.new_nodes import ORIGIN, NewNode
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import UNLIMITED, NodeInfo, NodeSet
+from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import Amounts, add_amounts
 from webhook.scheduling.state.templates import TemplateInfo
 
@@ -60,7 +61,7 @@ class Pool:
         """Says whether the pool is worth a word for such a pod."""
         return True
 
-    def refusal_of(self, cycle: CycleState) -> PoolRefusal | None:
+    def refusal_of(self, cycle: CycleState, pod: PodInfo) -> PoolRefusal | None:
         """Returns why it adds no node at all for such a pod, if that is so."""
         return None
 
