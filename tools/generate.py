@@ -8,7 +8,6 @@ from webhook import __version__
 from webhook.install import (
     all_namespaces,
     backstop,
-    conditions,
     namespace_groups,
     rbac,
     registration,
@@ -44,7 +43,6 @@ def files() -> dict[Path, str]:
             "globToken": all_namespaces.GLOB_TOKEN,
             "strictness": {severity: rank for rank, severity in enumerate(SEVERITIES)},
         },
-        "workloadsWithForecast": conditions.WORKLOAD_WITH_FORECAST,
         "lookedUp": volume_conditions.LOOKED_UP,
         "rbac": rbac.RULES,
         "backstop": {

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.model.findings import ERROR, OFF, WARNING, Problem, RuleFinding, milder
 from webhook.model.kinds import VOLUME, Kind, group_kind, is_stored
@@ -20,6 +20,9 @@ from webhook.policy.exemptions import Actor
 from webhook.rules.catalog import RULES, SYNTAX_RULES, rules_at, site_rules
 from webhook.rules.checks.volume import STALE_LABELS, TOPOLOGY_CONFLICT
 from webhook.rules.rule import AT_ADMISSION, IN_CHECK, ObjectInCluster, Rule
+
+if TYPE_CHECKING:
+    from webhook.scheduling.simulate.scenarios.change import Change
 
 # Kubernetes' own controllers, and the kind that each one creates.
 CONTROLLERS = {
@@ -137,6 +140,13 @@ def problems_in_cluster(subject: ObjectInCluster, stage: str) -> Iterator[tuple[
     for rule in rules_on(subject.policy, stage):
         if rule.in_cluster and group_kind(subject.obj) in rule.types:
             yield from ((rule.name, problem) for problem in rule.in_cluster(subject))
+
+
+def problems_of_change(change: "Change", policy: Policy, stage: str) -> Iterator[tuple[str, Problem]]:
+    """Yields what a change to one object does to the workloads that run, each with its rule's name."""
+    for rule in rules_on(policy, stage):
+        if rule.on_change and any(kind == change.kind for _, kind in rule.types):
+            yield from ((rule.name, problem) for problem in rule.on_change(change))
 
 
 def has_errors(policy: Policy) -> bool:

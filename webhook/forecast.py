@@ -152,11 +152,11 @@ class Forecast:
 
         The positions of the `deleted` objects follow those of the input.
         """
-        rules = [rule for rule in engine.rules_on(self._policy, stage) if rule.on_change]
+        types = _changed_types(self._policy, stage)
         replaced = frozenset(WorkloadKey(workload.namespace, *workload.id[:2]) for _, workload in self.workloads)
         for position, obj in enumerate((*self._objects, *deleted)):
-            asking = [rule for rule in rules if group_kind(obj) in rule.types]
-            if not asking or position in self._undecided or not (key := apply.key_in(obj, self._namespace))[1]:
+            is_asked = group_kind(obj) in types and position not in self._undecided
+            if not is_asked or not (key := apply.key_in(obj, self._namespace))[1]:
                 continue
             kind, old = obj["kind"], self.standing.cluster.get(obj["kind"], key[1], key[0])
             new = None if position >= len(self._objects) else apply.as_applied(old, obj, key)
@@ -166,11 +166,8 @@ class Forecast:
                 change = Change.to(self.standing, kind, key, old, new)
             except Refused:  # the API server would not take it
                 continue
-            change = change._replace(replaced=replaced, at_admission=self._at_admission)
-            for rule in asking:
-                yield from (
-                    ((position, rule.name, problem) for problem in rule.on_change(change)) if rule.on_change else ()
-                )
+            for rule, problem in engine.problems_of_change(change._replace(replaced=replaced), self._policy, stage):
+                yield position, rule, problem
 
     def stuck(self, namespace: str | None) -> list[StuckWorkload]:
         """The cluster's own workloads that lack pods: in one namespace, or with None in all."""
@@ -295,10 +292,13 @@ def change_problems(
     objects: Sequence[Obj], cluster: Cluster, policy: Policy, namespace: str = "default", deleted: Sequence[Obj] = ()
 ) -> Iterator[tuple[int, str, Problem]]:
     """Yields what applying `objects`, and deleting others, does to the workloads that run."""
-    types = {type_ for rule in engine.rules_on(policy, IN_CHECK) if rule.on_change for type_ in rule.types}
-    if not types.isdisjoint(map(group_kind, (*objects, *deleted))):
+    if not _changed_types(policy, IN_CHECK).isdisjoint(map(group_kind, (*objects, *deleted))):
         forecast = Forecast(state_of(cluster, policy), objects, policy, namespace)
         yield from forecast.problems_of_changes(IN_CHECK, deleted)
+
+
+def _changed_types(policy: Policy, stage: str) -> set[tuple[str, str]]:
+    return {type_ for rule in engine.rules_on(policy, stage) if rule.on_change for type_ in rule.types}
 
 
 @lru_cache(maxsize=1)

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -20,6 +21,12 @@ def event(level: str, message: str, **fields: Any) -> None:
     line = _encode({"time": _stamp(int(time.time())), "level": level, "message": message, **fields})
     if not _write(line.encode() + b"\n"):
         on_drop()
+
+
+def fault(message: str, error: Exception, **fields: Any) -> None:
+    """Logs a fault of berth's own with its place, and without its text, which may quote an object."""
+    where = [f"{f.filename}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-5:]]
+    event("error", message, **fields, error=type(error).__name__, where=where)
 
 
 def _write(line: bytes) -> bool:

@@ -700,6 +700,227 @@ webhooks:
   failurePolicy: Fail
   sideEffects: None
   timeoutSeconds: 3
+- name: forecast-workloads.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /validate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - pods
+    - replicationcontrollers
+    scope: '*'
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - replicasets
+    - deployments
+    - statefulsets
+    - daemonsets
+    scope: '*'
+  - apiGroups:
+    - batch
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    - cronjobs
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: '!(request.kind.kind in ["Pod", "ReplicaSet", "Job", "PersistentVolumeClaim", "PodDisruptionBudget"] &&
+      has(object.metadata.ownerReferences)) && !(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'')
+      && request.userInfo.username.endsWith(''-controller'') || request.userInfo.username in ["system:apiserver", "system:cloud-controller-manager",
+      "system:kube-controller-manager", "system:kube-scheduler", "system:serviceaccount:kube-system:cloud-controller-manager",
+      "system:serviceaccount:kube-system:cloud-provider", "system:serviceaccount:kube-system:generic-garbage-collector",
+      "system:serviceaccount:kube-system:persistent-volume-binder", "system:serviceaccount:kube-system:pod-garbage-collector"]
+      || has(request.userInfo.groups) && ''system:nodes'' in request.userInfo.groups) && (request.operation == ''CREATE''
+      || request.kind.kind != ''Pod'' && object.spec != oldObject.spec) && ![request.kind.kind == ''Pod'' ? object : request.kind.kind
+      == ''PodTemplate'' ? object.template : request.kind.kind == ''CronJob'' ? object.spec.jobTemplate.spec.template :
+      object.spec.template].exists(pod, has(pod.spec.affinity) || has(pod.spec.topologySpreadConstraints) || has(pod.spec.nodeSelector)
+      && pod.spec.nodeSelector.exists(key, key.contains(''/'') && !(key in ["kubernetes.io/hostname", "topology.kubernetes.io/zone",
+      "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"]) && !(key + ''='' + pod.spec.nodeSelector[key]
+      in ["kubernetes.io/os=linux", "kubernetes.io/os=windows", "kubernetes.io/arch=amd64", "kubernetes.io/arch=arm64"]))
+      || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector)) || has(pod.metadata)
+      && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key, key in pod.metadata.annotations))'
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3
+- name: forecast-changes.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /validate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - persistentvolumeclaims
+    scope: '*'
+  - apiGroups:
+    - policy
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - poddisruptionbudgets
+    scope: '*'
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - resourcequotas
+    scope: '*'
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - limitranges
+    scope: '*'
+  - apiGroups:
+    - scheduling.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - DELETE
+    resources:
+    - priorityclasses
+    scope: '*'
+  - apiGroups:
+    - node.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    - DELETE
+    resources:
+    - runtimeclasses
+    scope: '*'
+  - apiGroups:
+    - storage.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - DELETE
+    resources:
+    - storageclasses
+    scope: '*'
+  - apiGroups:
+    - karpenter.sh
+    apiVersions:
+    - '*'
+    operations:
+    - DELETE
+    resources:
+    - nodepools
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: '!(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'') && request.userInfo.username.endsWith(''-controller'')
+      || request.userInfo.username in ["system:apiserver", "system:cloud-controller-manager", "system:kube-controller-manager",
+      "system:kube-scheduler", "system:serviceaccount:kube-system:cloud-controller-manager", "system:serviceaccount:kube-system:cloud-provider",
+      "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:persistent-volume-binder",
+      "system:serviceaccount:kube-system:pod-garbage-collector"] || has(request.userInfo.groups) && ''system:nodes'' in
+      request.userInfo.groups) && (request.operation == ''DELETE'' || !(request.kind.kind in ["Pod", "ReplicaSet", "Job",
+      "PersistentVolumeClaim", "PodDisruptionBudget"] && has(object.metadata.ownerReferences)) && (request.operation ==
+      ''CREATE'' || object.?spec != oldObject.?spec || object.?scheduling != oldObject.?scheduling || object.?overhead !=
+      oldObject.?overhead))'
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3
+- name: forecast-nodes.berth.internal
+  admissionReviewVersions:
+  - v1
+  - v1beta1
+  clientConfig:
+    service:
+      name: berth
+      namespace: berth-system
+      path: /validate
+      port: 8443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - nodes
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - berth-system
+      - kube-system
+  matchConditions:
+  - name: has-something-to-check
+    expression: '!(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'') && request.userInfo.username.endsWith(''-controller'')
+      || request.userInfo.username in ["system:apiserver", "system:cloud-controller-manager", "system:kube-controller-manager",
+      "system:kube-scheduler", "system:serviceaccount:kube-system:cloud-controller-manager", "system:serviceaccount:kube-system:cloud-provider",
+      "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:persistent-volume-binder",
+      "system:serviceaccount:kube-system:pod-garbage-collector"] || has(request.userInfo.groups) && ''system:nodes'' in
+      request.userInfo.groups) && (object.metadata.?labels != oldObject.metadata.?labels || object.?spec.?taints != oldObject.?spec.?taints
+      || object.?spec.?unschedulable.orValue(false) && !oldObject.?spec.?unschedulable.orValue(false))'
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -870,6 +1091,142 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  - nodes
+  - pods
+  - limitranges
+  - persistentvolumes
+  - persistentvolumeclaims
+  - resourcequotas
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  - csinodes
+  - csidrivers
+  - csistoragecapacities
+  - volumeattachments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.k8s.aws
+  resources:
+  - ec2nodeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - eks.amazonaws.com
+  resources:
+  - nodeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.azure.com
+  resources:
+  - aksnodeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - keda.sh
+  resources:
+  - scaledobjects
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - autoscaling.k8s.io
+  resources:
+  - verticalpodautoscalers
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - cluster-autoscaler-status
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - get
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - deployments/scale
+  - statefulsets/scale
+  - replicasets/scale
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -18,7 +18,7 @@ SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "berth-tls"
 @pytest.fixture(scope="module")
 def install(plane, tmp_path_factory):
     directory = tmp_path_factory.mktemp("install")
-    (directory / "policy.yaml").write_text("zoneSpread: {storageClasses: [pool]}\nscheduling: {warnAtAdmission: true}")
+    (directory / "policy.yaml").write_text("zoneSpread: {storageClasses: [pool]}")
     flags = ("--failure-policy", "Fail", "--attach-limits", "--policy", directory / "policy.yaml")
     with Install(plane, directory, *flags) as running:
         running.scale_up(2)

@@ -5,13 +5,14 @@ import json
 import pytest
 
 from tests.support.autoscaling import group, status_map
-from tests.support.explaining import apart, beside, mounting, nodes_in, running, wants
+from tests.support.explaining import apart, beside, mounting, nodes_in, running, wants, with_spec
 from tests.support.generated import named
 from tests.support.objects import deployment, node, pod
 from tests.support.process import berth, free_port, until
 from tests.support.server import Server
+from tests.support.traffic import HARMFUL
 
-ON = "scheduling: {warnAtAdmission: true, budgetMilliseconds: 4000}\n"
+ON = "scheduling: {budgetMilliseconds: 4000}\n"
 HOPELESS = deployment(nodeSelector={"disk": "SSD"})
 
 
@@ -82,13 +83,28 @@ def test_silence(server, obj, request_fields):
     assert warnings(server, obj, **request_fields) == ""
 
 
-def test_a_spent_budget_is_silent_and_logged(server):
+def test_a_spent_budget_is_silent_logged_and_counted(server):
     assert warnings(server, HOPELESS, timeout="0.001ms") == ""
     until(lambda: server.logged("forecast out of time"), "the log line")
+    assert server.metric("berth_forecasts_total", outcome="out-of-time") == 1
 
 
-def test_it_is_off_until_the_policy_says_and_may_deny_but_never_a_scale_down(plane, tmp_path):
-    with Server(tmp_path, "--kubeconfig", plane.kubeconfig) as server:
+def test_a_toleration_that_a_webhook_gave_the_running_pods_is_counted_on_and_one_that_is_removed_is_not(plane, server):
+    toleration = {"key": "team", "value": "a", "effect": "NoSchedule"}
+    bare = deployment("given", nodeSelector={"team": "a"})
+    tolerant = deployment("given", nodeSelector={"team": "a"}, tolerations=[toleration])
+    (member,) = running(tolerant, "team")
+    member["metadata"]["ownerReferences"][0] |= {"apiVersion": "apps/v1", "uid": "1"}
+    for obj in (made := (node("team", labels={"team": "a"}, taints=[toleration]), member)):
+        plane.create(obj)
+    until(lambda: not warnings(server, with_spec(bare, replicas=2), old=bare), "the pod to be seen")
+    assert "does not tolerate" in warnings(server, bare, old=tolerant)
+    for obj in made:
+        plane.delete(obj)
+
+
+def test_it_can_be_off_and_may_deny_but_never_a_scale_down(plane, tmp_path):
+    with Server(tmp_path, "--kubeconfig", plane.kubeconfig, policy="scheduling: {warnAtAdmission: false}") as server:
         assert warnings(server, HOPELESS) == ""
         server.policy.write_text(ON + "rules: {unschedulable: error}")
         until(lambda: not server.admit("/validate", HOPELESS)["allowed"], "the new policy")
@@ -105,8 +121,30 @@ def test_it_is_silent_while_nothing_is_synced(plane, tmp_path):
     server.start(wait_for="/healthz")
     try:
         assert warnings(server, HOPELESS) == ""
+        assert server.metric("berth_forecasts_total", outcome="stale") == 1
     finally:
         server.stop()
+
+
+def test_without_the_rights_it_enforces_and_says_once_what_it_cannot_forecast(plane, tmp_path):
+    plane.kubectl("create", "serviceaccount", "older")
+    plane.kubectl("create", "clusterrole", "older", "--verb=get,list,watch", "--resource=nodes")
+    plane.kubectl("create", "clusterrolebinding", "older", "--clusterrole=older", "--serviceaccount=default:older")
+    kubeconfig = plane.kubeconfig_for(plane.kubectl("create", "token", "older").stdout.strip(), "older")
+    with Server(tmp_path, "--kubeconfig", kubeconfig, "--no-attach-limits", workers=2) as server:
+        until(lambda: server.logged("no forecasts"), "the log line")
+        assert warnings(server, HOPELESS) == ""
+        assert not server.admit("/validate", HARMFUL)["allowed"]
+        until(lambda: warnings(server, HOPELESS) or server.metric("berth_forecasts_total", outcome="forbidden"), "it")
+    (said,) = server.logged("no forecasts")
+    assert "Pod" in said["kinds"]
+    assert not server.logged("watch forbidden")
+
+
+def test_without_a_cluster_it_says_so_once(tmp_path):
+    with Server(tmp_path, workers=2) as server:
+        assert warnings(server, HOPELESS) == ""
+    assert len(server.logged("no forecasts")) == 1
 
 
 def test_a_pending_pod_is_explained_by_name(plane):

@@ -35,7 +35,7 @@ POLICY = {
         {"users": ["a[b", "[]*^é]", "[!]]?", "[!]", "100%(nodeKeys)s<&>"], "reason": "odd patterns"},
     ],
     "zoneSpread": {"storageClasses": ["pool"]},
-    "scheduling": {"warnAtAdmission": True},
+    "scheduling": {"warnAtAdmission": False},
     "customResources": [
         {"group": "example.com", "kind": "Farm", "plural": "farms", "paths": {"spec.pod": "podSpec"}},
         {"group": "argoproj.io", "kind": "Ship", "plural": "ships", "paths": {"spec.pod": "podSpec"}},
@@ -213,8 +213,10 @@ def test_chart_hands_each_released_policy_on_unchanged(sample):
     assert policy == yaml.safe_load(sample.read_text())
 
 
-def test_rights_grow_only_with_features():
-    def granted(*flags):
+def test_rights_grow_only_with_features(tmp_path):
+    def granted(*flags, forecasts=False):
+        (tmp_path / "policy.yaml").write_text(f"scheduling: {{warnAtAdmission: {forecasts}}}")
+        flags += ("--policy", tmp_path / "policy.yaml")
         roles = [obj for (kind, _, _), obj in manifests(*flags).items() if kind.endswith("Role")]
         return {(r, v) for role in roles for rule in role["rules"] for r in rule["resources"] for v in rule["verbs"]}
 
@@ -223,6 +225,9 @@ def test_rights_grow_only_with_features():
 
     assert granted("--cert-manager") == reads("nodes")
     assert granted("--cert-manager", "--attach-limits") == reads("nodes", "configmaps")
+    for_forecasts = granted(forecasts=True) - granted()
+    assert {("pods", "watch"), ("poddisruptionbudgets", "watch"), ("deployments/scale", "get")} < for_forecasts
+    assert {verb for _, verb in for_forecasts} == {"get", "list", "watch"}
     assert {resource for resource, _ in granted()} == {
         "nodes",
         "secrets",

@@ -12,7 +12,7 @@ from webhook.server.service import Service
 from webhook.server.settings import Settings
 
 
-def test_each_new_version_is_adopted_and_one_that_is_too_new_is_logged(monkeypatch, capfd):
+def test_each_new_version_is_adopted_and_one_that_is_too_new_is_logged(monkeypatch, capfd, tmp_path):
     answers = queue.Queue()
 
     def get(path):
@@ -27,7 +27,8 @@ def test_each_new_version_is_adopted_and_one_that_is_too_new_is_logged(monkeypat
 
     monkeypatch.setattr(version_watch, "_INTERVAL", 0)
     monkeypatch.setattr(version_watch, "_RETRY", 0)
-    service = Service(Settings())
+    (tmp_path / "policy.yaml").write_text("scheduling: {warnAtAdmission: false}")
+    service = Service(Settings(policy=str(tmp_path / "policy.yaml")))
     service.state = SimpleNamespace(api=SimpleNamespace(get=get), ages=dict)
     service.start()
     for written, version in (("v1.33.4", Version(33, 4)), ("v1.38.0-gke.1", Version(38, 0))):

@@ -6,7 +6,7 @@ reads, such as tolerations, need no call. The exception is a StatefulSet, whose 
 
 import json
 
-from webhook.model import labels
+from webhook.model import forecast_scope, labels
 from webhook.model.fields import RULE_FIELDS
 from webhook.model.kinds import BUILTIN, VOLUME
 from webhook.model.revisions import REVISION, WRITERS
@@ -52,7 +52,30 @@ _HAS_PLACEMENT = (
 _UNLESS_A_REVISION = f"{IS_REVISION} ? !({BY_REVISION_WRITER}) :"
 
 WORKLOAD = f"{_UNLESS_A_REVISION} {_HAS_PLACEMENT}"
-# Any workload may lack room, but a controller's pods were forecast with their owner.
-WORKLOAD_WITH_FORECAST = (
-    f"{_UNLESS_A_REVISION} request.kind.kind != 'Pod' || !has(object.metadata.ownerReferences) || {_HAS_PLACEMENT}"
+
+_USER = "request.userInfo.username"
+_BY_COMPONENT = (
+    f"{_USER}.startsWith('{forecast_scope.KUBE_SYSTEM}') && {_USER}.endsWith('{forecast_scope.CONTROLLER_SUFFIX}')"
+    f" || {_USER} in {json.dumps(forecast_scope.OTHER_COMPONENTS)}"
+    f" || has(request.userInfo.groups) && '{forecast_scope.KUBELETS}' in request.userInfo.groups"
+)
+_IS_CHILD = f"request.kind.kind in {json.dumps(forecast_scope.CHILDREN)} && has(object.metadata.ownerReferences)"
+
+
+def _differs(*fields: str) -> str:
+    return " || ".join(f"object.{field} != oldObject.{field}" for field in fields)
+
+
+# A workload that has placement is sent by WORKLOAD, and gets its forecast in that call.
+FORECAST_WORKLOAD = (
+    f"!({_IS_CHILD}) && !({_BY_COMPONENT})"
+    f" && (request.operation == 'CREATE' || request.kind.kind != 'Pod' && {_differs('spec')}) && !{_HAS_PLACEMENT}"
+)
+FORECAST_CHANGE = (
+    f"!({_BY_COMPONENT}) && (request.operation == 'DELETE' || !({_IS_CHILD})"
+    f" && (request.operation == 'CREATE' || {_differs('?spec', '?scheduling', '?overhead')}))"
+)
+FORECAST_NODE = (
+    f"!({_BY_COMPONENT}) && ({_differs('metadata.?labels', '?spec.?taints')}"
+    " || object.?spec.?unschedulable.orValue(false) && !oldObject.?spec.?unschedulable.orValue(false))"
 )

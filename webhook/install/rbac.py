@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from webhook.install.options import OWN_SECRET, Options, resource
+from webhook.model.forecast_scope import SCALED_KINDS
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
 from webhook.model.resources import AUTOSCALER_STATUS, FORECAST, FORECAST_IF_ALLOWED, RESOURCES, ZONE_SPREAD, kinds_for
@@ -10,10 +11,10 @@ from webhook.model.resources import AUTOSCALER_STATUS, FORECAST, FORECAST_IF_ALL
 _API = "rbac.authorization.k8s.io"
 
 
-def _allow(kinds: Iterable[str], *verbs: str, name: str = "") -> list[Obj]:
+def _allow(kinds: Iterable[str], *verbs: str, name: str = "", subresource: str = "") -> list[Obj]:
     groups: dict[str, list[str]] = {}
     for kind in kinds:
-        groups.setdefault(RESOURCES[kind].group, []).append(RESOURCES[kind].plural)
+        groups.setdefault(RESOURCES[kind].group, []).append(RESOURCES[kind].plural + subresource)
     named = {"resourceNames": [name]} if name else {}
     return [{"apiGroups": [g], "resources": plurals, **named, "verbs": list(verbs)} for g, plurals in groups.items()]
 
@@ -28,7 +29,10 @@ RULES = {
     "limitsConfigMap": _allow(["ConfigMap"], *_READ, name="berth-volume-limits"),
     "zoneSpread": _allow(kinds_for(ZONE_SPREAD), *_READ),
     "forecast": _allow(kinds_for(FORECAST, FORECAST_IF_ALLOWED), "list", "watch")
-    + _allow(["ConfigMap"], "list", "watch", name=AUTOSCALER_STATUS),
+    + _allow(["ConfigMap"], "list", "watch", name=AUTOSCALER_STATUS)
+    # For what was written a moment before a review.
+    + _allow(["PriorityClass", "RuntimeClass", "StorageClass"], "get")
+    + _allow(SCALED_KINDS, "get", subresource="/scale"),
 }
 
 

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from webhook.install import all_namespaces, conditions, namespace_groups, volume_conditions
 from webhook.install.options import PORT, Options, resource
+from webhook.model import forecast_scope
 from webhook.model.annotations import CA_FROM
 from webhook.model.findings import ERROR
 from webhook.model.kinds import VOLUME, Kind
 from webhook.model.labels import BERTH
 from webhook.model.paths import Obj
+from webhook.model.resources import RESOURCES
 from webhook.model.revisions import REVISION
 from webhook.model.selectors import Selector
 from webhook.rules.checks.anti_affinity import ALL_NAMESPACES
@@ -20,7 +22,7 @@ _WRITES = ("CREATE", "UPDATE")
 
 def configurations(options: Options) -> list[Obj]:
     objects = [
-        resource(API_VERSION, "ValidatingWebhookConfiguration", webhooks=_validating(options)),
+        resource(API_VERSION, "ValidatingWebhookConfiguration", webhooks=[*_validating(options), *_forecasts(options)]),
         resource(API_VERSION, "MutatingWebhookConfiguration", webhooks=_mutating(options)),
     ]
     # AKS otherwise edits each namespaceSelector, and the next `helm upgrade` conflicts with that edit.
@@ -47,10 +49,9 @@ def workload_rules() -> list[Obj]:
 
 
 def _validating(options: Options) -> list[Obj]:
-    forecast = options.policy.scheduling.warn_at_admission
     custom = [kind for kind in options.policy.manifests.kinds.values() if not kind.builtin]
     hooks = [
-        ("workloads", workload_rules(), conditions.WORKLOAD_WITH_FORECAST if forecast else conditions.WORKLOAD),
+        ("workloads", workload_rules(), conditions.WORKLOAD),
         ("volumes", rules([VOLUME]), volume_conditions.VOLUME_CHECK),
         # No condition: a CEL error on an untyped field would skip the very object that needs a look.
         ("custom-resources", rules(custom), ""),
@@ -65,6 +66,23 @@ def _validating(options: Options) -> list[Obj]:
     added = all_namespaces.added_keys_for_webhook(options.policy)
     workloads["matchConditions"].append({"name": "adds-no-all-namespaces-term", "expression": f"size({added}) == 0"})
     return [workloads, *others, *_adding_a_term(options)]
+
+
+def _forecasts(options: Options) -> list[Obj]:
+    """These send what no rule needs to see, so they fail open whatever the failure policy is."""
+    if not options.policy.scheduling.warn_at_admission:
+        return []
+    # A NodePool's writes are sent already, as a custom resource.
+    operations = {**forecast_scope.CHANGES, "NodePool": ("DELETE",)}
+    changes = {kind: _rule(RESOURCES[kind].group, [RESOURCES[kind].plural], *operations[kind]) for kind in operations}
+    nodes = changes.pop("Node")
+    workloads = rules(kind for kind in conditions.WORKLOADS if kind.kind != "PodTemplate")
+    hooks = (
+        ("forecast-workloads", workloads, conditions.FORECAST_WORKLOAD),
+        ("forecast-changes", list(changes.values()), conditions.FORECAST_CHANGE),
+        ("forecast-nodes", [nodes], conditions.FORECAST_NODE),
+    )
+    return [_hook(options, name, "/validate", matched, condition, "Ignore") for name, matched, condition in hooks]
 
 
 def _adding_a_term(options: Options) -> Iterator[Obj]:

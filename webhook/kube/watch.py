@@ -27,8 +27,11 @@ class ClusterWatch:
         self.cluster = Cluster()
         self._watches: dict[str, _Watch] = {}
 
-    def follow(self, kind: str, *, namespace: str = "", field_selector: str = "") -> None:
-        """Start to watch a kind, unless that has been done. AUTOSCALER_STATUS stands for that one ConfigMap."""
+    def follow(self, kind: str, *, namespace: str = "", field_selector: str = "", logs_refusal: bool = True) -> None:
+        """Starts to watch a kind, unless that has been done. AUTOSCALER_STATUS stands for that one ConfigMap.
+
+        A caller that reports the forbidden kinds itself turns `logs_refusal` off.
+        """
         resource = kind
         if kind == AUTOSCALER_STATUS:
             resource, namespace, field_selector = "ConfigMap", "kube-system", f"metadata.name={kind}"
@@ -38,6 +41,7 @@ class ClusterWatch:
             query = {"fieldSelector": field_selector} if field_selector else {}
             watch = self._watches[kind] = _Watch(self.api, self.cluster, kind, path_of(resource, "", namespace), query)
             threading.Thread(target=watch.run, daemon=True).start()
+        self._watches[kind].logs_refusal |= logs_refusal
 
     def synced(self, *kinds: str) -> bool:
         """Whether each kind has been listed whole, and not been forbidden since. One that is not served has none."""
@@ -69,7 +73,7 @@ class _Watch:
     def __init__(self, api: Api, cluster: Cluster, kind: str, path: str, query: dict[str, str]) -> None:
         self.api, self.cluster, self.kind, self.path, self.query = api, cluster, kind, path, query
         self.version = ""
-        self.settled = self.closed = False
+        self.settled = self.closed = self.logs_refusal = False
         self.failing = False  # the last request was refused or broke off
         self.heard = time.monotonic()
         self._ever_listed = False
@@ -113,7 +117,7 @@ class _Watch:
         return _MAX_BACKOFF
 
     def _forbidden(self, error: ApiError) -> None:
-        if str(error) != self._refusal:
+        if (self.logs_refusal or self._ever_listed) and str(error) != self._refusal:
             self._refusal = str(error)
             log.event("warning", "watch forbidden; trying again slowly", kind=self.kind, error=str(error))
         if self.version:  # only the watch was refused: lists may still keep the kind current

@@ -340,7 +340,7 @@ _ROWS = (
                 "conditions": fields.conditions("DisruptionAllowed"),
             },
         },
-        (SIMULATION,),
+        (FORECAST_IF_ALLOWED,),
         applied=True,
     ),
     Resource(

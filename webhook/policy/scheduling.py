@@ -34,7 +34,7 @@ class NodePool(NamedTuple):
 
 class SchedulingPolicy(NamedTuple):
     hard_pod_affinity_weight: int = 1
-    warn_at_admission: bool = False
+    warn_at_admission: bool = True
     budget_milliseconds: int = 80  # so that no review holds a worker for 100
     extended_resource_toleration: bool = False
     node_pools: tuple[NodePool, ...] = ()
@@ -48,7 +48,7 @@ def parse(raw: Obj) -> SchedulingPolicy:
     budget, days = SchedulingPolicy().budget_milliseconds, SchedulingPolicy().max_snapshot_age_days
     return SchedulingPolicy(
         hard_pod_affinity_weight=schema.integer(raw.get("hardPodAffinityWeight"), "hardPodAffinityWeight", 1, 0, 100),
-        warn_at_admission=schema.boolean(section.get("warnAtAdmission"), "scheduling.warnAtAdmission"),
+        warn_at_admission=schema.boolean(section.get("warnAtAdmission"), "scheduling.warnAtAdmission", True),
         budget_milliseconds=schema.integer(
             section.get("budgetMilliseconds"), "scheduling.budgetMilliseconds", budget, 1, 5000
         ),

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from webhook import log
 from webhook.kube.client import Api, ApiError
 from webhook.kube.paths import path_of
-from webhook.model.paths import Obj
+from webhook.model.paths import Obj, dig
 from webhook.model.resources import trim
 
 _SHARE = 0.6  # of the request's time; the rest is for an answer from the watches alone
@@ -26,6 +26,14 @@ class Fresh:
             return trim(kind, self._api.get(path_of(kind, name, namespace), deadline=self._deadline))
         except ApiError as error:
             return {} if _is_absent(error) else None
+
+    def replicas(self, kind: str, name: str, namespace: str) -> int | None:
+        """Returns the count that a workload's scale subresource asks for."""
+        try:
+            scale = self._api.get(f"{path_of(kind, name, namespace)}/scale", deadline=self._deadline)
+        except ApiError as error:
+            return 0 if _is_absent(error) else None
+        return dig(scale, "spec", "replicas") or 0
 
     def list(self, kind: str, namespace: str = "") -> list[Obj] | None:
         try:

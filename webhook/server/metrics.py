@@ -12,6 +12,8 @@ LATENCY = Histogram(
     ["route"],
     buckets=(0.0001, 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10),
 )
+FORECASTS = Counter("berth_forecasts", "Reviews that asked for a forecast. Only `answered` had one.", ["outcome"])
+FORECAST_OUTCOMES = ("answered", "out-of-time", "stale", "forbidden", "too-large", "failed")
 CLOUD_CALLS = Counter("berth_cloud_calls", "Attempts to look a disk up in its cloud.", ["provider", "outcome"])
 CLOUD_LATENCY = Histogram("berth_cloud_call_duration_seconds", "Time of one such attempt.", ["provider"])
 RELOAD_ERRORS = Counter("berth_reload_errors", "Times that a bad change left the last good one in use.", ["source"])

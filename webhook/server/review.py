@@ -94,9 +94,12 @@ _UID = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([\w-]{1,128})"')
 
 
 class Request:
-    """One admission request. `object` is {} only for DELETE and CONNECT; `old` is set only on UPDATE."""
+    """One admission request. `object` is {} only for DELETE and CONNECT; `old` is set only on UPDATE.
 
-    def __init__(self, review: _Review[Any], deadline: float, length: int = 0) -> None:
+    It is given its `body` where only the placement fields have been decoded.
+    """
+
+    def __init__(self, review: _Review[Any], deadline: float, length: int = 0, body: Body = b"") -> None:
         request = review.request
         user = request.user_info or _User()
         self.version = review.api_version
@@ -107,13 +110,18 @@ class Request:
         self.actor = Actor(user.username, user.groups or ())
         self.object: Obj = request.object or {}
         self.old: Obj | None = request.old_object if request.operation == "UPDATE" else None
+        self.deleted: Obj | None = request.old_object if request.operation == "DELETE" else None
         self.group_kind = (request.kind.group, request.kind.kind) if request.kind else group_kind(self.object)
-        metadata = self.object.get("metadata")
+        metadata = (self.deleted or self.object).get("metadata")
         self.namespace = request.namespace or text(dig(metadata, "namespace"))
         self.namespace_labels: Labels | None = None  # set by `namespaces.judge_with_labels`, where they are known
         self.name = request.name or text(dig(metadata, "name")) or text(dig(metadata, "generateName"))
         self.deadline = deadline  # on the monotonic clock, when the API server stops waiting
         self.length = length  # at least that of the JSON of `object` and `old`
+        self._body = body
+
+    def whole(self) -> "Request":
+        return Request(_WHOLE.decode(self._body), self.deadline) if self._body else self
 
     @property
     def writes_object(self) -> bool:
@@ -125,14 +133,14 @@ def parse(body: Body, deadline: float, *, whole: bool) -> Request:
     try:
         review: _Review[Any] | None = None if whole else _placement_only(body)
         if review is None:
-            review, length = _WHOLE.decode(body), len(body)
+            review, length, body = _WHOLE.decode(body), len(body), b""
         else:
             length = len(msgspec.json.encode((review.request.object, review.request.old_object)))
     except RecursionError:
         raise _undecoded("the review is nested too deeply to check", body) from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise BadReview(f"the body is not a valid AdmissionReview: {str(error)[:300]}") from None
-    request = Request(review, deadline, length)
+    request = Request(review, deadline, length, body)
     if fault := _fault(review, request):
         raise BadReview(fault)
     return request

@@ -2,7 +2,7 @@
 
 import re
 import time
-import traceback
+import zlib
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -22,10 +22,11 @@ from webhook.server.version_watch import VersionWatch
 
 if TYPE_CHECKING:
     from webhook.kube.watch import ClusterWatch
-    from webhook.server.forecast import AdmissionForecasts
+    from webhook.server.forecasts.reviews import AdmissionForecasts
 
 _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 10.0, 30.0  # the API server's own
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0}
+_NO_FORECASTS = "no forecasts of whether workloads will run, changes will harm them or drains will end"
 
 
 class Service:
@@ -42,8 +43,9 @@ class Service:
         self._version_adopted: tuple[bool, Version | None] = False, None
         self.state: ClusterWatch | None = None
         self._mutation: Mutation | None = None
-        self._forecast: AdmissionForecasts | None = None
+        self._forecasts: AdmissionForecasts | None = None
         self._ready = False
+        self._said: set[str] = set()
         self._why_unconnected = ""
         if must_connect:
             self._connect()
@@ -70,6 +72,11 @@ class Service:
         if self._policy_watch and (policy := self._policy_watch.changed()):
             self._adopt(policy)
             log.event("info", "policy reloaded", file=self.settings.policy)
+        if watched := self._forecasts and self._forecasts.watched:
+            watched.tick()
+            if forbidden := watched.forbidden():
+                lack = f"{_NO_FORECASTS}, since they need" if watched.lacks_rights() else "forecasts leave out"
+                self._say_once(f"{lack} kinds that berth is forbidden to list", kinds=forbidden)
         for kind, age in (self.state.ages() if self.state else {}).items():
             metrics.STATE_AGE.labels(kind).set(age)
 
@@ -85,8 +92,7 @@ class Service:
         try:
             if cut_short:
                 raise review.too_long(body)
-            whole = route != "validate" or policy.scheduling.warn_at_admission
-            request = review.parse(body, started + _timeout(query), whole=whole)
+            request = review.parse(body, started + _timeout(query), whole=route != "validate")
             verdict = self._decide(route, request, policy)
             status, reply = 200, encode(verdict, request.uid, request.version, policy)
             outcome = record.decision(route, request, verdict)
@@ -98,11 +104,13 @@ class Service:
         except Exception as error:
             # Our own fault is no reason to deny: a 500 leaves the choice to the failurePolicy.
             outcome, (status, reply) = "error", problem(500, "internal error; see berth's log")
-            log_fault(error, route=route)
+            log.fault("internal error", error, route=route)
         record.count(route, outcome, time.monotonic() - started)
         return status, reply
 
     def _decide(self, route: str, request: review.Request, policy: Policy) -> Verdict:
+        if route == "validate" and request.deleted:
+            return validation.only_forecast(request, policy, self._forecasts_under(policy))
         if not request.writes_object or (route == "admit" and request.group_kind != ("", "PersistentVolume")):
             return ALLOW
         try:
@@ -123,8 +131,12 @@ class Service:
         if request.group_kind == (REVISION.group, REVISION.kind):
             return revisions.validate(request, policy)
         kind = policy.manifests.kinds.get(request.group_kind)
-        forecast = self._forecast if policy.scheduling.warn_at_admission else None
-        return validation.validate(request, kind, policy, forecast) if kind else ALLOW
+        if kind is None:
+            return validation.only_forecast(request, policy, self._forecasts_under(policy))
+        return validation.validate(request, kind, policy, self._forecasts_under(policy))
+
+    def _forecasts_under(self, policy: Policy) -> "AdmissionForecasts | None":
+        return self._forecasts if policy.scheduling.warn_at_admission else None
 
     def _connect(self) -> None:
         if self.settings.has_cluster and self.state is None:
@@ -164,14 +176,30 @@ class Service:
             else:
                 self.state.follow("Namespace")
         if self.state is None:
-            if policy.scheduling.warn_at_admission or policy.volumes.spread_classes:
-                log.event("warning", "zoneSpread and scheduling.warnAtAdmission need --kubeconfig or --in-cluster")
+            if policy.volumes.spread_classes:
+                log.event("warning", "zoneSpread needs --kubeconfig or --in-cluster")
+            if policy.scheduling.warn_at_admission:
+                self._say_once(f"{_NO_FORECASTS}, since there is no cluster; give --kubeconfig or --in-cluster")
         elif policy.scheduling.warn_at_admission:
-            from webhook.server import forecast
+            from webhook.server.forecasts.reviews import AdmissionForecasts
 
-            self._forecast = self._forecast or forecast.AdmissionForecasts(self.state)
+            self._forecasts = self._forecasts or AdmissionForecasts(self.state)
             if settled or policy.scheduling.kubernetes_version:
-                self._forecast.prepare(policy)
+                self._forecasts.watched.prepare(policy.scheduling.kubernetes_version)
+
+    def _say_once(self, message: str, **fields: object) -> None:
+        """Logs a warning, unless this worker or another has."""
+        if message in self._said:
+            return
+        self._said.add(message)
+        try:
+            if self.settings.last_good:
+                (self.settings.last_good / f"said-{zlib.crc32(message.encode())}").touch(exist_ok=False)
+        except FileExistsError:
+            return
+        except OSError:  # saying it twice is better than not at all
+            pass
+        log.event("warning", message, **fields)
 
 
 class _Unconnected(Exception):
@@ -186,12 +214,6 @@ def _answer_to_bad(error: review.BadReview, policy: Policy) -> tuple[int, bytes]
 
 def problem(status: int, message: str) -> tuple[int, bytes]:
     return status, msgspec.json.encode({"error": message})
-
-
-def log_fault(error: Exception, **fields: str) -> None:
-    """With its place and not its text, which may quote an object."""
-    where = [f"{f.filename}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-5:]]
-    log.event("error", "internal error", **fields, error=type(error).__name__, where=where)
 
 
 @lru_cache(maxsize=64)

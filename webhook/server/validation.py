@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from webhook import engine, log
+from webhook import engine
 from webhook.model.kinds import Kind
 from webhook.policy import Policy
 from webhook.rules.rule import AT_ADMISSION
@@ -12,14 +12,14 @@ from webhook.server.review import Request
 from webhook.server.verdict import ALLOW, WARNINGS_KEPT, Verdict, unchecked
 
 if TYPE_CHECKING:
-    from webhook.server.forecast import AdmissionForecasts
+    from webhook.server.forecasts.reviews import AdmissionForecasts
 
 _TOO_LARGE = f"the object's placement holds more than {bulk.MAX_VALUES:,} values, which is too many to check"
 _BUSY = "berth is too busy to check this much placement in time; try again"
 _SHARE = 2 / 3  # of the request's time: the API server's clock started before ours
 
 
-def validate(request: Request, kind: Kind, policy: Policy, forecast: "AdmissionForecasts | None") -> Verdict:
+def validate(request: Request, kind: Kind, policy: Policy, forecasts: "AdmissionForecasts | None") -> Verdict:
     context = context_of(request)
     if request.length > bulk.NOT_WORTH_COUNTING:
         size, old_size = bulk.size_of(request.object, kind), bulk.Size()
@@ -30,12 +30,18 @@ def validate(request: Request, kind: Kind, policy: Policy, forecast: "AdmissionF
         if old_size.too_large:  # what is not read excuses nothing
             context = context._replace(old={})
         if not size.ordinary or not old_size.ordinary:
-            if forecast:  # it reads the watched state, which only this thread may
-                log.event("warning", "no forecast for bulky placement", kind=kind.kind, name=request.name[:253])
+            if forecasts:
+                forecasts.skip(request)
             return _bulky(request, kind, policy, context)
     findings = engine.evaluate(request.object, kind, policy, context)
-    if forecast and Verdict(findings).allowed:
-        findings += engine.judge(forecast.problems(request, policy), policy, context)
+    if forecasts and Verdict(findings).allowed:
+        findings += forecasts.findings(request, policy, context)
+    return Verdict(findings) if findings else ALLOW
+
+
+def only_forecast(request: Request, policy: Policy, forecasts: "AdmissionForecasts | None") -> Verdict:
+    """For a deletion, and for a kind that holds no placement."""
+    findings = forecasts.findings(request, policy, context_of(request)) if forecasts else []
     return Verdict(findings) if findings else ALLOW
 
 

@@ -30,3 +30,23 @@ HARMS_RUNNING_WORKLOAD = Rule(
     on_change=_harms,
     types=frozenset((RESOURCES[kind].group, kind) for kind in _KINDS),
 )
+
+
+def _cordoned(change: "Change") -> Iterator[Problem]:
+    from webhook.scheduling.report.disruption.cordon import drain_problems
+
+    if change.cordons:
+        yield from drain_problems(change.before, change.key[1])
+
+
+CORDON_WILL_NOT_DRAIN = Rule(
+    "cordon-will-not-drain",
+    WARNING,
+    "At admission: a drain of the node that is being cordoned would hang, or leave a pod with nowhere to go. "
+    "`kubectl drain` cordons first, so it prints this before it evicts anything.",
+    "Run `berth drain` for a fix.",
+    order=262,
+    stages=(AT_ADMISSION,),
+    on_change=_cordoned,
+    types=frozenset({("", "Node")}),
+)

@@ -15,7 +15,7 @@ _DEFAULT_POLICY = "PreemptLowerPriority"
 def admit(state: ClusterState, draft: Draft) -> None:
     spec, name = draft.spec, text(draft.spec.get(_FIELD))
     found = class_named(state, name) if name else _default_class(state)
-    if found is None and state.complete(_KIND):
+    if found is None and state.lacks_class(_KIND, name):
         raise _missing(state, name)
     if found is None or (not found and not state.listed(_KIND)):
         _without_classes(state, draft, name)

@@ -13,7 +13,7 @@ def admit(state: ClusterState, draft: Draft) -> None:
     if not (name := text(draft.spec.get("runtimeClassName"))):
         return
     found, path = state.get("RuntimeClass", name), (*draft.path, "runtimeClassName")
-    if found is None and state.complete("RuntimeClass"):
+    if found is None and state.lacks_class("RuntimeClass", name):
         raise _missing(state, name)
     if found is None:
         message = f"RuntimeClass {show(name)} is not in the snapshot; it may add overhead, selectors or tolerations"
@@ -34,4 +34,8 @@ def _missing(state: ClusterState, name: str) -> Refused:
         message += f"; that is the handler of RuntimeClass {show(with_handler[0])}"
     meant = with_handler[:1] or get_close_matches(name, handlers, 1, 0.75)
     suggestions = [Suggestion(f"set runtimeClassName: {other}", ("runtimeClassName",), other) for other in meant]
+    created = {"kind": "RuntimeClass", "metadata": {"name": name}, "handler": name}
+    suggestions.append(
+        Suggestion(f"create the RuntimeClass {show(name)}, if the nodes have such a runtime", put=created)
+    )
     return Refused(("runtimeClassName",), message, suggestions=suggestions)

@@ -265,6 +265,8 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
 
     def _unseen(self, use: ClaimUse, claim: Obj, supply: Supply) -> str:
         state, name, class_name = self.state, show(use.key[1]), supply.storage_class
+        if ("StorageClass", class_name) in state.known_missing and not state.storage.offers(class_name):
+            return ""
         if not state.get("StorageClass", class_name) and class_of(claim) != "" and not state.complete("StorageClass"):
             what = f"StorageClass {show(class_name)}" if class_name else "the default StorageClass"
             return f"claim {name} needs {what}, which is not in the snapshot"

@@ -19,9 +19,9 @@ _PATHS: dict[str, Path] = {
     "NodePool": ("spec",),
 }
 _REMEDIES = {
-    "ResourceQuota": "Raise the quota, or first give the pods what it demands. A LimitRange can give defaults.",
+    "ResourceQuota": "Relax the quota, or first size the pods, as a LimitRange can.",
     "LimitRange": "Widen the LimitRange, or change the workload first.",
-    "Node": "Change the workload's selector or tolerations first, or keep a node that it can use.",
+    "Node": "Change the workload first, or keep a node that it can use.",
     "NodePool": "Change the workload first, or keep a pool that can make nodes for it.",
 }
 

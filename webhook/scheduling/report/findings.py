@@ -13,18 +13,20 @@ from webhook.scheduling.report.fixes import Fix, checked, refusal_fixes
 from webhook.scheduling.report.operating_systems import mixed_systems
 from webhook.scheduling.report.summary import in_one_line, victims_in_words
 from webhook.scheduling.simulate.scenarios.rollout import DEADLOCK
-from webhook.scheduling.simulate.verdict.outcome import Outcome
+from webhook.scheduling.simulate.verdict.outcome import NEVER, Outcome
 from webhook.scheduling.simulate.work import Ask, Work
 from webhook.scheduling.state.cluster_state import ClusterState
 
 _CORRECT = "Correct the field as the message says."
 _EXPLAIN = "Run `berth explain` for every constraint in the way."
+_TOO_LARGE = "Request less, or add nodes that offer that much."
 
 
 def shortfall(outcome: Outcome) -> Problem:
     """Says why some replicas have no place. Raises Refused."""
     reasons, fixes, *_ = diagnose(outcome)
-    remedy = _remedy(written_fixes(outcome.workload, fixes, outcome))
+    otherwise = _TOO_LARGE if reasons[0].kind == "resource" and outcome.verdict == NEVER else _EXPLAIN
+    remedy = _remedy(written_fixes(outcome.workload, fixes, outcome), otherwise)
     recorded = next((reason for reason in reasons if reason.is_recorded), reasons[0])
     return Problem(recorded.path, in_one_line(outcome, reasons[0]), recorded.kind, remedy)
 

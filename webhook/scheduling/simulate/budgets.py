@@ -145,4 +145,4 @@ def _scale(state: ClusterState, obj: Obj, templates: Iterable[TemplateInfo]) -> 
             guessed = guessed or not template.made_for
             asked[owner[1:]] = asked.get(owner[1:], 0) + len(state.pods.of(template))
     expected = dig(obj, "status", "expectedPods")
-    return expected if guessed and type(expected) is int else sum(asked.values())
+    return expected if guessed and type(expected) is int and expected else sum(asked.values())

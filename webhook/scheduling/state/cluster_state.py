@@ -43,6 +43,7 @@ class ClusterState:
         self.storage = index.storage.fork()
         self.more_may_come = False  # a claim or a partner that is missing may be next in the same `kubectl apply`
         # What is said of a workload may be read by someone who sees only its namespace.
+        self.known_missing: frozenset[tuple[str, str]] = frozenset()  # classes that are not expected even so
         self.hides_other_namespaces = policy.hides_other_namespaces
         self.before_emptying: ClusterState | None = None  # set where the pods that can leave have left
         self.partner_nodes: NodeSet = 0  # where to assume a pod that meets required affinity, and takes no room
@@ -289,6 +290,10 @@ class ClusterState:
     def complete(self, kind: str, namespace: str = "") -> bool:
         """Whether an object that is not found will also be missing when the pods come."""
         return self.listed(kind, namespace) and not self.more_may_come
+
+    def lacks_class(self, kind: str, name: str) -> bool:
+        """Says whether a class that is not found will also be missing when the pods come."""
+        return self.complete(kind) or (kind, name) in self.known_missing
 
     def namespace_labels(self, name: str) -> Labels:
         def read() -> Labels:

@@ -1,6 +1,6 @@
 """A cluster, indexed for scheduling."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from webhook.errors import BerthError
 from webhook.model.cluster import Cluster, Key
@@ -43,14 +43,22 @@ class ClusterIndex:
             pass
         return index
 
-    def fill(self) -> Iterator[None]:
-        """Take in what the cluster holds, pausing now and then. The cluster may change during a pause."""
+    def fill(self, on_error: Callable[[BerthError], None] | None = None) -> Iterator[None]:
+        """Takes in what the cluster holds, and pauses now and then. The cluster may change during a pause.
+
+        Without `on_error`, an object that cannot be read ends it.
+        """
         for kind in _INDEXED_KINDS:
             objects = self.cluster.objects(kind)
             keys = list(objects)
             for start in range(0, len(keys), _BETWEEN_PAUSES):
                 for key in keys[start : start + _BETWEEN_PAUSES]:
-                    self.update(kind, key, objects.get(key))
+                    try:
+                        self.update(kind, key, objects.get(key))
+                    except BerthError as error:
+                        if on_error is None:
+                            raise
+                        on_error(error)
                 yield
 
     def update(self, kind: str, key: Key, obj: Obj | None) -> None:

@@ -8,7 +8,7 @@ from webhook import log
 from webhook.errors import BerthError
 from webhook.server import metrics
 from webhook.server.app import create_app
-from webhook.server.service import Service, log_fault
+from webhook.server.service import Service
 from webhook.server.settings import Settings
 from webhook.tls.issue import alternative_names
 from webhook.tls.serving import ServingPair
@@ -41,7 +41,7 @@ class Runtime:
             try:
                 step()
             except Exception as error:  # raised from here, it would end the worker, and then its successor
-                log_fault(error)
+                log.fault("internal error", error)
 
     def _keep_certificates(self) -> None:
         settings, state = self.service.settings, self.service.state

@@ -589,6 +589,212 @@ webhooks:
     failurePolicy: Fail
     sideEffects: None
     timeoutSeconds: 3
+  forecast-workloads:
+    name: forecast-workloads.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pods
+      - replicationcontrollers
+      scope: '*'
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - replicasets
+      - deployments
+      - statefulsets
+      - daemonsets
+      scope: '*'
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobs
+      - cronjobs
+      scope: '*'
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: '!(request.kind.kind in ["Pod", "ReplicaSet", "Job", "PersistentVolumeClaim", "PodDisruptionBudget"] &&
+        has(object.metadata.ownerReferences)) && !(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'')
+        && request.userInfo.username.endsWith(''-controller'') || request.userInfo.username in ["system:apiserver", "system:cloud-controller-manager",
+        "system:kube-controller-manager", "system:kube-scheduler", "system:serviceaccount:kube-system:cloud-controller-manager",
+        "system:serviceaccount:kube-system:cloud-provider", "system:serviceaccount:kube-system:generic-garbage-collector",
+        "system:serviceaccount:kube-system:persistent-volume-binder", "system:serviceaccount:kube-system:pod-garbage-collector"]
+        || has(request.userInfo.groups) && ''system:nodes'' in request.userInfo.groups) && (request.operation == ''CREATE''
+        || request.kind.kind != ''Pod'' && object.spec != oldObject.spec) && ![request.kind.kind == ''Pod'' ? object : request.kind.kind
+        == ''PodTemplate'' ? object.template : request.kind.kind == ''CronJob'' ? object.spec.jobTemplate.spec.template
+        : object.spec.template].exists(pod, has(pod.spec.affinity) || has(pod.spec.topologySpreadConstraints) || has(pod.spec.nodeSelector)
+        && pod.spec.nodeSelector.exists(key, key.contains(''/'') && !(key in ["kubernetes.io/hostname", "topology.kubernetes.io/zone",
+        "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"]) && !(key + ''='' + pod.spec.nodeSelector[key]
+        in ["kubernetes.io/os=linux", "kubernetes.io/os=windows", "kubernetes.io/arch=amd64", "kubernetes.io/arch=arm64"]))
+        || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector)) || has(pod.metadata)
+        && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key, key in pod.metadata.annotations))'
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+  forecast-changes:
+    name: forecast-changes.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      resources:
+      - persistentvolumeclaims
+      scope: '*'
+    - apiGroups:
+      - policy
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - poddisruptionbudgets
+      scope: '*'
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - resourcequotas
+      scope: '*'
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - limitranges
+      scope: '*'
+    - apiGroups:
+      - scheduling.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - priorityclasses
+      scope: '*'
+    - apiGroups:
+      - node.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      - DELETE
+      resources:
+      - runtimeclasses
+      scope: '*'
+    - apiGroups:
+      - storage.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - storageclasses
+      scope: '*'
+    - apiGroups:
+      - karpenter.sh
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - nodepools
+      scope: '*'
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: '!(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'') && request.userInfo.username.endsWith(''-controller'')
+        || request.userInfo.username in ["system:apiserver", "system:cloud-controller-manager", "system:kube-controller-manager",
+        "system:kube-scheduler", "system:serviceaccount:kube-system:cloud-controller-manager", "system:serviceaccount:kube-system:cloud-provider",
+        "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:persistent-volume-binder",
+        "system:serviceaccount:kube-system:pod-garbage-collector"] || has(request.userInfo.groups) && ''system:nodes'' in
+        request.userInfo.groups) && (request.operation == ''DELETE'' || !(request.kind.kind in ["Pod", "ReplicaSet", "Job",
+        "PersistentVolumeClaim", "PodDisruptionBudget"] && has(object.metadata.ownerReferences)) && (request.operation ==
+        ''CREATE'' || object.?spec != oldObject.?spec || object.?scheduling != oldObject.?scheduling || object.?overhead
+        != oldObject.?overhead))'
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+  forecast-nodes:
+    name: forecast-nodes.berth.internal
+    admissionReviewVersions:
+    - v1
+    - v1beta1
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 8443
+    rules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      resources:
+      - nodes
+      scope: '*'
+    namespaceSelector: {}
+    matchConditions:
+    - name: has-something-to-check
+      expression: '!(request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'') && request.userInfo.username.endsWith(''-controller'')
+        || request.userInfo.username in ["system:apiserver", "system:cloud-controller-manager", "system:kube-controller-manager",
+        "system:kube-scheduler", "system:serviceaccount:kube-system:cloud-controller-manager", "system:serviceaccount:kube-system:cloud-provider",
+        "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:persistent-volume-binder",
+        "system:serviceaccount:kube-system:pod-garbage-collector"] || has(request.userInfo.groups) && ''system:nodes'' in
+        request.userInfo.groups) && (object.metadata.?labels != oldObject.metadata.?labels || object.?spec.?taints != oldObject.?spec.?taints
+        || object.?spec.?unschedulable.orValue(false) && !oldObject.?spec.?unschedulable.orValue(false))'
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
   volume-updates:
     name: volume-updates.berth.internal
     admissionReviewVersions:
@@ -836,16 +1042,6 @@ allNamespaces:
     audit: 2
     warning: 3
     error: 4
-workloadsWithForecast: 'request.kind.kind == ''ControllerRevision'' ? !(request.userInfo.username in ["system:serviceaccount:kube-system:statefulset-controller",
-  "system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager"]) : request.kind.kind != ''Pod''
-  || !has(object.metadata.ownerReferences) || [request.kind.kind == ''Pod'' ? object : request.kind.kind == ''PodTemplate''
-  ? object.template : request.kind.kind == ''CronJob'' ? object.spec.jobTemplate.spec.template : object.spec.template].exists(pod,
-  has(pod.spec.affinity) || has(pod.spec.topologySpreadConstraints) || has(pod.spec.nodeSelector) && pod.spec.nodeSelector.exists(key,
-  key.contains(''/'') && !(key in ["kubernetes.io/hostname", "topology.kubernetes.io/zone", "topology.kubernetes.io/region",
-  "node.kubernetes.io/instance-type"]) && !(key + ''='' + pod.spec.nodeSelector[key] in ["kubernetes.io/os=linux", "kubernetes.io/os=windows",
-  "kubernetes.io/arch=amd64", "kubernetes.io/arch=arm64"])) || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations)
-  || has(pod.spec.nodeSelector)) || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key,
-  key in pod.metadata.annotations))'
 lookedUp:
   aws: has(object.spec.awsElasticBlockStore) || has(object.spec.csi) && has(object.spec.csi.driver) && has(object.spec.csi.volumeHandle)
     && object.spec.csi.driver in ["ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com"] && !(has(object.spec.csi) && has(object.spec.csi.volumeAttributes)
@@ -1009,6 +1205,13 @@ rbac:
     - list
     - watch
   - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - autoscaling
     resources:
     - horizontalpodautoscalers
@@ -1045,6 +1248,32 @@ rbac:
     verbs:
     - list
     - watch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - priorityclasses
+    verbs:
+    - get
+  - apiGroups:
+    - node.k8s.io
+    resources:
+    - runtimeclasses
+    verbs:
+    - get
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resources:
+    - deployments/scale
+    - statefulsets/scale
+    - replicasets/scale
+    verbs:
+    - get
 backstop:
   actions:
     error: Deny

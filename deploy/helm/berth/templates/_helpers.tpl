@@ -6,7 +6,7 @@
 {{- if and $v.cloudSecret (not $v.cloudProvider) }}{{ fail "cloudSecret needs cloudProvider" }}{{ end }}
 {{- $own := not (or $v.certManager $v.tlsSecret) }}
 {{- $spread := not (empty ((($v.policy).zoneSpread).storageClasses)) }}
-{{- $forecast := not (empty ((($v.policy).scheduling).warnAtAdmission)) }}
+{{- $forecast := ne ((($v.policy).scheduling).warnAtAdmission | toString) "false" }}
 {{- $selects := false }}
 {{- range ($v.policy).exemptions }}{{ $selects = or $selects (hasKey . "namespaceSelector") }}{{ end }}
 inject: {{ $own }}

@@ -2,9 +2,6 @@
 {{- $generated := .Files.Get "files/generated.yaml" | fromYaml }}
 {{- $hooks := $generated.webhooks }}
 
-{{- if $on.forecast }}
-{{- $_ := set (first $hooks.workloads.matchConditions) "expression" $generated.workloadsWithForecast }}
-{{- end }}
 {{- $custom := get $hooks "custom-resources" }}
 {{- range $kind := (.Values.policy).customResources }}
 {{- $rule := dict }}
@@ -49,6 +46,7 @@
 {{- end }}
 {{- end }}
 {{- end }}
+{{- if $on.forecast }}{{ $validating = concat $validating (list "forecast-workloads" "forecast-changes" "forecast-nodes") }}{{ end }}
 {{- $mutating := list "volume-updates" "volume-affinity" }}
 {{- $patches := ne (((.Values.policy).volumes).patch | toString) "false" }}
 {{- $_ := set (get $hooks "volume-affinity") "failurePolicy" (ternary .Values.volumeFailurePolicy "Ignore" (and $enforces $patches)) }}

@@ -53,9 +53,9 @@ class Trouble(NamedTuple):
 class Troubles:
     """Explains the troubles of one report, within its budget."""
 
-    def __init__(self, baseline: Baseline) -> None:
+    def __init__(self, baseline: Baseline, steps: int = STEPS) -> None:
         self._baseline, self._state = baseline, baseline.state
-        self._for_fixes, self._for_reasons = Work(STEPS // 2), Work(STEPS // 2)
+        self._for_fixes, self._for_reasons = Work(steps // 2), Work(steps // 2)
         self._first_reasons: dict[TemplateInfo, list[Reason]] = {}
         self._nodes_tried: Counter[Hashable] = Counter()
 

@@ -14,6 +14,7 @@ from webhook.scheduling.admission import resource_quota
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.controllers.stored_pods import StoredPods
 from webhook.scheduling.errors import Refused
+from webhook.scheduling.framework.edits import changed
 from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes, described_by
 from webhook.scheduling.simulate.verdict.judge import judge
 from webhook.scheduling.simulate.verdict.outcome import BLOCKED, NEVER, QUOTA, Outcome
@@ -46,6 +47,11 @@ class Change(NamedTuple):
         """It does not matter whether `state` has the object as it was, or as it will be."""
         return cls(kind, key, old, new, _with(state, kind, key, old), _with(state, kind, key, new))
 
+    @property
+    def cordons(self) -> bool:
+        was, now = (dig(node, "spec", "unschedulable") is True for node in (self.old, self.new))
+        return self.old is not None and now and not was
+
 
 class Harm(NamedTuple):
     """A running workload, and what its pods' successors would meet."""
@@ -58,6 +64,10 @@ class Harm(NamedTuple):
 def harms_of(change: Change) -> Iterator[Harm]:
     """Yields each workload that could replace its pods before the change, and cannot after it."""
     before, after, seen = change.before, change.after, set(change.replaced)
+    if change.cordons and change.at_admission:  # what a cordon leads to is a drain, which has a rule of its own
+        if _placement_of(change.old) == _placement_of(change.new):
+            return
+        after = _with(before, "Node", change.key, changed(change.new or {}, ("spec", "unschedulable"), False))
     if change.kind == "NodePool":  # Karpenter replaces the nodes of a pool that has changed
         before, after = before.fork(), after.fork()
         for state in (before, after):
@@ -94,6 +104,10 @@ def _replacing(state: ClusterState, pods: list[PodInfo], kind: str) -> tuple[Sto
     return successors, outcome if outcome.verdict in (NEVER, BLOCKED) else None
 
 
+def _placement_of(node: Obj | None) -> tuple[Obj, list[Obj]]:
+    return mapping(dig(node, "metadata", "labels")), sequence(dig(node, "spec", "taints"))
+
+
 def _tied_to_its_node(pod: PodInfo) -> PodInfo:
     tied = pod.on(pod.node)
     tied.only_node = pod.node
@@ -103,7 +117,10 @@ def _tied_to_its_node(pod: PodInfo) -> PodInfo:
 def _with(state: ClusterState, kind: str, key: Key, obj: Obj | None) -> ClusterState:
     fork = state.fork()
     if kind != "Node":
-        fork.replace(kind, key, obj and {**obj, "metadata": {**obj["metadata"], "namespace": key[0]}})
+        written = obj and {**obj, "metadata": {**obj["metadata"], "namespace": key[0]}}
+        # A budget's status was counted for its old spec, or not yet at all.
+        fork.replace(kind, key, {**written, "status": {}} if written and kind == "PodDisruptionBudget" else written)
+        fork.known_missing |= frozenset() if obj else {(kind, key[1])}
     elif obj and key[1] in fork.nodes.by_name:
         fork.replace_node(obj)
     elif obj:

@@ -1,0 +1,43 @@
+"""Which requests get a forecast at admission. The webhook's match conditions and the server both go by this.
+
+A warning goes to whoever made the request, so what Kubernetes' own components write gets none.
+"""
+
+from collections.abc import Sequence
+
+KUBELETS = "system:nodes"  # a group
+KUBE_SYSTEM = "system:serviceaccount:kube-system:"
+CONTROLLER_SUFFIX = "-controller"  # of most of the service accounts that the controller managers use
+OTHER_COMPONENTS = (
+    "system:apiserver",
+    "system:cloud-controller-manager",
+    "system:kube-controller-manager",
+    "system:kube-scheduler",
+    f"{KUBE_SYSTEM}cloud-controller-manager",
+    f"{KUBE_SYSTEM}cloud-provider",
+    f"{KUBE_SYSTEM}generic-garbage-collector",
+    f"{KUBE_SYSTEM}persistent-volume-binder",
+    f"{KUBE_SYSTEM}pod-garbage-collector",
+)
+
+# One of these that has an owner was made by a program, and was judged in the owner's template if it can be.
+CHILDREN = ("Pod", "ReplicaSet", "Job", "PersistentVolumeClaim", "PodDisruptionBudget")
+
+# The kinds beside workloads, with the operations that can bring trouble.
+CHANGES = {
+    "PersistentVolumeClaim": ("CREATE",),
+    "PodDisruptionBudget": ("CREATE", "UPDATE"),
+    "ResourceQuota": ("CREATE", "UPDATE"),
+    "LimitRange": ("CREATE", "UPDATE", "DELETE"),
+    "PriorityClass": ("DELETE",),
+    "RuntimeClass": ("UPDATE", "DELETE"),
+    "StorageClass": ("DELETE",),
+    "NodePool": ("UPDATE", "DELETE"),
+    "Node": ("UPDATE",),
+}
+SCALED_KINDS = ("Deployment", "StatefulSet", "ReplicaSet")  # a budget is judged by the scale of these
+
+
+def is_component(username: str, groups: Sequence[str]) -> bool:
+    is_controller = username.startswith(KUBE_SYSTEM) and username.endswith(CONTROLLER_SUFFIX)
+    return is_controller or username in OTHER_COMPONENTS or KUBELETS in groups

@@ -1,0 +1,1 @@
+"""Warnings at admission that rest on the watched cluster."""
