@@ -8,7 +8,7 @@ from webhook.model.paths import Obj
 
 _CERTS, _CLOUD = "/var/run/berth", "/etc/berth/cloud"
 # From `make bench`; docs/operations.md says what to add for watches. No CPU limit: throttling is latency.
-_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}}
+RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}}
 
 
 def namespace(options: Options) -> Obj:
@@ -61,7 +61,7 @@ def _container(options: Options) -> Obj:
     return {
         "args": _arguments(options),
         "ports": [{"name": "https", "containerPort": options.port}],
-        "resources": _RESOURCES,
+        "resources": RESOURCES,
         "startupProbe": probe("/healthz", 2, 90),
         "readinessProbe": probe("/readyz", 5, 3),
         "livenessProbe": probe("/healthz", 10, 6),
