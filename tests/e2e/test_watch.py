@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.e2e.test_checker import define
 from tests.support.objects import node
 from tests.support.process import until
 from webhook.kube import client, watch
@@ -41,6 +42,16 @@ def test_a_list_is_paged_trimmed_and_followed(plane, api, monkeypatch):
     state.close()
 
 
+def test_a_kind_is_followed_in_an_older_version_where_only_that_is_served(plane, api):
+    define(plane, "kueue.x-k8s.io", "LocalQueue", "v1beta1")
+    state = watch.ClusterWatch(api)
+    state.follow("LocalQueue")
+    until(lambda: state.synced("LocalQueue"), "the list")
+    plane.create({"apiVersion": "kueue.x-k8s.io/v1beta1", "kind": "LocalQueue", "metadata": {"name": "main"}})
+    until(lambda: state.cluster.get("LocalQueue", "main", "default"), "the queue", 10)
+    state.close()
+
+
 def test_a_forbidden_kind_settles_is_logged_once_and_follows_its_rights(plane, monkeypatch, capfd):
     monkeypatch.setattr(watch, "_SLOW_BACKOFF", 0.1)
     plane.create(node("first"))
@@ -72,7 +83,7 @@ def test_a_forbidden_kind_settles_is_logged_once_and_follows_its_rights(plane, m
 def test_what_changed_during_an_outage_is_caught_up_after_410(plane, api):
     for name in ("gone", "kept"):
         plane.create(node(name))
-    follower = watch._Watch(api, Cluster(), "Node", path_of("Node"), {})
+    follower = watch._Watch(api, Cluster(), "Node", [path_of("Node")], {})
     follower._list()
     plane.delete(node("gone"))
     plane.create(node("new"))

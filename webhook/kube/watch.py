@@ -11,7 +11,7 @@ from webhook.kube.client import Api, ApiError
 from webhook.kube.paths import path_of
 from webhook.model.cluster import Cluster, Key, key_of
 from webhook.model.paths import Obj
-from webhook.model.resources import AUTOSCALER_STATUS, trim
+from webhook.model.resources import AUTOSCALER_STATUS, RESOURCES, trim
 
 _WATCH_SECONDS = 60  # a connection that died in silence is noticed this soon
 _STALE_SECONDS = 90  # a sound watch is confirmed at least each time that it ends
@@ -39,7 +39,8 @@ class ClusterWatch:
             log.event("info", "reading the cluster", server=self.api.server, context=self.api.context.name)
         if kind not in self._watches:
             query = {"fieldSelector": field_selector} if field_selector else {}
-            watch = self._watches[kind] = _Watch(self.api, self.cluster, kind, path_of(resource, "", namespace), query)
+            paths = [path_of(resource, "", namespace, version) for version in ("", *RESOURCES[resource].other_versions)]
+            watch = self._watches[kind] = _Watch(self.api, self.cluster, kind, paths, query)
             threading.Thread(target=watch.run, daemon=True).start()
         self._watches[kind].logs_refusal |= logs_refusal
 
@@ -70,8 +71,9 @@ class ClusterWatch:
 
 
 class _Watch:
-    def __init__(self, api: Api, cluster: Cluster, kind: str, path: str, query: dict[str, str]) -> None:
-        self.api, self.cluster, self.kind, self.path, self.query = api, cluster, kind, path, query
+    def __init__(self, api: Api, cluster: Cluster, kind: str, paths: list[str], query: dict[str, str]) -> None:
+        self.api, self.cluster, self.kind, self.query = api, cluster, kind, query
+        self.path, self._paths = paths[0], paths  # one for each version of the kind, the newest first
         self.version = ""
         self.settled = self.closed = self.logs_refusal = False
         self.failing = False  # the last request was refused or broke off
@@ -88,7 +90,7 @@ class _Watch:
             before = self.version
             try:
                 if not self.version:
-                    self._list()
+                    self._list_a_served_version()
                 self._watch()
                 backoff = _MIN_BACKOFF
             except ApiError as error:
@@ -128,6 +130,16 @@ class _Watch:
         self.settled = True
         if not self._ever_listed:  # there is nothing that could grow stale
             self.heard = time.monotonic()
+
+    def _list_a_served_version(self) -> None:
+        for path in self._paths:
+            self.path = path
+            try:
+                self._list()
+                return
+            except ApiError as error:
+                if error.status != HTTPStatus.NOT_FOUND or path == self._paths[-1]:
+                    raise
 
     def _list(self) -> None:
         unseen, version = set(self.cluster.objects(self.kind)), ""
