@@ -27,6 +27,7 @@ _COMMANDS = {
     "limits": "list each node's attach limits, their source and their use",
     "rules": "list every rule with its default, its reason and its remedy",
     "serve": "run the admission webhook",
+    "monitor": "watch a cluster, and tell of trouble through metrics and Events",
     "certs": "write a CA and a serving certificate",
     "manifests": "print the install as YAML",
     "completion": "print a shell's completion script",

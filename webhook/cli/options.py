@@ -1,5 +1,6 @@
 """Defines the flags that several commands share."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 
 from webhook.cli.progress import Progress
@@ -38,6 +39,13 @@ def with_cluster_version(policy: Policy, cluster: Cluster | None) -> Policy:
     if caveat := features_of(policy.scheduling.kubernetes_version).caveat:
         Progress().warn(caveat)
     return policy
+
+
+def address(value: str) -> str:
+    found = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]*):(\d{1,5})", value)
+    if not found or not 0 < int(found[2]) < 65536:
+        raise ArgumentTypeError(f"{value!r} is not HOST:PORT")
+    return value
 
 
 def _version(written: str) -> Version:

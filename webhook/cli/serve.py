@@ -6,6 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from datetime import timedelta
 
+from webhook.cli.options import address
 from webhook.errors import BerthError
 from webhook.model import labels
 from webhook.model.disks import DRIVERS
@@ -21,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
         "--bind",
         "--addr",
         "-addr",
-        type=_address,
+        type=address,
         metavar="HOST:PORT",
         help=f"with no HOST, every address; default: {Settings().bind}",
     )
@@ -111,13 +112,6 @@ def _duration(value: str) -> timedelta:
     if seconds < 10:
         raise ArgumentTypeError(f"{value!r} is not a duration of at least 10s, such as 12h or 90d")
     return timedelta(seconds=seconds)
-
-
-def _address(value: str) -> str:
-    found = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]*):(\d{1,5})", value)
-    if not found or not 0 < int(found[2]) < 65536:
-        raise ArgumentTypeError(f"{value!r} is not HOST:PORT")
-    return value
 
 
 def _workers(value: str) -> int:

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 BERTH = "berth"  # the name, and the app.kubernetes.io/name, of what the install creates
+MONITOR = "berth-monitor"  # the same for the monitor's pods, and the source of its Events
 UNNAMED_RELEASE = "release-name"  # what `helm template` calls a release that was given no name
 OS = "kubernetes.io/os"
 HOSTNAME = "kubernetes.io/hostname"

@@ -260,7 +260,7 @@ _ROWS = (
         "nodepools",
         _CLUSTER,
         {
-            "metadata": metadata(),
+            "metadata": {**metadata(), "uid": True},
             "spec": {
                 **keep("limits", "weight", "replicas"),
                 "disruption": {"budgets": keep("nodes", "reasons", "schedule", "duration")},
@@ -333,7 +333,7 @@ _ROWS = (
         "poddisruptionbudgets",
         _NAMESPACED,
         {
-            "metadata": {**metadata(), "ownerReferences": fields.OWNERS},
+            "metadata": {**metadata(), "uid": True, "ownerReferences": fields.OWNERS},
             "spec": keep("selector", "minAvailable", "maxUnavailable", "unhealthyPodEvictionPolicy"),
             "status": {
                 **keep("disruptionsAllowed", "expectedPods"),
@@ -370,7 +370,7 @@ _ROWS = (
         "scaledjobs",
         _NAMESPACED,
         {
-            "metadata": metadata(keda.PAUSED),
+            "metadata": {**metadata(keda.PAUSED), "uid": True},
             "spec": {**keep("minReplicaCount", "maxReplicaCount"), "jobTargetRef": fields.JOB_SPEC},
         },
         (SIMULATION,),
@@ -429,6 +429,7 @@ _ROWS = (
         applied=True,
     ),
     Resource("v1", "ConfigMap", "configmaps", _NAMESPACED, {"metadata": metadata(), "data": True}, (LIMITS,)),
+    Resource("v1", "Event", "events", _NAMESPACED),
     Resource("v1", "Secret", "secrets", _NAMESPACED),
     *(
         Resource(_ADMISSION, kind, f"{kind.lower()}s", _CLUSTER, fields.WEBHOOK_CONFIGURATION, (SIMULATION,))
@@ -468,6 +469,7 @@ WORKLOAD_KINDS = tuple(row.kind for row in _ROWS if row.pod_spec.startswith("spe
 SIMULATED_KINDS = tuple(
     dict.fromkeys((*kinds_for(FORECAST, FORECAST_IF_ALLOWED, SIMULATION), *WORKLOAD_KINDS, AUTOSCALER_STATUS))
 )
+MONITORED_KINDS = (*SIMULATED_KINDS, "PodTemplate")
 
 
 def trim(kind: str, obj: Obj) -> Obj:
