@@ -3,11 +3,15 @@
 import json
 from pathlib import Path
 
+import yaml
+
+from tools.dashboard import dashboard
 from tools.values_schema import values_schema
 from webhook import __version__
 from webhook.install import (
     all_namespaces,
     backstop,
+    monitor,
     namespace_groups,
     rbac,
     registration,
@@ -45,6 +49,7 @@ def files() -> dict[Path, str]:
         },
         "lookedUp": volume_conditions.LOOKED_UP,
         "rbac": rbac.RULES,
+        "monitor": {"rules": rbac.MONITOR_RULES, "resources": monitor.RESOURCES},
         "backstop": {
             "actions": backstop.ACTIONS,
             "resourceRules": registration.workload_rules(),
@@ -65,6 +70,8 @@ def files() -> dict[Path, str]:
         DEPLOY / "helm/berth/Chart.yaml": header + to_yaml(chart),
         DEPLOY / "kustomize/berth.yaml": header + to_yaml(*render.objects(Options())),
         DEPLOY / "helm/berth/files/generated.yaml": header + to_yaml(for_helm),
+        DEPLOY / "helm/berth/files/alerts.yaml": header + to_yaml(yaml.safe_load((DEPLOY / "alerts.yaml").read_text())),
+        DEPLOY / "helm/berth/files/dashboard.json": json.dumps(dashboard(), indent=2) + "\n",
         DEPLOY / "helm/berth/values.schema.json": json.dumps(values_schema(), indent=2) + "\n",
     }
 

@@ -154,16 +154,20 @@ def values_schema():
     def each(type_, names):
         return {name: {"type": type_} for name in names.split()}
 
+    def switch(**more):
+        return {"type": "object", "additionalProperties": False, "properties": {"enabled": {"type": "boolean"}, **more}}
+
+    labels = {"type": "object", "additionalProperties": {"type": "string"}}
     objects = {"type": "array", "items": {"type": "object"}}
     failure_policies = ("failurePolicy", "antiAffinityFailurePolicy", "volumeFailurePolicy")
     properties = {
         "image": {"type": "string", "minLength": 1},
         "imagePullPolicy": {"enum": ["", "Always", "IfNotPresent", "Never"]},
-        "networkPolicy": {
-            "type": "object",
-            "additionalProperties": False,
-            "properties": {"enabled": {"type": "boolean"}, "from": objects, "egress": objects},
-        },
+        "networkPolicy": switch(**{"from": objects, "egress": objects}),
+        "monitor": switch(**each("object", "resources affinity podAnnotations"), **each("array", "extraArgs")),
+        "serviceMonitor": switch(labels=labels),
+        "prometheusRule": switch(labels=labels, runbookUrl={"type": "string", "pattern": r"^(https?://[^\s#]+)?$"}),
+        "dashboard": switch(labels=labels),
         "topologySpreadConstraints": objects,
         "replicas": {"type": "integer", "minimum": 2},
         "port": {"type": "integer", "minimum": 1024, "maximum": 65535},

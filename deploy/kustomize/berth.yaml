@@ -1439,3 +1439,273 @@ spec:
       app.kubernetes.io/name: berth
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth-monitor
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+automountServiceAccountToken: true
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-monitor
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  - nodes
+  - pods
+  - limitranges
+  - persistentvolumes
+  - persistentvolumeclaims
+  - resourcequotas
+  - replicationcontrollers
+  - podtemplates
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  - csinodes
+  - csidrivers
+  - csistoragecapacities
+  - volumeattachments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.k8s.aws
+  resources:
+  - ec2nodeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - eks.amazonaws.com
+  resources:
+  - nodeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.azure.com
+  resources:
+  - aksnodeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - keda.sh
+  resources:
+  - scaledobjects
+  - scaledjobs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - autoscaling.k8s.io
+  resources:
+  - verticalpodautoscalers
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - localqueues
+  - clusterqueues
+  - resourceflavors
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  - mutatingwebhookconfigurations
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  - deployments
+  - statefulsets
+  - daemonsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  - cronjobs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - cluster-autoscaler-status
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-monitor
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth-monitor
+subjects:
+- kind: ServiceAccount
+  name: berth-monitor
+  namespace: berth-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-monitor
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  selector:
+    app.kubernetes.io/name: berth-monitor
+  ports:
+  - name: metrics
+    port: 9090
+    targetPort: metrics
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth-monitor
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth-monitor
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth-monitor
+    spec:
+      serviceAccountName: berth-monitor
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: berth-monitor
+        image: berth:0.2.0
+        args:
+        - monitor
+        - --bind=:9090
+        - --policy=/etc/berth/policy/policy.yaml
+        - --in-cluster
+        ports:
+        - name: metrics
+          containerPort: 9090
+        resources:
+          requests:
+            cpu: 100m
+            memory: 256Mi
+          limits:
+            memory: 4Gi
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          timeoutSeconds: 5
+          failureThreshold: 3
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          timeoutSeconds: 5
+          failureThreshold: 18
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        volumeMounts:
+        - name: policy
+          mountPath: /etc/berth/policy
+      volumes:
+      - name: policy
+        configMap:
+          name: berth-policy

@@ -1,4 +1,4 @@
-from tools.demo import drain
+from tools.demo import drain, monitor
 
 
 def test_the_drain_hangs_as_berth_says_and_ends_after_its_fix(plane, tmp_path, capsys):
@@ -9,3 +9,13 @@ def test_the_drain_hangs_as_berth_says_and_ends_after_its_fix(plane, tmp_path, c
     assert "global timeout reached" in hung
     assert "1 node: 1 drains" in fixed
     assert " drained\n" in ended
+
+
+def test_an_alert_fires_after_a_relabel_and_ends_when_the_label_is_back(plane, tmp_path, capsys):
+    plane.reset()
+    monitor.play(plane, tmp_path)
+    _, told, fired, restored = capsys.readouterr().out.split("\n# ")[1:]
+    assert 'berth_finding{kind="Deployment",name="web",namespace="default",rule="unschedulable"} 1' in told
+    assert "Fix: Select pool=general instead of pool=app." in told
+    assert "is firing: Deployment default/web" in fired
+    assert "is resolved" in restored

@@ -25,7 +25,7 @@ def test_berth_is_called_over_ipv6_and_goes_on_denying_while_nobody_reads_its_lo
 def test_on_the_host_network_an_update_needs_no_spare_node(plane):
     printed = berth("manifests", "--host-network", "--port", 10260).stdout
     assert plane.kubectl("apply", "-f", "-", stdin=printed).stderr == ""  # no warning from Pod Security
-    (deployment,) = [obj for obj in yaml.safe_load_all(printed) if obj["kind"] == "Deployment"]
+    deployment, _ = [obj for obj in yaml.safe_load_all(printed) if obj["kind"] == "Deployment"]
     stored = plane.create(
         {**pod(namespace="berth-system"), "spec": deployment["spec"]["template"]["spec"]}, dry_run=True
     )

@@ -119,6 +119,8 @@ def test_kustomize_base_is_the_default_install():
         ({"policy": {"volumes": {"patch": False}}}, ""),
         ({"policy": None, "antiAffinityFailurePolicy": "Ignore"}, "--anti-affinity-failure-policy Ignore"),
         ({"cloudProvider": "aws", "certManager": True}, "--cloud-provider aws --cert-manager"),
+        ({"monitor": {"enabled": False}}, "--no-monitor"),
+        ({"monitor": None, "serviceMonitor": None, "prometheusRule": None, "dashboard": None}, ""),  # --reuse-values
         ({"hostNetwork": True, "port": 10260}, "--host-network --port 10260"),
         ({"cloudProvider": "gce", "cloudSecret": "gce"}, "--cloud-provider gce --cloud-secret gce"),
         (
@@ -216,7 +218,7 @@ def test_chart_hands_each_released_policy_on_unchanged(sample):
 def test_rights_grow_only_with_features(tmp_path):
     def granted(*flags, forecasts=False):
         (tmp_path / "policy.yaml").write_text(f"scheduling: {{warnAtAdmission: {forecasts}}}")
-        flags += ("--policy", tmp_path / "policy.yaml")
+        flags += ("--no-monitor", "--policy", tmp_path / "policy.yaml")
         roles = [obj for (kind, _, _), obj in manifests(*flags).items() if kind.endswith("Role")]
         return {(r, v) for role in roles for rule in role["rules"] for r in rule["resources"] for v in rule["verbs"]}
 

@@ -33,6 +33,7 @@ COMMANDS = [
     ("berth check {examples}/denied.yaml", 1, "anti-affinity-all-namespaces"),
     ("berth manifests", 0, f"image: berth:{__version__}"),
     ("kubectl-berth drain --cluster {examples}/shop/cluster.json -o html", 1, "checkout"),
+    ("berth monitor --in-cluster", 2, "service account"),
     ("berth serve --cert-dir certs --cloud-provider aws", 2, "[aws]"),
 ]
 

@@ -16,6 +16,7 @@ import yaml
 
 from tests.support.process import ROOT, Process, berth, free_port, tool
 from webhook.kube.certificates import CONFIGURATIONS
+from webhook.model.labels import MONITOR
 
 # Runs berth with its service account mounted in the folder that is the first argument.
 _IN_A_POD = """import runpy, sys
@@ -27,8 +28,11 @@ runpy.run_module("webhook", run_name="__main__")"""
 class Replica:
     """One pod of the Deployment, with its own arguments and its own ServiceAccount's rights."""
 
+    is_monitor = False
+
     def __init__(self, install, directory, *flags):
-        plane, spec = install.plane, install.object("Deployment")["spec"]["template"]["spec"]
+        plane, deployment = install.plane, install.object("Deployment", of_monitor=self.is_monitor)
+        spec = deployment["spec"]["template"]["spec"]
         (self.container,) = spec["containers"]
         self.install, self.dir, self.flags, self.port = install, directory, flags, free_port()
         self.mounts = {mount["mountPath"]: directory / mount["name"] for mount in self.container["volumeMounts"]}
@@ -112,8 +116,9 @@ class Install:
         self.yaml = self.manifests()
         return self.plane.kubectl("apply", "-f", "-", stdin=self.yaml)
 
-    def object(self, kind):
-        return next(obj for obj in yaml.load_all(self.yaml, yaml.CSafeLoader) if obj and obj["kind"] == kind)
+    def object(self, kind, *, of_monitor=False):
+        objects = (obj for obj in yaml.load_all(self.yaml, yaml.CSafeLoader) if obj and obj["kind"] == kind)
+        return next(obj for obj in objects if (obj["metadata"]["name"] == MONITOR) == of_monitor)
 
     def bundles(self):
         """Each webhook's bundle as PEM, by the webhook's name."""

@@ -57,6 +57,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--replicas", type=int, metavar="N", help=f"default: {Options().replicas}")
     add("--host-network", action="store_true", help="for an API server that cannot reach pod addresses")
     add("--port", type=int, metavar="N", help=f"on which the pods listen; default: {Options().port}")
+    add("--no-monitor", action="store_true", help="leave out the monitor, which gives metrics and Events")
     add("--attach-limits", action="store_true", help="cap attachable disks per node")
     add("--cloud-provider", choices=[driver.provider for driver in DRIVERS], help="look disks up in this cloud")
     add("--cloud-secret", type=name, metavar="NAME", help="a Secret whose key `config` is the cloud's config file")
@@ -68,7 +69,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     _check_combination(args)
     given = {key: value for key, value in vars(args).items() if key in Options._fields and key != "policy" and value}
-    options = Options(**given, exclude_namespaces=tuple(args.exclude_namespace))
+    options = Options(**given, exclude_namespaces=tuple(args.exclude_namespace), monitor=not args.no_monitor)
     if args.policy:
         data = policy_file.read_bytes(args.policy)
         options = options._replace(policy=policy_file.policy_from(data, args.policy), policy_text=_text(data))

@@ -32,6 +32,7 @@ class Options(NamedTuple):
     exclude_namespaces: tuple[str, ...] = ()
     cloud_provider: str = ""
     cloud_secret: str = ""
+    monitor: bool = True
 
     @property
     def host(self) -> str:

@@ -4,9 +4,17 @@ from collections.abc import Iterable
 
 from webhook.install.options import OWN_SECRET, Options, resource
 from webhook.model.forecast_scope import SCALED_KINDS
-from webhook.model.labels import BERTH
+from webhook.model.labels import BERTH, MONITOR
 from webhook.model.paths import Obj
-from webhook.model.resources import AUTOSCALER_STATUS, FORECAST, FORECAST_IF_ALLOWED, RESOURCES, ZONE_SPREAD, kinds_for
+from webhook.model.resources import (
+    AUTOSCALER_STATUS,
+    FORECAST,
+    FORECAST_IF_ALLOWED,
+    MONITORED_KINDS,
+    RESOURCES,
+    ZONE_SPREAD,
+    kinds_for,
+)
 
 _API = "rbac.authorization.k8s.io"
 
@@ -34,6 +42,11 @@ RULES = {
     + _allow(["PriorityClass", "RuntimeClass", "StorageClass"], "get")
     + _allow(SCALED_KINDS, "get", subresource="/scale"),
 }
+MONITOR_RULES = [
+    *_allow((kind for kind in MONITORED_KINDS if kind != AUTOSCALER_STATUS), "list", "watch"),
+    *_allow(["ConfigMap"], "list", "watch", name=AUTOSCALER_STATUS),
+    *_allow(["Event"], "create", "get", "update"),
+]
 
 
 def objects(options: Options) -> list[Obj]:
@@ -54,12 +67,17 @@ def objects(options: Options) -> list[Obj]:
     ]
 
 
-def _grant(options: Options, name: str, namespace: str, rules: list[Obj]) -> list[Obj]:
+def of_monitor(options: Options) -> list[Obj]:
+    account = resource("v1", "ServiceAccount", options.namespace, MONITOR, automountServiceAccountToken=True)
+    return [account, *_grant(options, MONITOR, "", MONITOR_RULES, account=MONITOR)]
+
+
+def _grant(options: Options, name: str, namespace: str, rules: list[Obj], account: str = BERTH) -> list[Obj]:
     if not rules:
         return []
     kind = "Role" if namespace else "ClusterRole"
     role = {"apiGroup": _API, "kind": kind, "name": name}
-    subjects = [{"kind": "ServiceAccount", "name": BERTH, "namespace": options.namespace}]
+    subjects = [{"kind": "ServiceAccount", "name": account, "namespace": options.namespace}]
     return [
         resource(f"{_API}/v1", kind, namespace, name, rules=rules),
         resource(f"{_API}/v1", f"{kind}Binding", namespace, name, roleRef=role, subjects=subjects),

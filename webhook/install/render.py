@@ -1,6 +1,6 @@
 """The whole install, in the order in which kubectl applies and deletes it."""
 
-from webhook.install import backstop, rbac, registration, workload
+from webhook.install import backstop, monitor, rbac, registration, workload
 from webhook.install.options import Options
 from webhook.model.paths import Obj
 
@@ -14,4 +14,5 @@ def objects(options: Options) -> list[Obj]:
     home = [] if shared else [workload.namespace(options)]
     # The webhooks come first so that `kubectl delete -f` removes them before their server. An apply loses nothing by
     # that, since it never waits for the pods.
-    return [*admission, *home, *rbac.objects(options), *workload.objects(options)]
+    watching = monitor.objects(options) if options.monitor else []
+    return [*admission, *home, *rbac.objects(options), *workload.objects(options), *watching]

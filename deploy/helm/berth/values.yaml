@@ -36,7 +36,31 @@ resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
 
-# Lets in only the pods' port. `from` lists the peers that may use it, which must include the API server and whatever
+# The monitor watches the cluster, and tells of trouble through metrics and Events. Of the values at the end of this
+# file it shares podLabels, podAnnotations, imagePullSecrets, nodeSelector, tolerations and priorityClassName.
+monitor:
+  enabled: true
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 4Gi}
+  extraArgs: [] # such as --no-events or --interval=30
+  affinity: {}
+  podAnnotations: {}
+
+# For the Prometheus Operator. `labels` are those by which your Prometheus selects them, such as `release`.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+  runbookUrl: "" # where your people can read docs/monitor.md
+# A ConfigMap for Grafana's sidecar. With no labels, it has `grafana_dashboard: "1"`.
+dashboard:
+  enabled: false
+  labels: {}
+
+# Lets in only the pods' ports. `from` lists the peers that may use them, which must include the API server and whatever
 # scrapes /metrics. `egress` lists rules, which must allow the API server. An empty list allows all.
 networkPolicy:
   enabled: false

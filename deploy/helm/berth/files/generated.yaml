@@ -1274,6 +1274,172 @@ rbac:
     - replicasets/scale
     verbs:
     - get
+monitor:
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - namespaces
+    - nodes
+    - pods
+    - limitranges
+    - persistentvolumes
+    - persistentvolumeclaims
+    - resourcequotas
+    - replicationcontrollers
+    - podtemplates
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - node.k8s.io
+    resources:
+    - runtimeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    - csinodes
+    - csidrivers
+    - csistoragecapacities
+    - volumeattachments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - karpenter.sh
+    resources:
+    - nodepools
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - karpenter.k8s.aws
+    resources:
+    - ec2nodeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - eks.amazonaws.com
+    resources:
+    - nodeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - karpenter.azure.com
+    resources:
+    - aksnodeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - priorityclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - autoscaling
+    resources:
+    - horizontalpodautoscalers
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - keda.sh
+    resources:
+    - scaledobjects
+    - scaledjobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - autoscaling.k8s.io
+    resources:
+    - verticalpodautoscalers
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - localqueues
+    - clusterqueues
+    - resourceflavors
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - deviceclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    - validatingadmissionpolicies
+    - validatingadmissionpolicybindings
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    - deployments
+    - statefulsets
+    - daemonsets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    - cronjobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ''
+    resources:
+    - configmaps
+    resourceNames:
+    - cluster-autoscaler-status
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ''
+    resources:
+    - events
+    verbs:
+    - create
+    - get
+    - update
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+    limits:
+      memory: 4Gi
 backstop:
   actions:
     error: Deny

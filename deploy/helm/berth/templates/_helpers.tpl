@@ -13,12 +13,13 @@ inject: {{ $own }}
 attachLimits: {{ $v.attachLimits }}
 zoneSpread: {{ $spread }}
 forecast: {{ $forecast }}
+monitor: {{ ne (toString ($v.monitor).enabled) "false" }}
 nodes: true
 namespaces: {{ $selects }}
 secret: {{ $v.tlsSecret | default (ternary "berth-tls" "berth-cert-manager" $own) | quote }}
 {{- end }}
 
-{{/* Takes (list apiVersion kind namespace name). */}}
+{{/* Takes (list apiVersion kind namespace name), and may take more labels after those. */}}
 {{- define "berth.head" -}}
 ---
 apiVersion: {{ index . 0 }}
@@ -30,6 +31,9 @@ metadata:
   {{- end }}
   labels:
     app.kubernetes.io/name: berth
+    {{- range $key, $value := omit (slice . 4 | first | default dict) "app.kubernetes.io/name" }}
+    {{ quote $key }}: {{ quote $value }}
+    {{- end }}
 {{- end }}
 
 {{- define "berth.namespaceSelector" -}}
