@@ -46,17 +46,17 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-demo: .tools/.test ## kubectl being denied, warned and patched, and a drain that hangs
+demo: .tools/.test ## kubectl being denied, warned and patched, a drain that hangs, and an alert
 	$(BIN)/python -m tools.demo
 
 certs: .venv/.runtime ## renew the loopback pair
 	$(BIN)/berth certs --dir certs --host 127.0.0.1 localhost
 
-bench: $(BENCHMARKS) bench-realistic
+bench: $(BENCHMARKS) bench-realistic bench-monitor
 
-bench-realistic: .tools/.test
+bench-realistic bench-monitor: bench-%: .tools/.test
 	$(BIN)/python -m compileall -q webhook
-	$(BIN)/python -m bench.realistic $(GENERATOR)
+	$(BIN)/python -m bench.$* $(GENERATOR)
 
 $(BENCHMARKS): bench-%: .tools/.test .tools/.bench
 	$(BIN)/python -m compileall -q webhook # as an installed berth is
