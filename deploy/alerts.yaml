@@ -42,6 +42,13 @@ groups:
         annotations:
           summary: Validation is getting close to its 3 s timeout.
           runbook_url: docs/monitor.md#berthslow
+      - alert: BerthForecastsMissed
+        expr: sum by (outcome) (increase(berth_forecasts_total{outcome!="answered"}[30m])) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Some requests get no forecast ({{ $labels.outcome }}), so their authors are not warned."
+          runbook_url: docs/monitor.md#berthforecastsmissed
       - alert: BerthStateStale
         expr: berth_cluster_state_age_seconds > 300
         for: 5m

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 import yaml
 
+from tests.support.explaining import priority_class, quota
 from tests.support.objects import deployment, expr, namespace, pod, pod_spec, repels, term, volume
 from tests.support.placement_fuzz import KINDS, Fuzzer, workload
 from tests.support.process import free_port, until
@@ -200,3 +201,37 @@ def test_the_cost_limit_lets_no_new_term_in_and_stops_no_old_workload(plane, ins
     refusal = plane.post(pod(affinity=many(3000, ZONE)), dry_run=True).json()["message"]
     assert ENFORCERS[enforcer][1] in refusal
     assert refusal.endswith("https://example.com/help") == (enforcer == "backstop")
+
+
+def test_the_conditions_of_forecasts_are_evaluated_on_each_version(each_plane):
+    """These webhooks fail open, which would hide an error in a condition. So here they fail closed."""
+    plane, validating = each_plane, registration.configurations(Options(url=f"https://127.0.0.1:{free_port()}"))[0]
+    hooks = [
+        {**hook, "failurePolicy": "Fail"} for hook in validating["webhooks"] if hook["name"].startswith("forecast")
+    ]
+    bare, team = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "bare"}}, quota({"pods": "1"})
+    for obj in (bare, team, web := deployment(), low := priority_class("low", 1)):
+        plane.create(obj)
+    plane.create(registered := {**validating, "webhooks": hooks})
+
+    def is_sent(*args):
+        done = plane.kubectl(*args, "--dry-run=server", check=False)
+        assert done.returncode == 0 or "connection refused" in done.stderr, done.stderr
+        return done.returncode != 0
+
+    until(lambda: is_sent("label", "node", "bare", "a=b"), "the API server to pick it up")
+    sent = [
+        ("label", "node", "bare", "a=b"),
+        ("taint", "node", "bare", "a=b:NoSchedule"),
+        ("patch", "node", "bare", "-p", '{"spec": {"unschedulable": true}}'),
+        ("patch", "quota", "team", "-p", '{"spec": {"hard": {"pods": "2"}}}'),
+        ("patch", "deployment", "web", "-p", '{"spec": {"replicas": 2}}'),
+        ("delete", "priorityclass", "low"),
+        ("run", "plain", "--image=app"),
+    ]
+    assert [args for args in sent if not is_sent(*args)] == []
+    assert not any(is_sent("annotate", name, "a=b") for name in ("node/bare", "quota/team", "deployment/web"))
+    plane.delete(registered)
+    until(lambda: not is_sent(*sent[0]), "the API server to let go")
+    for obj in (bare, team, web, low):
+        plane.delete(obj)

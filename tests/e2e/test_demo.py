@@ -1,4 +1,12 @@
-from tools.demo import drain, monitor
+from tools.demo import drain, forecasts, monitor
+
+
+def test_kubectl_is_warned_at_apply_and_at_a_relabel(plane, tmp_path, capsys):
+    forecasts.play(plane, tmp_path)
+    plane.reset()
+    applied, relabelled = capsys.readouterr().out.split("\n# ")[1:]
+    assert "Select pool=app instead of pool=apps." in applied
+    assert "[harms-running-workload] metadata.labels: Deployment default/web" in relabelled
 
 
 def test_the_drain_hangs_as_berth_says_and_ends_after_its_fix(plane, tmp_path, capsys):
