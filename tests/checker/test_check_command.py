@@ -275,6 +275,8 @@ def test_real_repositories_have_only_their_true_findings(folder):
     assert report["unreadable"] == []
     others = [f for f in report["findings"] if f["rule"] != "deprecated-topology-label"]
     assert [(os.path.basename(f["file"]), f["rule"]) for f in others] == [
+        ("cluster-affinity.yaml", "budget-blocks-drain"),  # one CloudNativePG instance
+        ("demo-windows.yaml", "tolerates-cordon"),
         ("activator-hpa.yaml", "budget-blocks-drain"),  # 80% of the autoscaler's one replica, as is the next
         ("webhook-hpa.yaml", "budget-blocks-drain"),
         ("cockroachdb-statefulset.yaml", "budget-blocks-drain"),  # 67% of 3 rounds up to 3

@@ -18,7 +18,7 @@ def patch(kind="Deployment", version="apps/v1", **spec):
         patch(nodeSelector={"$patch": "replace", "a": "b"}),
         patch(affinity={"$patch": "delete"}),
         patch(affinity={"nodeAffinity": {REQUIRED: {"$patch": "delete"}}}),
-        patch(tolerations=[{"$patch": "replace"}, {"operator": "Exists"}]),
+        patch(tolerations=[{"$patch": "replace"}, {"key": "gpu", "operator": "Exists"}]),
         patch(nodeSelector={"disk": None}, affinity=required(term(expr("disk", "In", "ssd")))),
         patch(topologySpreadConstraints=[{"topologyKey": "zone", "maxSkew": 2}], **IMAGE),
         patch("Job", "batch/v1", topologySpreadConstraints=[{"topologyKey": "zone", "minDomains": 3}], **IMAGE),

@@ -129,8 +129,14 @@ def test_a_cordon_is_told_with_what_rules_out_the_other_nodes(folder, saved):
 
 def test_at_risk(folder, saved):
     out = folder.run("drain", saved(TIGHT), "n1")[1]
-    assert "drains, at risk  n1     sampled    by Kubernetes' own choices, it may also end as: strands" in out
+    assert "sampled    Deployment default/large may fare otherwise in another order, so it may also end as: str" in out
+    assert "another order: large-abc12-0 on n1\n  - in another order of events" in out
     assert out.endswith("1 node: 1 drains; 1 at risk\n")
+    (found,) = folder.report("drain", saved(TIGHT), "n1")[1]["nodes"]
+    assert [(pod["name"], pod["otherOutcomes"]) for pod in found["podsAtRisk"]] == [("large-abc12-0", ["pending"])]
+    page = folder.run("drain", saved(TIGHT), "n1", "-o", "html")[1]
+    assert page.count('"it puts the node at risk"') == page.count('"large-abc12-0",0,"moves","it puts') == 1
+    assert '"summary":"default/large"' in page
 
 
 def test_much_trouble_stays_short_and_hides_no_verdict_or_kind_of_cause(folder, saved):

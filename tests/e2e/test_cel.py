@@ -21,6 +21,7 @@ from webhook.model.labels import (
     BETA_REGION,
     BETA_TO_GA,
     BETA_ZONE,
+    CORDON_TAINT,
     HOSTNAME,
     LEGACY_AFFINITY,
     NAMESPACE_NAME,
@@ -62,6 +63,8 @@ def condition_samples():
         yield from (workload(kind, pod_spec(nodeSelector={key: "x"}), {"app": "web"}) for key in BETA_TO_GA)
         for selector in ({"kubernetes.io/arch": "x86_64"}, {"topology.kubernetes.io/zones": "a"}):
             yield workload(kind, pod_spec(nodeSelector=selector), {"app": "web"})
+        for toleration in ({"operator": "Exists"}, {"key": CORDON_TAINT, "effect": "NoSchedule"}):
+            yield workload(kind, pod_spec(tolerations=[toleration]), {"app": "web"})
         obj = workload(kind, pod_spec(), {"app": "web"})
         next(find_sites(obj, BUILTIN[group_kind(obj)])).metadata.value["annotations"] = {LEGACY_AFFINITY: "{}"}
         yield obj
@@ -84,16 +87,20 @@ def test_match_conditions_skip_nothing_that_a_rule_would_flag(plane, install):
         assert not (answer.ok and findings(obj, Policy())), obj
         seen[answer.status_code] += 1
     assert min(seen[201], seen[500]) > 100
-    plain = deployment(
-        nodeSelector={"kubernetes.io/os": "linux", ZONE: "a", "disk": "ssd"}, tolerations=[{"operator": "Exists"}]
-    )
+    tolerations = [{"operator": "Exists", "effect": "NoExecute"}, {"key": "gpu", "operator": "Exists"}]
+    plain = deployment(nodeSelector={"kubernetes.io/os": "linux", ZONE: "a", "disk": "ssd"}, tolerations=tolerations)
+    everywhere = pod_spec(tolerations=[{"operator": "Exists"}])
+    agent, copy_of_agent = (workload(kind, everywhere, {"app": "web"}) for kind in ("DaemonSet", "Pod"))
+    copy_of_agent["metadata"]["ownerReferences"] = [
+        {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "a", "uid": "1"}
+    ]
     unlabelled = {
         "apiVersion": "v1",
         "kind": "PodTemplate",
         "metadata": {"name": "t"},
         "template": {"spec": pod_spec()},
     }
-    assert all(plane.post(obj, dry_run=True).ok for obj in (pod(), plain, unlabelled, volume()))
+    assert all(plane.post(obj, dry_run=True).ok for obj in (pod(), plain, agent, copy_of_agent, unlabelled, volume()))
 
     # Before Kubernetes 1.34 nothing else checks its template.
     assert plane.post({**plain, "kind": "StatefulSet"}, dry_run=True).status_code == 500

@@ -175,6 +175,10 @@ ROWS = {
         volume(labels={ZONE: "a"}, terms=[term(expr(ZONE, "In", "b"))]),
         [("volume-topology-conflict", "error", "spec.nodeAffinity")],
     ),
+    "every taint": (
+        pod(tolerations=[{"operator": "Exists"}]),
+        [("tolerates-cordon", "warning", "spec.tolerations[0]")],
+    ),
     "a Rollout": (
         {**deployment(affinity=required()), "apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"},
         [invalid(f"spec.template.{TERMS}")],

@@ -40,6 +40,13 @@ def test_the_answer_is_in_the_version_of_the_question(client, version):
     }
 
 
+def test_tolerating_the_cordon_draws_a_warning_but_not_for_a_static_pod(client):
+    tolerant = pod(tolerations=[{"operator": "Exists"}])
+    assert "tolerates-cordon" in answer(client, "/validate", deployment(**tolerant["spec"]))["warnings"][0]
+    tolerant["metadata"]["annotations"] = {"kubernetes.io/config.mirror": "1"}
+    assert "warnings" not in answer(client, "/validate", tolerant)
+
+
 def test_a_denial_names_the_rule_the_field_the_value_and_the_remedy(client):
     response = answer(client, "/validate", HARMFUL)
     assert (response["allowed"], response["status"]["code"]) == (False, 403)

@@ -11,7 +11,7 @@ from webhook.model.sites import Site
 from webhook.rules.catalog import RULES, rules_at
 from webhook.rules.inventory import AUTOSCALERS, Scope, WorkloadInventory, workload_at
 
-TYPES = AUTOSCALERS.union(*(rule.types for rule in RULES.values() if rule.collector))
+TYPES = AUTOSCALERS.union(*(rule.types | rule.also_collects for rule in RULES.values() if rule.collector))
 
 
 class Across:
@@ -34,7 +34,7 @@ class Across:
         if type_ in AUTOSCALERS and not is_patch:
             self._inventory.add_autoscaler(obj, subject.scope)
         for name, collector in self._collectors.items():
-            if type_ in RULES[name].types:
+            if type_ in RULES[name].types or type_ in RULES[name].also_collects:
                 collector.add_object(obj, subject.scope, subject.names[2], locate, is_patch)
 
     def add_stored(self, cluster: Cluster) -> None:

@@ -1,7 +1,7 @@
 """CEL for `matchConditions`: which built-in workloads are worth a call.
 
-The API server has validated an object before it calls a validating webhook, so fields that only an `*-invalid` rule
-reads, such as tolerations, need no call. The exception is a StatefulSet, whose template it validates only from 1.34.
+The API server has validated an object before it calls a validating webhook, so what only an `*-invalid` rule
+would find, such as a malformed toleration, needs no call. Only a StatefulSet's template is not validated before 1.34.
 """
 
 import json
@@ -42,11 +42,18 @@ _DOUBTFUL_SELECTOR = (
     f" && !(key + '=' + pod.spec.nodeSelector[key] in {json.dumps(_SOUND_PAIRS)}))"
 )
 _UNVALIDATED = "request.kind.kind == 'StatefulSet' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector))"
+# Every pod has tolerations, and every DaemonSet's pod tolerates the cordon. A controller's pods get no call for them.
+_TOLERATES_CORDON = (
+    "request.kind.kind != 'DaemonSet' && (request.kind.kind != 'Pod' || !has(object.metadata.ownerReferences))"
+    " && has(pod.spec.tolerations) && pod.spec.tolerations.exists(t,"
+    f" (!has(t.key) || t.key == '{labels.CORDON_TAINT}') && (!has(t.effect) || t.effect == 'NoSchedule'))"
+)
 
 _HAS_PLACEMENT = (
     f"[{pod_of('object')}].exists(pod, {_WORTH_A_CALL}"
     f" || {_DOUBTFUL_SELECTOR}"
     f" || {_UNVALIDATED}"
+    f" || {_TOLERATES_CORDON}"
     f" || has(pod.metadata) && {has_key('pod.metadata.annotations', labels.LEGACY_AFFINITY)})"
 )
 _UNLESS_A_REVISION = f"{IS_REVISION} ? !({BY_REVISION_WRITER}) :"

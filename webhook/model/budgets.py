@@ -7,6 +7,13 @@ from webhook.model.paths import Obj, dig
 from webhook.model.selectors import Selector, parse_label_selector
 
 _PERCENT = re.compile(r"([0-9]{1,3})%").fullmatch
+# The kinds whose `spec.replicas` is the number of their pods. Each has a scale subresource.
+REPLICATED = {
+    *(("apps", kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet")),
+    *(("apps.kruise.io", kind) for kind in ("CloneSet", "StatefulSet")),
+    ("", "ReplicationController"),
+    ("argoproj.io", "Rollout"),
+}
 
 
 class Amount(NamedTuple):

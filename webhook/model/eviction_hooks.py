@@ -13,8 +13,8 @@ from webhook.model.selectors import Labels, matches, parse_label_selector
 CONFIGURATIONS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
 HOOK_KINDS = (*CONFIGURATIONS, POLICY, BINDING)
-_EVICTION = "pods/eviction"
-_RESOURCES = (_EVICTION, "pods/*", "*/eviction", "*/*")  # a bare `*` covers no subresource
+_SELECTORS = ("namespaceSelector", "objectSelector")
+_RESOURCES = ("pods/eviction", "pods/*", "*/eviction", "*/*")  # a bare `*` covers no subresource
 
 
 class EvictionHook(NamedTuple):
@@ -27,9 +27,14 @@ class EvictionHook(NamedTuple):
     fails_closed: bool
     has_conditions: bool  # it has matchConditions, which berth does not evaluate
 
-    def is_asked(self, namespace_labels: Labels | None, pod_name: str) -> bool:
-        """Without the namespace's labels, any namespaceSelector is taken to match."""
-        return all(_meets(criteria, namespace_labels, pod_name) for criteria in self.criteria)
+    def is_asked(self, namespace_labels: Labels, pod_name: str, *, has_all_labels: bool) -> bool:
+        """Where the Namespace was not read, a requirement on a label that is not known is taken to be met."""
+        for criteria in self.criteria:
+            namespaces, objects = (parse_label_selector(dig(criteria, field)) or () for field in _SELECTORS)
+            known = tuple(needed for needed in namespaces if has_all_labels or needed.key in namespace_labels)
+            if not (matches(known, namespace_labels) and matches(objects, {}) and _rules_cover(criteria, pod_name)):
+                return False
+        return True
 
 
 def covers_evictions(rule: Any) -> bool:
@@ -68,13 +73,10 @@ def _hook(kind: str, holder: Obj, webhook: str, settings: Obj, *criteria: Obj) -
     return EvictionHook(kind, name, webhook, criteria, fails_closed, bool(settings.get("matchConditions")))
 
 
-def _meets(criteria: Obj, namespace_labels: Labels | None, pod_name: str) -> bool:
+def _rules_cover(criteria: Obj, pod_name: str) -> bool:
     def covers(rule: Any) -> bool:
         names = sequence(dig(rule, "resourceNames"))
         return covers_evictions(rule) and (not names or pod_name in names)
 
-    for field, labels in (("namespaceSelector", namespace_labels), ("objectSelector", {})):
-        if labels is not None and not matches(parse_label_selector(dig(criteria, field)) or (), labels):
-            return False
     rules, excluded = (sequence(dig(criteria, field)) for field in ("resourceRules", "excludeResourceRules"))
     return (not rules or any(map(covers, rules))) and not any(map(covers, excluded))

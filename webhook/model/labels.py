@@ -18,6 +18,7 @@ BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 BETA_INSTANCE_TYPE = "beta.kubernetes.io/instance-type"
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
 LEGACY_AFFINITY = "scheduler.alpha.kubernetes.io/affinity"
 
 BETA_TO_GA = {

@@ -15,6 +15,15 @@ def controller_of(metadata: Any) -> Owner | None:
     """Returns the owner that is marked as the controller. Other owners bear only on garbage collection."""
     for reference in sequence(dig(metadata, "ownerReferences")):
         if dig(reference, "controller") is True:
-            group = text(reference.get("apiVersion")).rpartition("/")[0]
-            return Owner(group, text(reference.get("kind")), text(reference.get("name")))
+            return _owner(reference)
     return None
+
+
+def owner_of(metadata: Any) -> Owner | None:
+    """Returns the controller, or else the first owner, since some operators do not mark what they control."""
+    return controller_of(metadata) or next(map(_owner, sequence(dig(metadata, "ownerReferences"))), None)
+
+
+def _owner(reference: Any) -> Owner:
+    group = text(dig(reference, "apiVersion")).rpartition("/")[0]
+    return Owner(group, text(dig(reference, "kind")), text(dig(reference, "name")))

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from webhook.model.budgets import REPLICATED
 from webhook.model.findings import RuleFinding
 from webhook.model.kinds import VOLUME, Kind
 from webhook.model.paths import Obj, dig, mapping, sequence, value_at
 from webhook.model.sites import Site
 from webhook.rules.catalog import SYNTAX_RULES
-from webhook.rules.inventory import REPLICATED
 
 _SPREAD = "topologySpreadConstraints"
 

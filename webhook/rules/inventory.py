@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from webhook.model.budgets import REPLICATED
 from webhook.model.kinds import BUILTIN
 from webhook.model.owners import controller_of
 from webhook.model.paths import Obj, dig, mapping, text
@@ -16,13 +17,6 @@ from webhook.model.selectors import Labels
 from webhook.model.sites import Site
 
 AUTOSCALERS = {("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject")}
-# The kinds whose `spec.replicas` is the number of their pods.
-REPLICATED = {
-    *(("apps", kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet")),
-    *(("apps.kruise.io", kind) for kind in ("CloneSet", "StatefulSet")),
-    ("", "ReplicationController"),
-    ("argoproj.io", "Rollout"),
-}
 
 
 class Scope(NamedTuple):
@@ -38,6 +32,7 @@ class WorkloadRecord(NamedTuple):
     labels: Labels
     replicas: int | None  # None where the object does not say
     is_counted: bool  # false for a patch, a Job's short-lived pods, and a child whose owner is counted
+    group: str = ""
 
     @property
     def subject(self) -> str:
@@ -108,7 +103,9 @@ def workload_at(site: Site, scope: Scope, *, is_patch: bool) -> WorkloadRecord:
         replicas = 1
     is_copy = owner is not None and (owner[:2] in BUILTIN or owner[:2] in REPLICATED)
     is_counted = not (is_patch or is_copy or type_[0] == "batch" or type_[1] == "PodTemplate")
-    return WorkloadRecord(scope, site.kind.kind, text(dig(obj, "metadata", "name")), labels, replicas, is_counted)
+    return WorkloadRecord(
+        scope, site.kind.kind, text(dig(obj, "metadata", "name")), labels, replicas, is_counted, site.kind.group
+    )
 
 
 def can_meet(scope: Scope, other: Scope) -> bool:

@@ -93,6 +93,7 @@ class Rule(NamedTuple):
     on_manifest: Callable[[Obj, Kind, list[Site]], Iterable[Problem]] | None = None
     # Holds the objects of a check or an audit against each other.
     collector: type[Collector] | None = None
+    also_collects: frozenset[tuple[str, str]] = frozenset()  # beside `types`, and for the collector alone
     # Judges an object against a cluster.
     in_cluster: Callable[[ObjectInCluster], Iterable[Problem]] | None = None
     # Judges what creating, updating or deleting an object does to what runs in a cluster.

@@ -60,7 +60,9 @@ class _Review(msgspec.Struct, Generic[T], rename="camel", gc=False):
 
 
 # All that the rules read of a built-in workload. Containers and managedFields, the bulk of it, are skipped.
-_Annotations = TypedDict("_Annotations", {"scheduler.alpha.kubernetes.io/affinity": Any}, total=False)
+_Annotations = TypedDict(
+    "_Annotations", {"scheduler.alpha.kubernetes.io/affinity": Any, "kubernetes.io/config.mirror": Any}, total=False
+)
 
 
 class _Metadata(TypedDict, total=False):

@@ -146,11 +146,14 @@ def play_drains(batch, cases, tally):
             tally.seen["quotas overrun"] += 1
             continue
         node, end = said[name], real(name)
+        # A pod that may come back to the node does not hold kubectl, so that risk excuses no other end.
+        risks = {reason["kind"] for pod in node["podsAtRisk"] for reason in pod["reasons"]}
+        is_open = node["atRisk"] is not False and risks != {"tolerates-cordon"}
         tally.add(
             end,
             node["certainty"],
-            is_open=node["atRisk"] is not False,
-            agrees=end in (node["verdict"], *node["otherVerdicts"]),
+            is_open=is_open,
+            agrees=end == node["verdict"] or (is_open and end in node["otherVerdicts"]),
             story=f"berth drain {nodes[name]} --cluster {files[name]}: {node['verdict']}, but it {end}",
         )
     set_spec(batch, nodes.values(), {"unschedulable": None, "taints": None})

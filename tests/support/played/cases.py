@@ -5,7 +5,7 @@ import random
 from tests.support.explaining import budget, daemon_set, mounting, port, priority_class, stateful_set, wants, with_spec
 from tests.support.generated import bound
 from tests.support.objects import deployment, expr, namespace, node, pod, repels, term, volume
-from webhook.model.labels import HOSTNAME, ZONE
+from webhook.model.labels import CORDON_TAINT, HOSTNAME, ZONE
 from webhook.model.sites import REQUIRED
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -81,6 +81,8 @@ class Case:
             spec["priorityClassName"] = self.pick(*PRIORITIES)
         seconds = {} if self.chance(0.04) else {"tolerationSeconds": 0}
         spec["tolerations"] = [{"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", **seconds}]
+        if random.Random(f"{self.name} {app}").random() < 0.08:  # drawn apart, so that it changes no other choice
+            spec["tolerations"].append({"key": CORDON_TAINT, "operator": "Exists"})
         spec["terminationGracePeriodSeconds"] = 1
         kind = self.pick(*["Deployment"] * 12, *["StatefulSet"] * 5, "DaemonSet", "Pod")
         if kind == "StatefulSet":

@@ -7,7 +7,7 @@ from webhook.cli.views import drain_words as words
 from webhook.cli.views.page import Page, Pod
 from webhook.model.paths import count, listed, printable
 from webhook.scheduling.controllers.ownership import WorkloadKey
-from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
+from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodAtRisk, PodReport
 from webhook.scheduling.simulate.scenarios.drain import DRAINS, HANGS, HELD, LOST, MOVES, PENDING, STAYS, STRANDS
 from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -38,14 +38,19 @@ def report(found: DrainReport, notes: Sequence[str], state: ClusterState, *, tog
     numbers = _add_workloads(page, found.nodes)
     for position, node in enumerate(found.nodes, 1):
         troubled = words.troubled(node)
-        names = list(dict.fromkeys(f"{pod.namespace}/{pod.workload.name}" for pod in troubled))
+        keys = [pod.workload for pod in troubled] or [pod.workload for pod in node.pods_at_risk]
+        names = list(dict.fromkeys(f"{key.namespace}/{key.name}" for key in keys))
+        risky = {(pod.namespace, pod.name) for pod in node.pods_at_risk}
         summary = listed(names, 1) or count(len(node.pods), "pod")
         page.node(
             node.name,
             node.verdict,
             summary=f"step {position:,}: {summary}" if found.upgrade else summary,
-            pods=[_pod(pod, numbers[pod.workload]) for pod in node.pods],
-            causes=[_cause(page, node, pod) for pod in troubled],
+            pods=[_pod(pod, numbers[pod.workload], (pod.namespace, pod.name) in risky) for pod in node.pods],
+            causes=[
+                *(_cause(page, node, pod) for pod in troubled),
+                *(_risk(page, node, pod) for pod in node.pods_at_risk),
+            ],
             at_risk=bool(node.other_verdicts),
             certainty=None if node.verdict == UNKNOWN else node.certainty,
             remarks=[*(reason.message for reason in node.reasons), *words.remarks(node)],
@@ -71,8 +76,11 @@ def _title(found: DrainReport, together: bool) -> str:
 
 
 def _cause(page: Page, node: NodeReport, pod: PodReport) -> int:
-    title = f"{pod.workload} {words.TROUBLES[pod.outcome]}"
-    return page.cause(title, pod.reasons, pod.fixes, when=f"when {node.name} is drained")
+    return page.cause(words.trouble(pod), pod.reasons, pod.fixes, when=f"when {node.name} is drained")
+
+
+def _risk(page: Page, node: NodeReport, pod: PodAtRisk) -> int:
+    return page.cause(words.risk(pod), pod.reasons, (), when=f"when {node.name} is drained")
 
 
 def _add_workloads(page: Page, nodes: Sequence[NodeReport]) -> dict[WorkloadKey, int]:
@@ -83,7 +91,10 @@ def _add_workloads(page: Page, nodes: Sequence[NodeReport]) -> dict[WorkloadKey,
     for outcome, key in sorted(counted, key=lambda pair: (order.index(pair[0]), -counted[pair], pair[1])):
         outcomes.setdefault(key, {})[outcome] = counted[outcome, key]
     troubled: dict[WorkloadKey, list[tuple[NodeReport, PodReport]]] = {}
+    risks: dict[WorkloadKey, list[int]] = {}
     for node in sorted(nodes, key=lambda node: words.VERDICTS.index(node.verdict)):
+        for risky in node.pods_at_risk:
+            risks.setdefault(risky.workload, []).append(_risk(page, node, risky))
         for pod in words.troubled(node):
             troubled.setdefault(pod.workload, []).append((node, pod))
     numbers = {}
@@ -96,16 +107,18 @@ def _add_workloads(page: Page, nodes: Sequence[NodeReport]) -> dict[WorkloadKey,
             _VERDICTS[worst],
             outcome=worst,
             cells=[", ".join(f"{number:,} {outcome}" for outcome, number in counts.items()), cause],
-            causes=[_cause(page, node, pod) for node, pod in pods],
+            causes=[*(_cause(page, node, pod) for node, pod in pods), *risks.get(key, ())],
+            at_risk=key in risks,
         )
     return numbers
 
 
-def _pod(pod: PodReport, workload: int) -> Pod:
+def _pod(pod: PodReport, workload: int, is_at_risk: bool) -> Pod:
     entry = printable(pod.name), workload, pod.outcome
-    if not (pod.preempted_for or pod.loses_empty_dir or pod.outcome == LOST):
+    if not (is_at_risk or pod.preempted_for or pod.loses_empty_dir or pod.outcome == LOST):
         return entry
     remarks = {
+        "it puts the node at risk": is_at_risk,
         f"on another node, and preempted for {pod.preempted_for}": pod.preempted_for,
         "nothing makes it again": pod.outcome == LOST,
         "its emptyDir data is lost": pod.loses_empty_dir,

@@ -6,7 +6,7 @@ from webhook.cli.views.certainty import certainty_json
 from webhook.cli.views.reasons import fix_json, reason_json
 from webhook.model.paths import Obj
 from webhook.model.snapshot_age import SnapshotAge, age_json
-from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
+from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodAtRisk, PodReport
 
 
 def document(report: DrainReport, notes: Sequence[str], age: SnapshotAge | None = None) -> Obj:
@@ -33,10 +33,21 @@ def _node(node: NodeReport) -> Obj:
         **certainty_json(node.certainty, at_risk=bool(node.other_verdicts)),
         "ordersTried": node.orders_tried,
         "otherVerdicts": node.other_verdicts,
+        "podsAtRisk": list(map(_pod_at_risk, node.pods_at_risk)),
         "reasons": [reason_json(reason) for reason in node.reasons],
         "fixes": list(map(fix_json, node.fixes)),
         "scaleUp": [{"pool": pool, "nodes": nodes} for pool, nodes in node.scale_up.items()],
         "pods": list(map(_pod, node.pods)),
+    }
+
+
+def _pod_at_risk(pod: PodAtRisk) -> Obj:
+    return {
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "workload": f"{pod.workload.kind}/{pod.workload.name}",
+        "otherOutcomes": pod.other_outcomes,
+        "reasons": [reason_json(reason) for reason in pod.reasons],
     }
 
 

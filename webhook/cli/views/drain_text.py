@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from webhook.cli.views import drain_words as words
 from webhook.cli.views.reasons import by_cause, fix_lines, reason_lines, telling
 from webhook.cli.views.tables import paragraphs, table
-from webhook.model.paths import count, listed
+from webhook.model.paths import count, listed, printable
 from webhook.scheduling.controllers.ownership import WorkloadKey
-from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
+from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodAtRisk, PodReport
 from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
 
 _ROWS = 6  # for one verdict
@@ -23,6 +23,7 @@ def report(found: DrainReport, notes: Sequence[str]) -> str:
         words.upgrade(found),
         _table(nodes, found.upgrade.not_reached if found.upgrade else []),
         *_workloads(nodes),
+        *_risks(nodes),
         words.costs(found),
         [*_unseen(nodes), *found.notes, *notes, _totals(found)],
     )
@@ -56,7 +57,7 @@ def _some(names: list[str], width: int = 36) -> str:
 
 
 def _cause(node: NodeReport) -> str:
-    parts = [f"{pod.workload} {words.TROUBLES[pod.outcome]}" for pod in words.troubled(node)[:1]]
+    parts = list(map(words.trouble, words.troubled(node)[:1]))
     if node.verdict == UNKNOWN:
         parts += [reason.message for reason in node.reasons]
     return "; ".join([*parts, *words.remarks(node)])
@@ -83,10 +84,25 @@ def _workload(outcomes: dict[str, Pods]) -> Iterator[str]:
     for outcome in reversed(words.TROUBLES):
         if pods := outcomes.get(outcome):
             first = pods[0][1]
-            yield f"{first.workload} {words.TROUBLES[outcome]}: {_some([_where(*entry) for entry in pods], 80)}"
+            yield f"{words.trouble(first)}: {_some([_where(*entry) for entry in pods], 80)}"
             yield from reason_lines([reason for reason in telling(first.reasons) if reason.message not in told])
             told |= {reason.message for reason in first.reasons}
     yield from _fixes([entry for pods in outcomes.values() for entry in pods])
+
+
+def _risks(nodes: Sequence[NodeReport]) -> Iterator[Iterable[str]]:
+    found: dict[WorkloadKey, list[tuple[str, PodAtRisk]]] = {}
+    for node in nodes:
+        for pod in node.pods_at_risk:
+            found.setdefault(pod.workload, []).append((node.name, pod))
+
+    def explain(key: WorkloadKey) -> Iterator[str]:
+        places = [printable(f"{pod.name} on {node}") for node, pod in found[key]]
+        yield f"{words.risk(found[key][0][1])}: {_some(places, 80)}"
+        yield from reason_lines(list(dict.fromkeys(reason for _, pod in found[key] for reason in pod.reasons)))
+
+    kinds = {key: frozenset(reason.kind for _, pod in pods for reason in pod.reasons) for key, pods in found.items()}
+    return by_cause(kinds, explain)
 
 
 def _where(node: str, pod: PodReport) -> str:

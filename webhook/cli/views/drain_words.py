@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from webhook.model.paths import count, listed
-from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodReport
+from webhook.scheduling.report.disruption import risks
+from webhook.scheduling.report.disruption.drain import DrainReport, NodeReport, PodAtRisk, PodReport
+from webhook.scheduling.report.disruption.finalizer_words import FINALIZER
 from webhook.scheduling.simulate.scenarios.drain import DRAINS, HANGS, HELD, LOST, MOVES, PENDING, STAYS, STRANDS
 from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
 from webhook.scheduling.simulate.work import Certainty
@@ -11,6 +13,23 @@ from webhook.scheduling.simulate.work import Certainty
 VERDICTS = (HANGS, STRANDS, UNKNOWN, DRAINS)  # the worst first
 NOT_REACHED = "not reached"
 TROUBLES = {HELD: "is held by a budget", PENDING: "has no place", UNKNOWN: "may have no place"}
+_BY_FINALIZER = {HELD: "is held by a finalizer", UNKNOWN: "may be held by a finalizer"}
+_RISKS = {
+    risks.OTHER_ORDER: "may fare otherwise in another order",
+    risks.OPERATOR: "depends on its operator",
+    risks.WEBHOOK: "may be held at admission",
+    risks.RETURNS: "may come back to the node",
+    risks.BUDGET: "may be held by a budget",
+}
+
+
+def trouble(pod: PodReport) -> str:
+    is_finalizer = any(reason.kind == FINALIZER for reason in pod.reasons)
+    return f"{pod.workload} {(_BY_FINALIZER if is_finalizer else TROUBLES)[pod.outcome]}"
+
+
+def risk(pod: PodAtRisk) -> str:
+    return f"{pod.workload} {_RISKS[pod.reasons[0].kind]}"
 
 
 def troubled(node: NodeReport) -> list[PodReport]:
@@ -23,7 +42,8 @@ def remarks(node: NodeReport) -> list[str]:
     """What belongs to no one pod, and is no reason for the verdict."""
     said = [f"node pool {pool} must add {count(nodes, 'node')}" for pool, nodes in node.scale_up.items()]
     if node.other_verdicts:
-        said.append(f"by Kubernetes' own choices, it may also end as: {', '.join(node.other_verdicts)}")
+        cause = "".join(f"{risk(pod)}, so " for pod in node.pods_at_risk[:1])
+        said.append(f"{cause}it may also end as: {', '.join(node.other_verdicts)}")
     return said
 
 

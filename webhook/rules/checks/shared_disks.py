@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 from webhook.model import annotations, labels
-from webhook.model.budgets import parse_pod_amount
+from webhook.model.budgets import REPLICATED, parse_pod_amount
 from webhook.model.cluster import Cluster, key_of
 from webhook.model.fields import DISKS
 from webhook.model.findings import WARNING, Problem
@@ -17,7 +17,7 @@ from webhook.model.kinds import VOLUME
 from webhook.model.paths import Obj, Path, dig, mapping, sequence, show, text
 from webhook.model.selectors import NODE_NAME, parse_label_selector
 from webhook.model.sites import Part, Site, find_sites
-from webhook.rules.inventory import REPLICATED, Scope, WorkloadInventory, WorkloadRecord, nearest
+from webhook.rules.inventory import Scope, WorkloadInventory, WorkloadRecord, nearest
 from webhook.rules.rule import Collector, Locate, Rule
 
 _TYPES = frozenset({("", "PersistentVolumeClaim"), ("", "PersistentVolume"), ("storage.k8s.io", "StorageClass")})

@@ -1,9 +1,14 @@
-"""Finds tolerations that the API server refuses."""
+"""Finds tolerations that the API server refuses, and those that undo a cordon."""
 
 from typing import Any
 
-from webhook.model.findings import ERROR, Problem
-from webhook.model.paths import Obj, Path, show
+from webhook.model.annotations import MIRROR_POD
+from webhook.model.findings import ERROR, WARNING, Problem
+from webhook.model.labels import CORDON_TAINT
+from webhook.model.owners import controller_of
+from webhook.model.paths import Obj, Path, dig, show, text
+from webhook.model.products.budget_operators import is_made_for_its_node
+from webhook.model.products.node_agents import runs_on_every_node
 from webhook.model.selectors import parse_plain_int
 from webhook.model.sites import Site, is_validated
 from webhook.policy import Policy
@@ -71,6 +76,51 @@ def _operator(check: Validator, site: Site, operator: Any, path: Path) -> str | 
         check.problems[-1] = check.problems[-1]._replace(mild=True)
     return str(operator)
 
+
+def cordon_tolerated(site: Site, policy: Policy) -> list[Problem]:
+    part = site.parts["tolerations"]
+    if part.value == _DEFAULTS:
+        return []
+    found = next((item for item in part.items() if _covers_cordon(item.value)), None)
+    if found is None or not _is_drained(site):
+        return []
+    tolerated = (
+        CORDON_TAINT if found.value.get("key") else f"every taint with the effect NoSchedule, {CORDON_TAINT} too"
+    )
+    message = f"it tolerates {tolerated}, so a pod may be put on a node that is being drained"
+    return [Problem(found.path, message, found.value)]
+
+
+def _covers_cordon(toleration: Any) -> bool:
+    if not isinstance(toleration, dict) or toleration.get("effect") not in (None, "", "NoSchedule"):
+        return False
+    key, operator = toleration.get("key") or "", toleration.get("operator") or "Equal"
+    if operator == "Exists":
+        return key in ("", CORDON_TAINT)
+    return operator == "Equal" and key == CORDON_TAINT and not toleration.get("value")
+
+
+def _is_drained(site: Site) -> bool:
+    """Whether the site's pods are known to be meant to leave a node. Values and settings may be a DaemonSet's."""
+    kind, metadata = site.kind, site.obj.get("metadata")
+    if not kind.kind or not kind.runs_pods or kind.kind == "ControllerRevision" or runs_on_every_node(site):
+        return False
+    owner = controller_of(metadata)
+    is_static = (owner and owner.kind == "Node") or text(dig(metadata, "annotations", MIRROR_POD))
+    return not (is_static or is_made_for_its_node(owner))
+
+
+CORDON = Rule(
+    "tolerates-cordon",
+    WARNING,
+    f"Anything but a DaemonSet or a static pod tolerates {CORDON_TAINT}, by its key or by tolerating every taint. An "
+    "evicted pod's replacement may then land on the node that is being drained, and a drain that waits for an empty "
+    "node never ends.",
+    "Tolerate only the taints that the pods need, each by its key.",
+    order=205,
+    on_site=cordon_tolerated,
+    roles=frozenset({"tolerations"}),
+)
 
 INVALID = Rule(
     "toleration-invalid",

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from webhook.model.budgets import parse_budget
 from webhook.model.findings import Problem
 from webhook.model.paths import Path, count, dig, listed, mapping, printable, show
+from webhook.model.products.budget_operators import overlap_remedy
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.errors import Refused
 from webhook.scheduling.report.summary import why
 from webhook.scheduling.simulate.budgets import Budgets
+from webhook.scheduling.simulate.drain_filters import is_evicted
 from webhook.scheduling.simulate.scenarios.change import Change, Harm, harms_of
 from webhook.scheduling.state.terms import PodTerm
 
@@ -50,7 +52,8 @@ def blocked_drains(change: Change) -> Iterator[Problem]:
     if budget is None:
         return
     templates = state.selected_templates(PodTerm(budget.selector, frozenset({change.key[0]})))
-    evicted = [template for template in templates if not (template.permanent or template.terminating or template.ended)]
+    running = (template for template in templates if not (template.terminating or template.ended))
+    evicted = [template for template in running if is_evicted(state, next(iter(state.pods.of(template))))]
     pods = [pod for template in evicted for pod in state.pods.of(template)]
     keys = sorted({key_of_workload(state, pod) for pod in pods})
     if not keys or not change.replaced.isdisjoint(keys):
@@ -60,7 +63,8 @@ def blocked_drains(change: Change) -> Iterator[Problem]:
         if others := [status.key[1] for status in budgets.matching(template) if status.key != change.key]:
             whose = _names([key_of_workload(state, next(iter(state.pods.of(template))))])
             message = f"the budget {show(others[0])} also selects the running pods of {whose}"
-            remedy = "Narrow one of the selectors, or remove one budget."
+            both = [status for status in budgets.matching(template) if status.key[1] in (change.key[1], others[0])]
+            remedy = overlap_remedy([status.key[1] for status in both if not status.manager])
             yield Problem(
                 ("spec", "selector"), f"{message}, and the API server evicts no pod that has two", others[0], remedy
             )

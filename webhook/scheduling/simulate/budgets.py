@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from webhook.model.budgets import Budget, parse_budget
+from webhook.model.budgets import REPLICATED, Budget, parse_budget
 from webhook.model.cluster import Key, key_of
+from webhook.model.owners import Owner
 from webhook.model.paths import Obj, dig, sequence
+from webhook.model.products.budget_operators import BudgetManager, manager_of
 from webhook.model.selectors import matches
 from webhook.scheduling.controllers.ownership import stored_owner, workload_owner
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -26,6 +28,16 @@ class BudgetStatus(NamedTuple):
     budget: Budget
     healthy: int
     scale: int | None
+    manager: BudgetManager | None
+
+    @property
+    def term(self) -> PodTerm:
+        return PodTerm(self.budget.selector, frozenset({self.key[0]}))
+
+    @property
+    def has_counted_scale(self) -> bool:
+        """Whether its status shows that the controller finds a scale for all of its pods' owners."""
+        return self.budget.needs_scale and bool(dig(self.obj, "status", "expectedPods")) and not _has_failed(self.obj)
 
     @property
     def desired(self) -> int:
@@ -69,8 +81,7 @@ class Budgets:
         """
         if (status.stored_allowance > 0) == (status.allowed() > 0):
             return False
-        term = PodTerm(status.budget.selector, frozenset({status.key[0]}))
-        return any(len(self.matching(template)) > 1 for template in self._state.selected_templates(term))
+        return any(len(self.matching(template)) > 1 for template in self._state.selected_templates(status.term))
 
     def _in_namespace(self, namespace: str) -> dict[tuple[str, str] | None, list[tuple[Obj, Budget]]]:
         """Each is filed under a label that it needs, if there is one."""
@@ -92,7 +103,9 @@ class Budgets:
             templates = list(state.selected_templates(PodTerm(budget.selector, frozenset({key[0]}))))
             healthy = sum(is_healthy(state, pod) for template in templates for pod in state.pods.of(template))
             scale = _scale(state, obj, templates) if budget.needs_scale else None
-            self._statuses[key] = BudgetStatus(key, obj, budget, healthy, scale)
+            stored = state.cluster.objects(KIND).get(key)  # a manifest that replaces it does not change its owner
+            manager = manager_of(stored, owners_known=state.cluster.has_fields_of(3)) if stored else manager_of(obj)
+            self._statuses[key] = BudgetStatus(key, obj, budget, healthy, scale, manager)
         return self._statuses[key]
 
 
@@ -102,9 +115,21 @@ class BudgetHealth:
     def __init__(self, budgets: Budgets) -> None:
         self.matching, self.is_stale = budgets.matching, budgets.is_stale
         self.changes: Counter[Key] = Counter()
+        self._relabelled: dict[Key, TemplateInfo] = {}
+
+    def labelled(self, pod: PodInfo) -> TemplateInfo:
+        """Returns the template whose labels the pod has now."""
+        return self._relabelled.get(pod.key, pod.template) if self._relabelled else pod.template
+
+    def swap_labels(self, pod: PodInfo, other: PodInfo) -> None:
+        """Both must be ready, so that no count changes. A successor of the same name keeps the new labels."""
+        self._relabelled[pod.key], self._relabelled[other.key] = self.labelled(other), self.labelled(pod)
+
+    def of(self, pod: PodInfo) -> list[BudgetStatus]:
+        return self.matching(self.labelled(pod))
 
     def count(self, pod: PodInfo, delta: int) -> None:
-        for status in self.matching(pod.template):
+        for status in self.of(pod):
             self.changes[status.key] += delta
 
     def allowed_by_status(self, status: BudgetStatus) -> int:
@@ -123,6 +148,15 @@ def is_healthy(state: ClusterState, pod: PodInfo) -> bool:
             return bool(condition.get("status") == "True")
     # Only a list that berth made shows for certain that there is no such condition.
     return state.cluster.format < 2 and dig(status, "phase") in (None, "Running")
+
+
+def may_lack_scale(owner: Owner) -> bool:
+    """Whether it is a custom resource that is not known to have a scale subresource."""
+    return owner.group not in ("", "apps", "batch") and owner[:2] not in REPLICATED
+
+
+def _has_failed(budget: Obj) -> bool:
+    return any(dig(condition, "reason") == "SyncFailed" for condition in sequence(dig(budget, "status", "conditions")))
 
 
 def _scale(state: ClusterState, obj: Obj, templates: Iterable[TemplateInfo]) -> int | None:
@@ -144,5 +178,7 @@ def _scale(state: ClusterState, obj: Obj, templates: Iterable[TemplateInfo]) -> 
         elif not template.terminating and not template.ended:
             guessed = guessed or not template.made_for
             asked[owner[1:]] = asked.get(owner[1:], 0) + len(state.pods.of(template))
+    if guessed and _has_failed(obj):
+        return None
     expected = dig(obj, "status", "expectedPods")
     return expected if guessed and type(expected) is int and expected else sum(asked.values())

@@ -69,7 +69,9 @@ webhooks:
         "topology.kubernetes.io/zone", "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"]) && !(key +
         ''='' + pod.spec.nodeSelector[key] in ["kubernetes.io/os=linux", "kubernetes.io/os=windows", "kubernetes.io/arch=amd64",
         "kubernetes.io/arch=arm64"])) || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector))
-        || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key,
+        || request.kind.kind != ''DaemonSet'' && (request.kind.kind != ''Pod'' || !has(object.metadata.ownerReferences))
+        && has(pod.spec.tolerations) && pod.spec.tolerations.exists(t, (!has(t.key) || t.key == ''node.kubernetes.io/unschedulable'')
+        && (!has(t.effect) || t.effect == ''NoSchedule'')) || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key,
         key in pod.metadata.annotations))'
     failurePolicy: Ignore
     sideEffects: None
@@ -652,8 +654,11 @@ webhooks:
         && pod.spec.nodeSelector.exists(key, key.contains(''/'') && !(key in ["kubernetes.io/hostname", "topology.kubernetes.io/zone",
         "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"]) && !(key + ''='' + pod.spec.nodeSelector[key]
         in ["kubernetes.io/os=linux", "kubernetes.io/os=windows", "kubernetes.io/arch=amd64", "kubernetes.io/arch=arm64"]))
-        || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector)) || has(pod.metadata)
-        && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key, key in pod.metadata.annotations))'
+        || request.kind.kind == ''StatefulSet'' && (has(pod.spec.tolerations) || has(pod.spec.nodeSelector)) || request.kind.kind
+        != ''DaemonSet'' && (request.kind.kind != ''Pod'' || !has(object.metadata.ownerReferences)) && has(pod.spec.tolerations)
+        && pod.spec.tolerations.exists(t, (!has(t.key) || t.key == ''node.kubernetes.io/unschedulable'') && (!has(t.effect)
+        || t.effect == ''NoSchedule'')) || has(pod.metadata) && has(pod.metadata.annotations) && ["scheduler.alpha.kubernetes.io/affinity"].exists(key,
+        key in pod.metadata.annotations))'
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 3

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from webhook.model.owners import Owner, owner_of
 from webhook.model.paths import Obj, count, dig, listed, printable, show
 from webhook.scheduling.controllers.autoscaler import autoscaler_for
-from webhook.scheduling.controllers.ownership import stored_owner, workload_owner
+from webhook.scheduling.controllers.ownership import owners_of, stored_owner, workload_owner
 from webhook.scheduling.framework.edits import REMOVE, Cost, Edit, changed
 from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
-from webhook.scheduling.simulate.budgets import KIND, BudgetStatus
+from webhook.scheduling.simulate.budgets import KIND, BudgetStatus, may_lack_scale
 from webhook.scheduling.simulate.eviction import RefusedEviction, Why
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
@@ -18,7 +19,35 @@ from webhook.scheduling.state.pods import PodInfo
 _AMOUNTS = ("minAvailable", "maxUnavailable")
 
 
-def budget_reason(refusal: RefusedEviction) -> Reason:
+def budget_reason(state: ClusterState, pod: PodInfo, refusal: RefusedEviction) -> Reason:
+    """Its details say why a budget is not to be edited, and what to do instead."""
+    details = [printable(line) for status in refusal.budgets for line in _why_not_to_edit(state, status)]
+    if pod.template.daemon:
+        details.append(
+            "kubectl skips only the pods of existing DaemonSets of apps. --pod-selector can leave others out."
+        )
+    return _refusal_reason(refusal)._replace(details=tuple(dict.fromkeys(details)))
+
+
+def unknown_scale_words(owner: Owner) -> str:
+    kind = printable(f"{owner.kind}.{owner.group}")
+    return f"Unless {kind} has a scale subresource, a percentage or maxUnavailable allows no eviction of its pods."
+
+
+def _why_not_to_edit(state: ClusterState, status: BudgetStatus) -> list[str]:
+    """Returns no sentence at all for a budget that berth may offer to edit."""
+    name = show(status.key[1])
+    if manager := status.manager:
+        return [f"{name} is managed by {manager}, which would undo an edit.", manager.behaviour, manager.remedy]
+    for template in state.selected_templates(status.term):
+        if template.owner and may_lack_scale(template.owner) and not status.has_counted_scale:
+            return [unknown_scale_words(template.owner)]
+        if not state.cluster.has_fields_of(3) and any(map(may_lack_scale, owners_of(state, template))):
+            return [f"An operator runs its pods, and the snapshot is too old to say whether it manages {name} too."]
+    return []
+
+
+def _refusal_reason(refusal: RefusedEviction) -> Reason:
     status, healthy = refusal.budgets[0], refusal.budgets[0].healthy + refusal.change
     field = next((name for name in _AMOUNTS if dig(status.obj, "spec", name) is not None), "")
     if refusal.why is Why.OVERLAP:
@@ -45,7 +74,12 @@ def budget_fixes(state: ClusterState, pod: PodInfo, refusal: RefusedEviction, dr
     status = refusal.budgets[0]
     if refusal.why is Why.OVERLAP:
         for kept in refusal.budgets:
-            yield _only(kept, refusal.budgets)
+            if not any(_why_not_to_edit(state, other) for other in refusal.budgets if other is not kept):
+                yield _only(kept, refusal.budgets)
+        return
+    if _why_not_to_edit(state, status):
+        if not status.manager and refusal.change >= 0:  # a manager may raise the budget with the replicas
+            yield from _one_more_replica(state, pod, draining)
         return
     if refusal.why is Why.UNREADY:
         yield _edited(status, "set unhealthyPodEvictionPolicy: AlwaysAllow", unhealthyPodEvictionPolicy="AlwaysAllow")
@@ -99,6 +133,8 @@ def _one_more_replica(state: ClusterState, pod: PodInfo, draining: NodeSet) -> I
     stored = stored_owner(state, owner, template.namespace) if owner else None
     replicas = dig(stored, "spec", "replicas")
     if owner is None or stored is None or type(replicas) is not int or pod.mounts or owner.kind == "StatefulSet":
+        return
+    if owner_of(stored.get("metadata")):  # its operator would set the replicas back
         return
     before = {**stored, "kind": owner.kind}
     after, its_node = changed(before, ("spec", "replicas"), replicas + 1), state.nodes.named(pod.node)

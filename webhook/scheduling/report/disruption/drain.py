@@ -6,10 +6,18 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from webhook.model.cluster import Key
 from webhook.model.paths import dig, listed, printable, sequence
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.report.disruption.drain_trouble import Play, Trouble, Troubles, cause_of
 from webhook.scheduling.report.disruption.karpenter_notes import karpenter_notes
+from webhook.scheduling.report.disruption.risks import (
+    RETURNS,
+    has_no_risk,
+    other_order_reason,
+    outside_risks,
+    unseen_holds,
+)
 from webhook.scheduling.report.disruption.stranded import JOB_FAILS
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
@@ -31,7 +39,7 @@ from webhook.scheduling.simulate.scenarios.drain import (
 from webhook.scheduling.simulate.scenarios.sure_drain import SureDrains
 from webhook.scheduling.simulate.simulation import Simulation
 from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
-from webhook.scheduling.simulate.work import Certainty, OtherOrders, Work
+from webhook.scheduling.simulate.work import Certainty, OtherOrders, Work, least_sure
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
@@ -50,8 +58,18 @@ class PodReport(NamedTuple):
     preempted_for: str = ""
 
 
+class PodAtRisk(NamedTuple):
+    """A pod through which a node's drain may end otherwise than is likely."""
+
+    namespace: str
+    name: str
+    workload: WorkloadKey
+    other_outcomes: list[str]
+    reasons: list[Reason]
+
+
 class NodeReport(NamedTuple):
-    """The likely verdict, and any other that Kubernetes' own choices were seen to give."""
+    """The likely verdict, and any other that another order gave or that a webhook or an operator could give."""
 
     name: str
     zone: str
@@ -62,6 +80,7 @@ class NodeReport(NamedTuple):
     scale_up: dict[str, int]
     certainty: Certainty
     orders_tried: int  # beside the likely one
+    pods_at_risk: list[PodAtRisk]
 
     @property
     def fixes(self) -> list[Fix]:
@@ -146,24 +165,27 @@ class _Reporter:
         self.baseline, self._state = Baseline(state, many_plays=True), state
         self._troubles = Troubles(self.baseline)
         self._keys: dict[TemplateInfo, WorkloadKey] = {}
+        self._has_no_risk = cache(partial(has_no_risk, self.baseline))
         self._waited: list[str] = []
         self._names: list[str] = []  # of the nodes that have been reported
         self._unexamined = self._without_fixes = 0
 
     def proven(self, node: NodeDrain) -> NodeReport:
         play = Play(self.baseline, partial(drain, names=[node.name]), node)
-        return self._node(play, node, set(), Certainty.PROVEN, 0)
+        return self._node(play, node, [], Certainty.PROVEN, 0)
 
     def play(self, script: Script, work: Work) -> list[NodeReport]:
         play = Play(self.baseline, script)
         likely = play.played[0]
-        seen: dict[str, set[str]] = {node.name: set() for node in play.nodes}
+        verdicts = {node.name: node.verdict for node in play.nodes}
+        others: dict[str, list[NodeDrain]] = {name: [] for name in verdicts}  # those that ended otherwise
         orders = OtherOrders(work, likely.choices.steps, had_choices=likely.choices.had_choices)
         for choices in orders:
             for node in script(Simulation(self.baseline, choices)):
-                seen.get(node.name, set()).add(node.verdict)
+                if verdicts.get(node.name, node.verdict) != node.verdict:
+                    others[node.name].append(node)
         self._unexamined += len(play.nodes) * (orders.certainty == Certainty.UNEXAMINED)
-        return [self._node(play, node, seen[node.name], orders.certainty, orders.tried) for node in play.nodes]
+        return [self._node(play, node, others[node.name], orders.certainty, orders.tried) for node in play.nodes]
 
     def notes(self) -> list[str]:
         notes = list(karpenter_notes(self._state, self._names))
@@ -176,9 +198,11 @@ class _Reporter:
             )
         if self._without_fixes:
             notes.append(f"No fixes were tried for {self._without_fixes:,} of the nodes. Name a node to get them.")
-        return notes
+        return [*notes, *unseen_holds(self._state)]
 
-    def _node(self, play: Play, node: NodeDrain, seen: set[str], certainty: Certainty, orders: int) -> NodeReport:
+    def _node(
+        self, play: Play, node: NodeDrain, others: list[NodeDrain], certainty: Certainty, orders: int
+    ) -> NodeReport:
         self._names.append(node.name)
         state, pods, troubles = self._state, [], dict[Hashable, Trouble]()
         for told in node.pods:
@@ -187,22 +211,51 @@ class _Reporter:
                 if (cause := cause_of(told)) not in troubles:
                     troubles[cause] = self._troubles.of(play, node, told)
                 trouble = troubles[cause]
-            elif told.outcome == LOST and pod.template.owner:
+            elif told.outcome == LOST and pod.template.owner and not pod.template.daemon:
                 trouble = Trouble([Reason("unreplaced", ("spec", "backoffLimit"), JOB_FAILS)], [])
             elif told.successor and told.successor.outwaited_its_node:
                 self._waited.append(printable("/".join(pod.key)))
-            key = self._keys.get(pod.template) or key_of_workload(state, pod)
-            if pod.template.owner:
-                self._keys[pod.template] = key
+            key = self._key_of(pod)
             loses = told.outcome not in (STAYS, HELD) and _has_empty_dir(pod)
             preemptor = "/".join(told.preemptor.key) if told.preemptor else ""
             pods.append(PodReport(key.namespace, pod.name, key, told.outcome, *trouble[:2], loses, preemptor))
         self._without_fixes += not all(trouble.fixes_tried for trouble in troubles.values())
         added = Counter(new.pool for told in node.pods if told.successor for new in told.successor.new_nodes)
-        zone, others = state.nodes.zone_of(state.nodes.by_name[node.name]), sorted(seen - {node.verdict})
+        zone, verdicts = state.nodes.zone_of(state.nodes.by_name[node.name]), {other.verdict for other in others}
+        outside = self._outside_risks(node) if node.verdict != HANGS else {}
+        if outside:
+            verdicts, certainty = verdicts | {HANGS}, least_sure(certainty, Certainty.SAMPLED)
         certainty = Certainty.UNEXAMINED if node.verdict == UNKNOWN else certainty
-        reasons = list(self._unseen(node))
-        return NodeReport(node.name, zone, node.verdict, pods, reasons, others, dict(added), certainty, orders)
+        reasons, at_risk = list(self._unseen(node)), self._at_risk(node, others, outside)
+        return NodeReport(
+            node.name, zone, node.verdict, pods, reasons, sorted(verdicts), dict(added), certainty, orders, at_risk
+        )
+
+    def _key_of(self, pod: PodInfo) -> WorkloadKey:
+        key = self._keys.get(pod.template) or key_of_workload(self._state, pod)
+        if pod.template.owner:
+            self._keys[pod.template] = key
+        return key
+
+    def _outside_risks(self, node: NodeDrain) -> dict[Key, list[Reason]]:
+        doubtful = (told for told in node.pods if told.relies_on or not self._has_no_risk(told.pod.template))
+        found = ((told.pod, list(outside_risks(self.baseline, told, node.name))) for told in doubtful)
+        return {pod.key: reasons for pod, reasons in found if reasons}
+
+    def _at_risk(self, node: NodeDrain, others: list[NodeDrain], outside: dict[Key, list[Reason]]) -> list[PodAtRisk]:
+        if not others and not outside:
+            return []
+        pods = {told.pod.key: told.pod for play in (*others, node) for told in play.pods}
+        likely, *rest = ({told.pod.key: told.outcome for told in play.pods} for play in (node, *others))
+        found = []
+        for key, pod in sorted(pods.items()):
+            # A pod that a play does not list was not disturbed in it, which is as good as having moved.
+            differing = sorted({play.get(key, MOVES) for play in rest} - {likely.get(key, MOVES)})
+            reasons = [*([other_order_reason(differing)] if differing else []), *outside.get(key, ())]
+            feared = {STAYS if reason.kind == RETURNS else HELD for reason in outside.get(key, ())}
+            if reasons:
+                found.append(PodAtRisk(*key, self._key_of(pod), sorted({*differing, *feared}), reasons))
+        return found
 
     def _unseen(self, node: NodeDrain) -> Iterator[Reason]:
         cluster = self._state.cluster

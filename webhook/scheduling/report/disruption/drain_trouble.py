@@ -11,6 +11,7 @@ from webhook.scheduling.controllers.stored_pods import StoredPods
 from webhook.scheduling.errors import Refused
 from webhook.scheduling.framework.edits import Cost, Edit
 from webhook.scheduling.report.disruption.budget_words import budget_fixes, budget_reason
+from webhook.scheduling.report.disruption.finalizer_words import finalizer_fixes, finalizer_reason
 from webhook.scheduling.report.disruption.stranded import why_stranded
 from webhook.scheduling.report.fixes import Fix
 from webhook.scheduling.report.reasons import Reason
@@ -65,10 +66,13 @@ class Troubles:
         with_fixes = self._for_fixes.affords(self._for_fixes.part // 2 if is_common else 1)
         reasons: list[Reason] = []
         candidates: Iterable[Candidate] = ()
-        stranded = None if pod.refusal else (node, pod)
-        if pod.refusal:
+        stranded = None if pod.refusal or pod.finalizers else (node, pod)
+        if pod.finalizers:
+            reasons.append(finalizer_reason(pod))
+            candidates = ((fix, None) for fix in finalizer_fixes(pod))
+        elif pod.refusal:
             draining = union(self._state.nodes.named(other.name) for other in play.nodes)
-            reasons.append(budget_reason(pod.refusal))
+            reasons.append(budget_reason(self._state, pod.pod, pod.refusal))
             candidates = ((fix, None) for fix in budget_fixes(self._state, pod.pod, pod.refusal, draining))
             stranded = self._spender(pod.refusal.budgets[0].key, play) if pod.refusal.change < 0 else None
         elif pod.successor is None and pod.preemptor:
@@ -140,6 +144,8 @@ class Troubles:
 
 def cause_of(pod: PodOutcome) -> Hashable:
     """Pods of one node with the same cause have the same reasons and fixes."""
+    if pod.finalizers:
+        return pod.pod.key
     if pod.refusal:
         return pod.refusal.why, *(status.key for status in pod.refusal.budgets)
     return pod.outcome, pod.pod.template

@@ -5,7 +5,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from webhook.scheduling.simulate import budgets
-from webhook.scheduling.simulate.eviction import RefusedEviction, refusal_of
+from webhook.scheduling.simulate.drain_filters import (
+    ending_with_finalizers,
+    foreign_finalizers,
+    is_evicted,
+    is_overdue,
+    stays_with_node,
+)
+from webhook.scheduling.simulate.eviction import RefusedEviction
+from webhook.scheduling.simulate.operators import Operators, Reliance
 from webhook.scheduling.simulate.scale_up.new_nodes import copy_of
 from webhook.scheduling.simulate.simulation import Simulation
 from webhook.scheduling.simulate.verdict.outcome import UNKNOWN
@@ -26,6 +34,8 @@ class PodOutcome(NamedTuple):
     refusal: RefusedEviction | None = None
     successor: WantedPod | None = None
     preemptor: PodInfo | None = None  # it is on another node, and makes way for this pod's successor
+    finalizers: tuple[str, ...] = ()  # with these, it is they that make it held or unknown
+    relies_on: Reliance | None = None
 
 
 class NodeDrain(NamedTuple):
@@ -69,8 +79,9 @@ def upgrade(
         add(position + surge)
         simulation.cordon(nodes.named(name))
         done.append(Evictions(simulation, name))
-        if done[-1].left:
+        if done[-1].hangs:
             break
+        done[-1].delete_returned()
         for wanted in simulation.waiting():
             wanted.outwaited_its_node = True
         simulation.remove_nodes(nodes.named(name))
@@ -79,7 +90,7 @@ def upgrade(
 
 
 def pods_to_drain(state: ClusterState, name: str) -> list[PodInfo]:
-    """Those that are terminating already need nothing more."""
+    """Those that are terminating already need no eviction."""
     return sorted((pod for pod in state.pods.on(name) if not pod.terminating), key=attrgetter("key"))
 
 
@@ -97,13 +108,14 @@ def verdict_of(state: ClusterState, pods: Sequence[PodOutcome]) -> str:
 def awaits_kubelet(state: ClusterState, name: str) -> bool:
     """Whether the node is unreachable, and has pods whose end kubectl would wait for."""
     is_silent = state.nodes.unreachable & state.nodes.named(name)
-    return bool(is_silent) and any(not pod.template.permanent for pod in state.pods.on(name))
+    return bool(is_silent) and any(is_evicted(state, pod) for pod in state.pods.on(name))
 
 
 def budgets_unseen(state: ClusterState, pods: Sequence[PodOutcome]) -> bool:
     if state.listed(budgets.KIND):
         return False
-    return any(told.outcome != STAYS and not state.listed(budgets.KIND, told.pod.template.namespace) for told in pods)
+    leaving = (told.pod for told in pods if told.outcome != STAYS or is_evicted(state, told.pod))
+    return any(not state.listed(budgets.KIND, pod.template.namespace) for pod in leaving)
 
 
 class Evictions:
@@ -114,16 +126,31 @@ class Evictions:
         self._pods = pods_to_drain(simulation.state, name)
         self._successors: dict[PodInfo, WantedPod | None] = {}
         self._refusals: dict[PodInfo, RefusedEviction] = {}
-        self.left = simulation.choices.order([pod for pod in self._pods if not pod.template.permanent])
+        self._operators, state = Operators(simulation), simulation.state
+        self._left = simulation.choices.order([pod for pod in self._pods if is_evicted(state, pod)])
+        self._ending = {pod: HELD if is_overdue(state, pod) else UNKNOWN for pod in ending_with_finalizers(state, name)}
         earlier = len(simulation.preempted)
-        for pod in [pod for pod in simulation.state.pods.on(name) if pod.terminating]:
-            simulation.queue.delete_pod(pod)
+        self._end_terminating_pods()
         while self._evict_all_that_may_go() | simulation.settle():
             pass
         self._preempted = simulation.preempted[earlier:]
 
+    @property
+    def hangs(self) -> bool:
+        return bool(self._left) or HELD in self._ending.values()
+
+    def delete_returned(self) -> None:
+        """Pods that tolerate the cordon may have come back. They go with the node, and are replaced once more."""
+        simulation, state = self._simulation, self._simulation.state
+        origins = {simulation.latest(new).pod: pod for pod, new in self._successors.items() if new}
+        for pod in pods_to_drain(state, self._name):
+            if not stays_with_node(state, pod):
+                self._successors[origins.get(pod, pod)] = simulation.delete(pod)
+        self._end_terminating_pods()
+
     def result(self) -> NodeDrain:
-        simulation, pods = self._simulation, list(map(self._outcome_of, self._pods))
+        simulation, pods = self._simulation, list(map(self._told, self._pods))
+        pods += [PodOutcome(pod, outcome, finalizers=foreign_finalizers(pod)) for pod, outcome in self._ending.items()]
         for preemptor, _, successors in self._preempted:
             for victim, successor in successors.items():
                 if (
@@ -138,26 +165,38 @@ class Evictions:
             verdict = UNKNOWN
         return NodeDrain(self._name, verdict, pods)
 
+    def _end_terminating_pods(self) -> None:
+        for pod in list(self._simulation.state.pods.on(self._name)):
+            if pod.terminating and self._ending.get(pod) != HELD:
+                self._simulation.queue.delete_pod(pod)
+
     def _evict_all_that_may_go(self) -> bool:
-        simulation, before = self._simulation, len(self.left)
-        for pod in list(self.left):
+        simulation, before = self._simulation, len(self._left)
+        for pod in list(self._left):
             if pod not in simulation.state.pods:  # it was preempted by a pod that tolerates the cordon
                 self._successors[pod] = next(p.successors[pod] for p in simulation.preempted if pod in p.successors)
-            elif refusal := refusal_of(simulation, pod):
+            elif refusal := self._operators.refusal_of(pod):
                 self._refusals[pod] = refusal
                 continue
-            else:
-                self._successors[pod] = simulation.delete(pod)
-            self.left.remove(pod)
+            elif not stays_with_node(simulation.state, pod):
+                self._successors[pod] = simulation.delete(pod, replace=not pod.template.daemon)
+            self._left.remove(pod)
             if simulation.choices.one_at_a_time:
                 simulation.run()
-        return len(self.left) < before
+        return len(self._left) < before
+
+    def _told(self, pod: PodInfo) -> PodOutcome:
+        told, finalizers = self._outcome_of(pod), foreign_finalizers(pod)
+        if finalizers and told.outcome in (MOVES, LOST, STAYS) and is_evicted(self._simulation.state, pod):
+            told = told._replace(outcome=UNKNOWN, finalizers=finalizers)
+        reliance = self._operators.relied_on.get(pod)
+        return told._replace(relies_on=reliance) if reliance else told
 
     def _outcome_of(self, pod: PodInfo) -> PodOutcome:
-        if pod.template.permanent:
-            return PodOutcome(pod, STAYS)
-        if pod in self.left:
+        if pod in self._left:
             return PodOutcome(pod, HELD, self._refusals[pod])
+        if stays_with_node(self._simulation.state, pod):
+            return PodOutcome(pod, STAYS)
         if (successor := self._successors[pod]) is None or self._simulation.controllers.has_failed(pod.template):
             return PodOutcome(pod, LOST)
         # In an upgrade a successor may be evicted in its turn, which is told with that node.

@@ -12,6 +12,8 @@ worst. Had one passed only on n2, or had two shared a spread constraint, the dra
 
 A pod for which no other node has room is as sure to stay Pending, if it cannot preempt and no pool can add a node. That
 changes nothing for the others, unless one of them shares its budget or its StatefulSet.
+
+A drain in which a finalizer or an operator has a part is always played.
 """
 
 from itertools import islice
@@ -21,7 +23,14 @@ from webhook.scheduling.profiles import new_cycle
 from webhook.scheduling.simulate.baseline import Baseline
 from webhook.scheduling.simulate.budgets import BudgetHealth, is_healthy
 from webhook.scheduling.simulate.controllers import REPLACE_AT_ONCE
+from webhook.scheduling.simulate.drain_filters import (
+    ending_with_finalizers,
+    foreign_finalizers,
+    is_evicted,
+    stays_with_node,
+)
 from webhook.scheduling.simulate.eviction import refusal_by, stale_budget
+from webhook.scheduling.simulate.operators import may_be_freed
 from webhook.scheduling.simulate.scale_up.node_pools import pools_of
 from webhook.scheduling.simulate.scenarios.drain import (
     HELD,
@@ -74,15 +83,19 @@ class SureDrains:
     def of(self, name: str) -> NodeDrain | None:
         baseline, state = self._baseline, self._baseline.state
         pods, bit = pods_to_drain(state, name), state.nodes.named(name)
-        leaving = [pod for pod in pods if not pod.template.permanent]
+        staying = {pod for pod in pods if stays_with_node(state, pod)}
+        leaving = [pod for pod in pods if pod not in staying]
         if len(leaving) >= len(state.nodes.by_name) or len(pods) < state.pods.usage(name).count:
             return None
-        if self._frees_pending_pods(bit) or awaits_kubelet(state, name):
+        if self._frees_pending_pods(bit) or awaits_kubelet(state, name) or ending_with_finalizers(state, name):
             return None
         templates = [pod.template for pod in leaving]
         outcomes = []
         for pod in pods:
-            if pod.template.permanent:
+            stays = pod in staying
+            if (not stays or is_evicted(state, pod)) and self._needs_a_play(pod, stays=stays):
+                return None
+            if stays:
                 outcomes.append(PodOutcome(pod, STAYS))
                 continue
             replaced = pod.template.owner is not None
@@ -94,8 +107,15 @@ class SureDrains:
             if outcome is None:
                 return None
             refusal = refusal_by(self._health, pod, is_ready=True)
+            if refusal and may_be_freed(state, pod, refusal):
+                return None
             outcomes.append(PodOutcome(pod, HELD, refusal) if refusal else PodOutcome(pod, outcome))
         return NodeDrain(name, verdict_of(state, outcomes), outcomes)
+
+    def _needs_a_play(self, pod: PodInfo, *, stays: bool) -> bool:
+        """For a pod that is evicted. A DaemonSet's that does not stay is an orphan, which nothing replaces."""
+        is_unusual = bool(self._baseline.budgets.matching(pod.template)) if stays else pod.template.daemon
+        return is_unusual or bool(foreign_finalizers(pod))
 
     def _sure_outcome(self, pod: PodInfo, bit: NodeSet, leaving: list[TemplateInfo]) -> str | None:
         baseline, template = self._baseline, pod.template
