@@ -67,7 +67,7 @@ class WatchedCluster:
         return now - self._unreadable_since.get(kind, now) >= _GRACE_SECONDS
 
     def _on_change(self, kind: str, old: Obj | None, new: Obj | None) -> None:
-        if kind == "Pod" and new is not None:
+        if new is not None:
             self._parts.share(new)
         if not (kind == AUTOSCALER_STATUS and old and new and _without_time(old) == _without_time(new)):
             self._has_changed = True

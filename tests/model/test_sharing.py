@@ -1,0 +1,21 @@
+import copy
+
+from tests.support import shop
+from tests.support.explaining import wants
+from tests.support.objects import deployment
+from webhook.model.sharing import SharedParts
+
+
+def test_sharing_changes_no_value():
+    objects = [*shop.objects(), {"spec": {"a": [1], "b": [True], "c": [1.0], "d": "[1]", "e": ["1"]}}]
+    shared, parts = copy.deepcopy(objects), SharedParts()
+    for obj in shared:
+        parts.share(obj)
+    assert repr(shared) == repr(objects)
+
+
+def test_equal_parts_of_templates_that_differ_are_held_once():
+    first, second, parts = deployment("a", **wants(cpu="1")), deployment("b", **wants(cpu="1")), SharedParts()
+    parts.share(first)
+    parts.share(second)
+    assert first["spec"]["template"]["spec"] is second["spec"]["template"]["spec"]
