@@ -134,7 +134,7 @@ def main():
     for nodes in (100, 1000):
         speed(generator, nodes)
     with monitored(generator, 5000) as (replay, monitor), replay.churn():
-        monitor.wait_for_passes(1)  # the first passes all run at once, which is the most that they can take
+        monitor.wait_for_passes(2)
         size(monitor, 5000)
 
 

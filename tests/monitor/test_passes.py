@@ -9,7 +9,7 @@ import pytest
 from tests.support.process import until
 from webhook.monitor import passes as module
 from webhook.monitor.passes import FAILURE, SUCCESS, Passes
-from webhook.monitor.questions import AUDIT, DRAIN, Answer
+from webhook.monitor.questions import AUDIT, DRAIN, OUTAGE, Answer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -99,8 +99,13 @@ def test_a_failed_pass_keeps_the_old_answer_and_its_age_and_is_tried_again(ask, 
 def test_a_pass_that_hangs_holds_up_no_other_and_ends_with_the_monitor():
     slow = Passes(DRAIN, interval=10)
     slow.step(0, lambda _: time.sleep(600))
-    assert answered().last
-    slow.step(5, None)
+    for question, start in ((AUDIT, 1), (OUTAGE, 120)):  # an outage waits a while for its turn
+        other = Passes(question, interval=10)
+        for now in range(1, start + 1):
+            other.step(now, answering(1), [slow, other])
+        finish(other, 121)
+        assert other.last.asked_at == start
+    slow.step(121, None)
     assert slow.last is None
     slow.stop()
     assert slow._child._process.exitcode == -signal.SIGKILL

@@ -7,7 +7,7 @@ from webhook.model.paths import Obj
 
 _PORT = 9090
 _POD_LABELS = {"app.kubernetes.io/name": MONITOR}  # with berth's own name, the webhook's Service would select it
-# The limit is for the largest cluster, with all four questions at once; see docs/figures.md.
+# The limit is for 5,000 nodes and 150,000 pods; see docs/figures.md.
 RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "4Gi"}}
 
 

@@ -49,10 +49,11 @@ def monitor(api: Api, bind: str, policy_file: str | None, interval: float, *, wr
             if policy != before and (caveat := features_of(policy.scheduling.kubernetes_version).caveat):
                 log.event("warning", "unknown Kubernetes version", effect=caveat)
             has_changed = watched.refresh(now) or policy != before
+            ask = partial(_ask, watched, policy) if watched.is_current and knows_version else None
             for each in passes:
                 if has_changed:
                     each.changed(now)
-                each.step(now, partial(_ask, watched, policy) if watched.is_current and knows_version else None)
+                each.step(now, ask, passes)
             time.sleep(_STEP_SECONDS)
     finally:
         for each in passes:

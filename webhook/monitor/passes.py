@@ -8,7 +8,7 @@ import signal
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ SUCCESS, FAILURE = "success", "failure"
 TIME_LIMIT = 600  # seconds for one pass
 _QUIET_SECONDS = 1.0  # without a change, after which the cluster counts as settled
 _LONGEST_PAUSE = 300
+_LONGEST_TURN = 120
 _CPU_OF_A_LOST_PASS = 30  # a guess, so that a pass which runs out of memory is not tried again at once
 _LONGEST_UNASKED = 3600  # a few answers depend on the time, such as whether an autoscaler still runs
 _LOGGED = 20  # of the objects that a pass newly left unchecked
@@ -50,7 +51,7 @@ class Passes:
         if self._first_change is None:
             self._first_change = now
 
-    def step(self, now: float, ask: Callable[[Question], Answer] | None) -> None:
+    def step(self, now: float, ask: Callable[[Question], Answer] | None, others: Sequence["Passes"] = ()) -> None:
         """Takes the answer of a pass that has ended, or starts one. `ask` is None while the cluster is not current."""
         if self._child is not None:
             if self._child.has_ended():
@@ -59,7 +60,7 @@ class Passes:
             return
         elif self._first_change is not None:
             has_settled = now - self._last_change >= _QUIET_SECONDS or now - self._first_change >= self._interval
-            if has_settled and now >= self._not_before:
+            if has_settled and now >= self._not_before and not any(self._waits_for(other, now) for other in others):
                 self._start(now, ask)
         elif self.last is not None:
             self.last = self.last._replace(held_at=now)
@@ -69,6 +70,12 @@ class Passes:
     def stop(self) -> None:
         if self._child is not None:
             self._child.close()
+
+    def _waits_for(self, other: "Passes", now: float) -> bool:
+        """Questions that are not urgent take turns, since each pass takes about as much memory as the cluster."""
+        if self.question.is_urgent or other.question.is_urgent or other._child is None:
+            return False
+        return now - other._child.started_at < _LONGEST_TURN
 
     def _start(self, now: float, ask: Callable[[Question], Answer]) -> None:
         try:
