@@ -73,8 +73,9 @@ differential-scheduler: .tools/.test $(PLANES) ## generated pods against each ve
 	BERTH_DIFFERENTIAL_VERSIONS="$(VERSIONS)" BERTH_DIFFERENTIAL_PODS=$(PODS) \
 		$(DIFFERENTIAL) tests/e2e/test_scheduler_differential.py
 
-differential-played: .tools/.test ## drains, outages, preemption, quota and rollouts against the real controllers
-	BERTH_DIFFERENTIAL_CASES=5000 $(DIFFERENTIAL) tests/e2e/played
+differential-played: .tools/.test ## drains, outages, preemption, quota, rollouts and capacity plans against the real controllers
+	BERTH_DIFFERENTIAL_CASES=5000 BERTH_DIFFERENTIAL_PLANS=500 \
+		$(DIFFERENTIAL) tests/e2e/played tests/scheduling/test_capacity_search.py
 
 generate: .venv/.dev ## files made from the code; tests fail when they are stale
 	$(BIN)/berth rules --format markdown > docs/rules.md

@@ -1,6 +1,7 @@
 """Every command on a cluster that is 88% full, at 100 and 1,000 nodes: ten times the size may cost twelve times."""
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ def commands(folder):
         "drain": ["drain"],
         "drain --rolling": ["drain", "--rolling"],
         "outage": ["outage"],
+        "capacity": ["capacity", "--format", "json"],
     }
 
 
@@ -47,6 +49,11 @@ def measure(folders):
     for name in ("drain", "drain --rolling"):
         ratio = large[name].seconds / loads
         row(f"`{name}`, to `json.loads` ({loads:.1f} s)", "at most 10x", f"{ratio:.1f}x", ratio <= 10)
+    ratio = large["capacity"].seconds / large["drain --rolling"].seconds
+    row("`capacity`, to `drain --rolling`", "at most 1x", f"{ratio:.2f}x", ratio <= 1)
+    plan = json.loads(large["capacity"].output)
+    above, why = plan["needed"] / plan["atLeast"] - 1, any("above the lower bound" in note for note in plan["notes"])
+    row("Its nodes above its lower bound", "5%, or it says why", f"{above:.1%}", above <= 0.05 or why)
 
 
 def generator_argument(description):

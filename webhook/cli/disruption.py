@@ -1,19 +1,21 @@
-"""What `drain` and `outage` share: which nodes, and the cluster with any manifests applied."""
+"""What `drain`, `outage` and `capacity` share: which nodes, and the cluster with any manifests applied."""
 
 from argparse import ArgumentParser, Namespace
 from difflib import get_close_matches
 
 from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, namespace_of
 from webhook.cli.progress import Progress
-from webhook.cli.simulation import add_simulation_arguments, open_state, policy_of, read_inputs
+from webhook.cli.simulation import Inputs, add_simulation_arguments, open_state, policy_of, read_inputs
 from webhook.errors import BerthError
 from webhook.forecast import Forecast
 from webhook.manifests.snapshot import age_now
 from webhook.model.paths import printable, show
 from webhook.model.selector_syntax import parse_selector
 from webhook.model.snapshot_age import SnapshotAge, age_notes
+from webhook.policy import Policy
 from webhook.scheduling.report.notes import assumptions
 from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.nodes import NodeSet
 
 
 def add_disruption_arguments(parser: ArgumentParser, nodes: str) -> None:
@@ -29,6 +31,14 @@ def disrupted_state(args: Namespace, progress: Progress) -> tuple[ClusterState, 
     if args.nodes and args.selector is not None:
         raise BerthError("give nodes or -l, but not both")
     policy = policy_of(args)
+    inputs, state = inputs_and_state(args, policy, progress)
+    applied, notes = Forecast(state, inputs.objects, policy, namespace_of(args), progress).applied()
+    age = age_now(state.cluster, args.cluster, policy)
+    return applied, [*notes, *inputs.notes, *assumptions(state), *age_notes(age)], age
+
+
+def inputs_and_state(args: Namespace, policy: Policy, progress: Progress) -> tuple[Inputs, ClusterState]:
+    """The manifests have yet to be applied to the state."""
     inputs = read_inputs(args.files, args, policy, progress)
     if inputs.failed:
         raise BerthError("nothing was played, since some of the manifests could not be read")
@@ -40,18 +50,20 @@ def disrupted_state(args: Namespace, progress: Progress) -> tuple[ClusterState, 
             "forbidden: not allowed to list nodes" if "Node" in state.cluster.withheld else "the cluster has no nodes"
         )
         raise BerthError(lack)
-    applied, notes = Forecast(state, inputs.objects, policy, namespace_of(args), progress).applied()
-    age = age_now(state.cluster, args.cluster, policy)
-    return applied, [*notes, *inputs.notes, *assumptions(state), *age_notes(age)], age
+    return inputs, state
+
+
+def selected_nodes(selector: str, state: ClusterState) -> NodeSet:
+    if not (selected := state.nodes.selected(parse_selector(selector))):
+        raise BerthError(f"no node matches the selector {show(selector)}")
+    return selected
 
 
 def chosen_nodes(args: Namespace, state: ClusterState) -> list[str]:
     """Empty where the user has chosen none."""
     nodes = state.nodes
     if args.selector is not None:
-        if not (selected := nodes.selected(parse_selector(args.selector))):
-            raise BerthError(f"no node matches the selector {show(args.selector)}")
-        return nodes.names(selected)
+        return nodes.names(selected_nodes(args.selector, state))
     names = list(dict.fromkeys(name.removeprefix("nodes/").removeprefix("node/") for name in args.nodes))
     for name in names:
         if name not in nodes.by_name:

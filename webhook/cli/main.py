@@ -20,6 +20,7 @@ _COMMANDS = {
     "pending": "say what is Pending or could not be created, and why",
     "drain": "say beforehand whether draining nodes would hang or strand pods",
     "outage": "say what the loss of a zone or of some nodes would take down",
+    "capacity": "say how many nodes are needed: which can go, or how many to add",
     "audit": "run the rules on what a cluster already stores",
     "snapshot": "print a cluster's state, cut down to what placement reads",
     "patch": "print volumes as the webhook would store them",

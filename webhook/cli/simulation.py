@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 from webhook.checker.run import policy_at
 from webhook.cli.cluster import connect, namespace_of, open_cluster
+from webhook.cli.nodes import new_node
 from webhook.cli.options import add_cache_argument, add_version_argument, with_version
 from webhook.cli.progress import Progress
 from webhook.errors import BerthError
 from webhook.forecast import placed_kinds, state_of
 from webhook.manifests import files
 from webhook.manifests.reader import Unreadable
-from webhook.model.cluster import Cluster
+from webhook.model.cluster import Cluster, key_of
 from webhook.model.kinds import KindTable, group_kind
 from webhook.model.paths import Obj, Path, dig, text
-from webhook.model.resources import SIMULATED_KINDS
+from webhook.model.resources import FORECAST, RESOURCES, SIMULATED_KINDS, kinds_for
 from webhook.model.sites import find_sites
 from webhook.model.spelling import meant_type, no_such_type
 from webhook.model.versions import parse_version, version_of
@@ -128,6 +129,9 @@ def open_state(
 ) -> ClusterState:
     namespaces = {text(dig(obj, "metadata", "namespace")) for obj in inputs.objects} - {""} if inputs else set()
     cluster = _cluster(args, namespaces, names)
+    for manifest in inputs.manifests if inputs else ():
+        if group_kind(manifest.obj) == ("", "Node") and not cluster.get("Node", key_of(manifest.obj)[1]):
+            new_node(manifest)  # it refuses one that cannot be added
     progress("indexing the cluster")
     gc.disable()  # as with the cluster itself, none of it is garbage
     try:
@@ -157,8 +161,10 @@ def _cluster_apis(args: Namespace) -> ClusterApis:
 
 
 def _why_not_explained(manifest: Manifest, kinds: KindTable) -> str:
-    """Empty unless it is a custom resource that seems to bear on pods."""
+    """Returns an empty string unless the object seems to bear on pods."""
     type_, spec = group_kind(manifest.obj), manifest.obj.get("spec")
+    if type_[1] in kinds_for(FORECAST) and RESOURCES[type_[1]].group == type_[0]:
+        return "berth reads that kind from the cluster alone"
     if kind := kinds.get(type_):
         has_placement = not kind.builtin and any(site.parts for site in find_sites(manifest.obj, kind))
         return "its placement is for the pods of other objects" if has_placement else ""

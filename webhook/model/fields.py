@@ -109,6 +109,7 @@ POD_SPEC = {
         **keep("name", "persistentVolumeClaim"),
         **DISKS,
         "emptyDir": keep("medium"),
+        "hostPath": keep("type"),
         "ephemeral": {"volumeClaimTemplate": CLAIM},
         "iscsi": keep("iqn", "readOnly"),
         "rbd": keep("monitors", "pool", "image", "readOnly"),

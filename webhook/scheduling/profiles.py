@@ -71,3 +71,8 @@ def complete_new_node(state: ClusterState, node: NodeInfo, like: NodeInfo | None
 def new_cycle(state: ClusterState, template: TemplateInfo, with_pods: Sequence[PodInfo] = ()) -> CycleState:
     """It changes `state` itself."""
     return CycleState(state, template, profile_for(template), with_pods)
+
+
+def asks_only_for_room(cycle: CycleState) -> bool:
+    """Says whether each of its `eligible` nodes takes the pod just as long as it has the requests free."""
+    return all(type(plugin) in SCHEDULER[: SCHEDULER.index(NodeResourcesFit) + 1] for plugin in cycle.filters)

@@ -117,20 +117,10 @@ def play_drains(batch, cases, tally):
     left = [pod for pod in left if owner_kind(pod) != "DaemonSet"]
     evicted = Counter(key_of(pod)[0] for pod in left)
 
-    def is_refused(pod):
-        options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": key_of(pod)[1]},
-            "deleteOptions": options,
-        }
-        response = batch.plane.http.post(f"{batch.plane.url_of(as_object(pod))}/eviction", json=eviction)
-        assert response.status_code in (201, 404, 409, 429, 500), response.text
-        return response.status_code in (429, 500)
-
     def evict():
-        left[:] = [pod for pod, refused in zip(left, batch.each(is_refused, left), strict=True) if refused]
+        left[:] = [
+            pod for pod, refused in zip(left, batch.each(batch.is_refused_eviction, left), strict=True) if refused
+        ]
 
     def real(name):
         if any(key_of(pod)[0] == name for pod in left):

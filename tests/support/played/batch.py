@@ -75,6 +75,14 @@ class Batch:
         """Each group's objects are created in order."""
         self.each(lambda objects: [self.plane.create(obj) for obj in objects], groups)
 
+    def is_refused_eviction(self, pod):
+        options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": key_of(pod)[1]}}
+        url = self.plane.url_of({**pod, "apiVersion": "v1", "kind": "Pod"})
+        response = self.plane.http.post(f"{url}/eviction", json=eviction | {"deleteOptions": options})
+        assert response.status_code in (201, 404, 409, 429, 500), response.text
+        return response.status_code in (429, 500)
+
     def settle(self, meanwhile=None):
         """Until no pod has changed for a while, and the scheduler has nothing left to try."""
         began = time.monotonic()

@@ -128,6 +128,14 @@ class SchedulingQueue:
                     self.retry(hints.after_leaving(self.state, pod, node))
                     self.retry(hints.after_move(before) if before else ())
 
+    def withdraw_pending(self, pod: PodInfo) -> None:
+        """A pod that was Pending before the scenario is deleted."""
+        queued = (wanted for wanted in self.waiting_of(pod.template) if wanted.pod is pod)
+        if wanted := next(queued, None):
+            self._withdraw(wanted)
+        else:
+            self.state.remove_pod(pod)
+
     def nodes_tainted(self) -> None:
         self._cycles.clear()
         for hints in self._hints:

@@ -43,6 +43,7 @@ class Simulation:
         preemptor = Preemptor(self.controllers.budgets, choices) if preempts else None
         self.queue = SchedulingQueue(baseline, self.state, choices, preemptor)
         self.lost_zone = ""  # no node is added there
+        self.has_autoscaler = True  # else no node pool adds a node
         self.replaces_victims = self._others_compete = not alone
         self.preempted: list[Preempted] = []
         self._placed: dict[PodInfo, WantedPod] = {}
@@ -126,7 +127,7 @@ class Simulation:
     def settle(self, *, scales_up: bool = True) -> bool:
         """Goes on until nothing moves: terminating pods end, and node pools add nodes. Returns whether anything did."""
         moved = False
-        while self.run() or self._end_pods() or (scales_up and self._scale_up()):
+        while self.run() or self._end_pods() or (scales_up and self.has_autoscaler and self._scale_up()):
             moved = True
         return moved
 

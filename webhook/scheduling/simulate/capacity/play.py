@@ -1,0 +1,214 @@
+"""Plays one plan in one order: nodes are added, manifests applied, nodes drained, the peak comes and a zone is lost."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+
+from webhook.policy.scheduling import Taint
+from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
+from webhook.scheduling.profiles import new_cycle
+from webhook.scheduling.simulate.baseline import Baseline
+from webhook.scheduling.simulate.capacity.demand import Demand
+from webhook.scheduling.simulate.capacity.growth import helpful_models
+from webhook.scheduling.simulate.capacity.orders import Order
+from webhook.scheduling.simulate.capacity.question import Plan, Question
+from webhook.scheduling.simulate.scenarios.drain import (
+    MOVES,
+    STAYS,
+    Evictions,
+    NodeDrain,
+    awaits_kubelet,
+    pods_to_drain,
+)
+from webhook.scheduling.simulate.simulation import Simulation
+from webhook.scheduling.simulate.wanted import WantedPod
+from webhook.scheduling.state.cluster_state import ClusterState
+from webhook.scheduling.state.nodes import UNREACHABLE, NodeSet, union
+
+_DOWN = Taint(UNREACHABLE, "", "NoSchedule")
+
+
+class Phase(Enum):
+    PENDING = auto()  # the pods that are Pending now
+    APPLY = auto()
+    DRAIN = auto()
+    IDLE = auto()
+    PEAK = auto()
+    ZONE = auto()
+
+
+Excused = Mapping[tuple[Phase, WorkloadKey], int]  # how many pods of a workload no node would help
+
+
+class Failure(Exception):
+    """A play ended with pods that do not run. Nodes may be added to its simulation, but not to its `state`."""
+
+    def __init__(
+        self, phase: Phase, simulation: Simulation, waiting: Sequence[WantedPod], nodes: Sequence[NodeDrain] = ()
+    ) -> None:
+        self.phase, self.simulation, self.waiting = phase, simulation, waiting
+        self.nodes = nodes  # those whose drain went wrong
+        self.zone, self.state = simulation.lost_zone, simulation.state.fork()
+        self.pods = {wanted: wanted.pod for wanted in waiting}  # as they were then
+
+    def by_workload(self) -> dict[WorkloadKey, list[WantedPod]]:
+        found: dict[WorkloadKey, list[WantedPod]] = {}
+        for wanted in self.waiting:
+            found.setdefault(key_of_workload(self.simulation.state, wanted.pod), []).append(wanted)
+        return found
+
+
+class Play:
+    """Making one plays it. `failure` is None if every pod ran."""
+
+    def __init__(self, question: Question, plan: Plan, order: Order, excused: Excused) -> None:
+        self._question, self._plan, self._order, self._excused = question, plan, order, excused
+        self.choices = order.choices()
+        self.state = question.state  # as it ended, before any zone was lost
+        self.placed: list[WantedPod] = []
+        self.drains: list[NodeDrain] = []
+        self.beyond_room: set[WorkloadKey] = set()  # no node would bring back all that they lose with some zone
+        self._leaving = union(map(question.state.nodes.named, plan.remove))
+        self.failure: Failure | None = None
+        try:
+            self._play()
+        except Failure as failure:
+            self.failure = failure.with_traceback(None)
+
+    def _play(self) -> None:
+        demands, drains_first = self._question.demands, self._order.drains_first
+        self._add_nodes()
+        # A manifest may make room, so one that changes running pods is always applied before the drains.
+        is_late = drains_first and not any(demand.own_pods(self.state) for demand in demands.applied)
+        self._demand(Phase.APPLY, () if is_late else demands.applied)
+        self._demand(Phase.PEAK, () if drains_first else demands.peak)
+        if self._plan.remove:
+            (self._force if self._plan.is_forced else self._drain)()
+        self._demand(Phase.APPLY, demands.applied if is_late else ())
+        for demand in demands.idle:
+            self._one_pod(demand)
+        self._demand(Phase.PEAK, demands.peak if drains_first else ())
+        zones = self.state.nodes.zones() if self._question.survives_zone else {}
+        for zone in filter(None, zones):
+            self._lose(zone, zones[zone])
+
+    def _simulation(self) -> Simulation:
+        """Each phase has a baseline of its own, since budgets count the pods that the one before has made."""
+        first = self._question.baseline
+        simulation = Simulation(first if self.state is first.state else Baseline(self.state, first), self.choices)
+        simulation.has_autoscaler = False
+        return simulation
+
+    def _add_nodes(self) -> None:
+        simulation = self._simulation()
+        if self._plan.is_forced:  # what is Pending must not count on the nodes that are retired
+            simulation.cordon(self._leaving)
+        if self._plan.add:
+            simulation.add_nodes(self._plan.add)
+        simulation.queue.retry_all()
+        simulation.settle()
+        self.placed += simulation.retried()
+        self._end(Phase.PENDING, simulation, [wanted for wanted in simulation.waiting() if wanted.created])
+
+    def _demand(self, phase: Phase, demands: Sequence[Demand]) -> None:
+        if not demands:
+            return
+        simulation = self._simulation()
+        for demand in self.choices.order(demands):
+            gone, made = demand.changes(simulation.state)
+            for pod in gone:
+                if pod.node:
+                    simulation.delete(pod, replace=False)
+                else:
+                    simulation.queue.withdraw_pending(pod)
+            if gone:
+                simulation.settle()
+            self.placed += simulation.want(made)
+            if self.choices.one_at_a_time:
+                simulation.run()
+        simulation.settle()
+        self._end(phase, simulation, _newly_waiting(simulation))
+
+    def _one_pod(self, demand: Demand) -> None:
+        pod = demand.next_pod(self.state)
+        self.choices.steps += 1
+        if not new_cycle(self.state.fork(), demand.template).has_place(pod):
+            simulation, state = self._simulation(), self.state
+            simulation.want([pod])
+            simulation.settle()
+            self._end(Phase.IDLE, simulation, _newly_waiting(simulation))
+            self.state = state
+
+    def _drain(self) -> None:
+        simulation, played = self._simulation(), []
+        simulation.include_unattached()
+        if self._order.cordons_first:
+            simulation.cordon(self._leaving)
+        for name in self._plan.remove:
+            node = simulation.state.nodes.named(name)
+            if node & ~simulation.state.nodes.cordoned:
+                simulation.cordon(node)
+            played.append(Evictions(simulation, name))
+            if self._order.deletes_each and not played[-1].hangs:
+                played[-1].delete_returned()
+                simulation.remove_nodes(node)
+                simulation.settle()
+        self.drains = [evictions.result() for evictions in played]
+        if failed := [drain for drain in self.drains if not is_harmless(self.state, drain)]:
+            raise Failure(Phase.DRAIN, simulation, _newly_waiting(simulation), failed)
+        for evictions, name in zip(played, self._plan.remove, strict=True):
+            if name in simulation.state.nodes.by_name:
+                evictions.delete_returned()
+        self._remove_nodes(simulation)
+
+    def _force(self) -> None:
+        simulation = self._simulation()
+        for name in self._plan.remove:
+            for pod in self.choices.order(pods_to_drain(simulation.state, name)):
+                if not pod.template.permanent and pod in simulation.state.pods:
+                    simulation.delete(pod)
+                if self._plan.add and self.choices.one_at_a_time:
+                    simulation.run()
+        self._remove_nodes(simulation)
+
+    def _remove_nodes(self, simulation: Simulation) -> None:
+        simulation.settle()
+        simulation.remove_nodes(self._leaving & simulation.state.nodes.all)
+        simulation.settle()
+        self._end(Phase.DRAIN, simulation, _newly_waiting(simulation))
+
+    def _lose(self, zone: str, dead: NodeSet) -> None:
+        """Every pod is replaced, as happens to a StatefulSet's too once someone deletes the dead nodes' pods."""
+        simulation = self._simulation()
+        simulation.lost_zone = zone
+        simulation.taint(dead, _DOWN)
+        pods = [pod for name in self.state.nodes.names(dead) for pod in pods_to_drain(self.state, name)]
+        for pod in self.choices.order([pod for pod in pods if not pod.template.permanent]):
+            simulation.delete(pod)
+        simulation.queue.closed = dead
+        simulation.settle()
+        waiting = _newly_waiting(simulation)
+        models = [model for model in self._question.models if model.labels.get(self.state.nodes.zone_key) != zone]
+        helped = helpful_models(simulation.state, waiting, models)
+        if lacking := [w for w in helped if (Phase.ZONE, key_of_workload(self.state, w.pod)) not in self._excused]:
+            raise Failure(Phase.ZONE, simulation, lacking)
+        self.beyond_room.update(key_of_workload(self.state, wanted.pod) for wanted in waiting)
+
+    def _end(self, phase: Phase, simulation: Simulation, waiting: list[WantedPod]) -> None:
+        leaving = set(self._plan.remove)
+        waiting = [wanted for wanted in waiting if wanted.pod.only_node not in leaving]
+        keys = [key_of_workload(simulation.state, wanted.pod) for wanted in waiting]
+        over = {key for key, count in Counter(keys).items() if count > self._excused.get((phase, key), 0)}
+        if over:
+            raise Failure(phase, simulation, [wanted for wanted, key in zip(waiting, keys, strict=True) if key in over])
+        self.state = simulation.state
+
+
+def is_harmless(state: ClusterState, drain: NodeDrain) -> bool:
+    """Budgets that were not read do not count here. They could only hold a drain, and the report says so."""
+    is_known = state.listed("Pod") and not awaits_kubelet(state, drain.name)
+    return is_known and all(told.outcome in (MOVES, STAYS) for told in drain.pods)
+
+
+def _newly_waiting(simulation: Simulation) -> list[WantedPod]:
+    return [wanted for wanted in simulation.waiting() if not wanted.was_waiting]
