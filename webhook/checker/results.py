@@ -11,7 +11,8 @@ from webhook.render.entries import Unchecked
 if TYPE_CHECKING:
     from webhook.model.snapshot_age import SnapshotAge
 
-IGNORED, BASELINED = "ignored", "baseline"  # like "audit" and "exempt", reasons why a finding is only counted
+# Like "audit" and "exempt", these are reasons why a finding is only counted.
+IGNORED, BASELINED, AT_BASE = "ignored", "baseline", "base"
 
 
 class _FindingFields(NamedTuple):
@@ -30,16 +31,26 @@ class _FindingFields(NamedTuple):
 class Finding(_FindingFields):
     """One entry of `findings` in the JSON report, and public through `webhook.api`."""
 
-    via = ""  # what was rendered. It is no item of the tuple, since programs unpack that
+    # These are no items of the tuple, since programs unpack that.
+    via = ""  # what was rendered
+    cluster = ""  # the one of the policy's `clusters` that it is bound for
 
     @property
     def subject(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}".rstrip()
 
     def with_via(self, via: str) -> "Finding":
+        return self._with(via, self.cluster)
+
+    def with_cluster(self, cluster: str) -> "Finding":
+        return self._with(self.via, cluster)
+
+    def _with(self, via: str, cluster: str) -> "Finding":
         finding = Finding(*self)
         if via:
             finding.via = via
+        if cluster:
+            finding.cluster = cluster
         return finding
 
 
@@ -65,6 +76,8 @@ class Report:
         self.unreadable: list[Unreadable] = []
         self.unchecked: list[Unchecked] = []
         self.suppressed: Counter[str] = Counter()
+        self.notes: list[str] = []  # whole sentences on how the input was judged
+        self.base = ""  # the revision that `--base` names, as it was given
         self.strict = False  # whether what is unchecked fails the run
         self.files = 0
         self.objects = 0

@@ -140,6 +140,7 @@ class Unchecked(NamedTuple):
     line: int  # 0 where it is the whole file
     reason: str
     group: Cause
+    cluster: str = ""  # the one of the policy's `clusters` that it is bound for
 
     @classmethod
     def at(cls, source: LocatedValue, reason: str, group: Cause) -> "Unchecked":

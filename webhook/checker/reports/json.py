@@ -15,7 +15,7 @@ def render(report: Report, options: ReportOptions) -> str:
         "skipped": report.skipped,
         "suppressed": {why: report.suppressed[why] for why in (AUDIT, EXEMPT, IGNORED, BASELINED)},
         "unreadable": [entry._asdict() for entry in report.unreadable],
-        "unchecked": [{"file": file, "line": line, "reason": reason} for file, line, reason, _ in report.unchecked],
+        "unchecked": [{"file": file, "line": line, "reason": reason} for file, line, reason, *_ in report.unchecked],
         "snapshot": age_json(report.snapshot_age),
         "findings": [finding._asdict() | ({"via": finding.via} if finding.via else {}) for finding in report.findings],
     }

@@ -25,7 +25,7 @@ def render(report: Report, options: ReportOptions) -> str:
     level = "error" if report.strict else "warning"
     notifications += [
         {"level": level, "message": _message(f"Not checked: {reason}"), "locations": [_physical(file, line)]}
-        for file, line, reason, _ in report.unchecked
+        for file, line, reason, *_ in report.unchecked
     ]
     if report.snapshot_age:
         notifications.append({"level": "note", "message": _message(report.snapshot_age.sentence)})

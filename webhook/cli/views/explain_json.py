@@ -26,7 +26,7 @@ def report(
             "workloads": [_workload(*entry) for entry in found],
             "notes": notes,
             "snapshot": age_json(age),
-            "unchecked": [{"file": file, "line": line, "reason": reason} for file, line, reason, _ in unchecked],
+            "unchecked": [{"file": file, "line": line, "reason": reason} for file, line, reason, *_ in unchecked],
         }
     )
 
