@@ -37,6 +37,7 @@ FIXTURES = [
     pod(affinity=repels("web", "")),
     pod(topologySpreadConstraints=[{**SPREAD, "maxSkew": 0}]),
     pod(tolerations=[{"operator": "exists"}]),
+    deployment(tolerations=[{"operator": "Exists"}]),
     pod(nodeSelector={BETA_ZONE: "a"}),
     pod(nodeSelector={"kubernetes.io/arch": "x86_64"}),
     {**pod(), "metadata": {"name": "web", "namespace": "default", "annotations": {LEGACY_AFFINITY: "{}"}}},
@@ -59,7 +60,7 @@ def test_the_webhook_and_the_checker_agree(tmp_path):
             }
             assert response["allowed"] == all(finding.severity != "error" for finding in found), obj
             for severity, words in said.items():
-                named = {rule for rule in RULES if re.search(rf"(?<![\w-]){rule}(?![\w-])", words)}
+                named = {rule for rule in RULES if re.search(rf"(?<![\w/-]){rule}(?![\w-])", words)}
                 assert named == {finding.rule for finding in found if finding.severity == severity}, words
             assert all(f.field in said["error"] and f.message in said["error"] for f in found if f.severity == "error")
             seen |= {finding.rule for finding in found}

@@ -24,6 +24,7 @@ from webhook.scheduling.plugins.attach_detach import attached_to, single_node_di
 from webhook.scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from webhook.scheduling.plugins.node_affinity import NodeAffinity
 from webhook.scheduling.simulate.verdict.judge import judge
+from webhook.scheduling.simulate.work import Ask, Work
 
 PODS = int(os.environ.get("BERTH_DIFFERENTIAL_PODS", "0"))
 PER_CLUSTER = 200
@@ -142,7 +143,7 @@ def names_in(ranking):
 
 def agrees(state, entry, said, real):
     """The reasons, the nodes that placement would take, and the verdict each come by a way of their own."""
-    outcome = judge(state, workload_of(entry, "default"))
+    outcome = judge(state, workload_of(entry, "default"), Ask(Work()))
     if names_in(said.ranking) != real:
         return False
     if any(reason.kind == "waiting" for reason in said.filters):  # then it is placed, and called unknown

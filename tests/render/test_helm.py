@@ -42,7 +42,7 @@ LINES = {
     "an item whose index varies with the values": {
         **chart(
             "api",
-            "tolerations:\n{{- if .Values.more }}\n- operator: Exists\n{{- end }}\n- operator: Bogus # <-",
+            "tolerations:\n{{- if .Values.more }}\n- {key: a, operator: Exists}\n{{- end }}\n- operator: Bogus # <-",
         ),
         "api/values-a.yaml": "more: true\n",
     },

@@ -88,7 +88,7 @@ def test_findings(objects, words):
 
 REMEDIES = {
     "a Deployment has a scale": ([THREE, budget(maxUnavailable=0)], "Use maxUnavailable: 1."),
-    "its pods are not known": ([budget(maxUnavailable=0)], "Let one pod go."),
+    "its pods are not known": ([budget(maxUnavailable=0)], "If a Deployment or a StatefulSet runs"),
     "a custom resource's pod": ([owned(pod(), "example.com/v1/Db/db"), budget(minAvailable="100%")], "Let one pod go."),
     "a pod with no controller": ([pod(), budget(minAvailable=1)], "Run the pods from a Deployment"),
     "a controller owns it": (

@@ -139,7 +139,8 @@ def test_metrics_add_up_over_workers_and_the_log_holds_no_contents(server):
 def test_alerts_use_only_metrics_that_exist():
     declared = [m for m in vars(metrics).values() if type(m).__name__ in ("Counter", "Gauge", "Histogram")]
     names = {family.name + suffix for m in declared for family in m.describe() for suffix in ("", "_total", "_bucket")}
-    (group,) = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"]
+    groups = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"]
+    (group,) = (group for group in groups if group["name"] != "berth-monitor")  # Prometheus itself tests the monitor's
     used = {name for rule in group["rules"] for name in re.findall(r"berth_\w+", rule["expr"])}
     assert len(used) > 4
     assert used <= names

@@ -25,6 +25,9 @@ _NEEDS_SCALE = (
     "Let one pod go. A percentage or maxUnavailable works only if the pods' controller has a scale subresource, as a "
     "Deployment or a StatefulSet has."
 )
+_IF_SCALED = (
+    "If a Deployment or a StatefulSet runs the pods, use maxUnavailable: 1. If not, use a number in minAvailable."
+)
 
 
 class BudgetRecord(NamedTuple):
@@ -208,7 +211,7 @@ def _allows_no_eviction(budget: Budget, selected: list[WorkloadRecord], inventor
     if selected and not evicted:
         return None
     amount = budget.min_available or budget.max_unavailable
-    remedy = "Use maxUnavailable: 1." if _have_scale(selected) else _NEEDS_SCALE
+    remedy = "Use maxUnavailable: 1." if _have_scale(selected) else _NEEDS_SCALE if selected else _IF_SCALED
     if amount is None:
         message = "it has neither minAvailable nor maxUnavailable, so it allows no eviction"
         return Problem(path, message, None, remedy)
