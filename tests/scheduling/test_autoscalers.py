@@ -3,7 +3,7 @@ import pytest
 from tests.support.explaining import autoscaler, deployed, explained, job, nodes_in, one, state_with, wants, with_spec
 from tests.support.generated import named
 from tests.support.objects import deployment
-from webhook.cli.views.explain_json import _autoscaler
+from webhook.cli.views.explain.json import _autoscaler
 from webhook.model.products.keda import PAUSED, PAUSED_REPLICAS, PAUSED_SCALE_OUT
 from webhook.scheduling.controllers.autoscaler import autoscalers
 

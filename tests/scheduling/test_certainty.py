@@ -14,7 +14,8 @@ from tests.support.explaining import (
     wants,
 )
 from tests.support.objects import deployment, node, pod
-from webhook.cli.views import drain_json, outage_json
+from webhook.cli.views.drain import json as drain_json
+from webhook.cli.views.outage import json as outage_json
 from webhook.forecast import silent
 from webhook.model.labels import HOSTNAME, ZONE
 from webhook.scheduling.report.disruption import drain, outage

@@ -7,7 +7,7 @@ from webhook.cli.disruption import inputs_and_state, selected_nodes
 from webhook.cli.nodes import read_models
 from webhook.cli.progress import Progress
 from webhook.cli.simulation import add_simulation_arguments, policy_of
-from webhook.cli.views import capacity_json, capacity_text, capacity_words
+from webhook.cli.views.capacity import json, text, words
 from webhook.cli.views.reasons import as_json
 from webhook.errors import BerthError
 from webhook.manifests.snapshot import age_now
@@ -54,9 +54,9 @@ def run(args: Namespace) -> int:
         notes.append("No workload has an autoscaler, so --peak changes nothing.")
     notes += [*inputs.notes, *assumptions(state), *age_notes(age)]
     if args.format == "json":
-        print(as_json(capacity_json.document(report, notes, age)))
+        print(as_json(json.document(report, notes, age)))
     else:
-        print(capacity_text.report(report, notes, capacity_words.purposes(args.files, args.peak, args.survive_zone)))
+        print(text.report(report, notes, words.purposes(args.files, args.peak, args.survive_zone)))
     return int(bool(report.unplaced or (report.add and not report.retires)))
 
 

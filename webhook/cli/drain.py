@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from webhook.cli.disruption import add_disruption_arguments, chosen_nodes, disrupted_state
 from webhook.cli.progress import Progress
-from webhook.cli.views import drain_html, drain_json, drain_text
+from webhook.cli.views.drain import html, json, text
 from webhook.cli.views.reasons import as_json
 from webhook.errors import BerthError
 from webhook.model.paths import listed
@@ -41,11 +41,11 @@ def run(args: Namespace) -> int:
         else:
             report = drain.each_on_its_own(state, progress)
     if args.format == "html":
-        print(drain_html.report(report, notes, state, together=bool(names)), end="")
+        print(html.report(report, notes, state, together=bool(names)), end="")
     elif args.format == "json":
-        print(as_json(drain_json.document(report, notes, age)))
+        print(as_json(json.document(report, notes, age)))
     else:
-        print(drain_text.report(report, notes))
+        print(text.report(report, notes))
     return int(any(node.verdict in (HANGS, STRANDS) for node in report.nodes))
 
 

@@ -6,8 +6,8 @@ from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, 
 from webhook.cli.named import split_arguments, stored_object
 from webhook.cli.progress import Progress
 from webhook.cli.simulation import Inputs, add_simulation_arguments, open_state, policy_of, read_alternatives
-from webhook.cli.views import explain_json, explain_text
-from webhook.cli.views.explain_sources import Explained
+from webhook.cli.views.explain import json, text
+from webhook.cli.views.explain.sources import Explained
 from webhook.errors import BerthError
 from webhook.forecast import MAX, Forecast, state_of
 from webhook.manifests.snapshot import age_now
@@ -63,9 +63,9 @@ def run(args: Namespace) -> int:
     notes += [*assumptions(state), *([age.sentence] if age else [])]
     unchecked = [*Unchecked.if_too_old(age), *inputs.unchecked]
     if args.format == "json":
-        print(explain_json.report(found, notes, unchecked, age))
+        print(json.report(found, notes, unchecked, age))
     else:
-        print(explain_text.report(found, notes, unchecked))
+        print(text.report(found, notes, unchecked))
     return 2 if inputs.failed else int(any(entry.explanation.verdict in (NEVER, BLOCKED) for entry in found))
 
 

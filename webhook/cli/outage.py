@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from webhook.cli.disruption import add_disruption_arguments, chosen_nodes, disrupted_state
 from webhook.cli.progress import Progress
-from webhook.cli.views import outage_html, outage_json, outage_text
+from webhook.cli.views.outage import html, json, text
 from webhook.cli.views.reasons import as_json
 from webhook.errors import BerthError
 from webhook.model.paths import count, listed, show
@@ -38,11 +38,11 @@ def run(args: Namespace) -> int:
             cases = _zones(state.nodes, args.zone, notes)
         reports = list(outages(state, cases, progress))
     if args.format == "html":
-        print(outage_html.report(reports, notes, state), end="")
+        print(html.report(reports, notes, state), end="")
     elif args.format == "json":
-        print(as_json(outage_json.document(reports, notes, age)))
+        print(as_json(json.document(reports, notes, age)))
     else:
-        print(outage_text.report(reports, notes, complete=state.listed("Pod")))
+        print(text.report(reports, notes, complete=state.listed("Pod")))
     return int(any(workload.verdict in (DEGRADED, DOWN) for report in reports for workload in report.workloads))
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from webhook.cli.views.certainty import certainty_words
-from webhook.cli.views.explain_sources import Explained, position_of_fix, spelled
+from webhook.cli.views.explain.sources import Explained, position_of_fix, spelled
 from webhook.model.paths import Path, count, dotted, listed, printable
 from webhook.render.entries import Manifest, Unchecked
 from webhook.scheduling.report.custom_resources import MAY_ADD, Several

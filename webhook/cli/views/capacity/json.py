@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from webhook.cli.views.capacity_words import commands, totals
+from webhook.cli.views.capacity.words import commands, totals
 from webhook.cli.views.reasons import fix_json, reason_json
 from webhook.model.amounts import format_amount
 from webhook.model.paths import Obj

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from webhook.cli.views.certainty import certainty_json
-from webhook.cli.views.explain_sources import Explained, position_of_fix
+from webhook.cli.views.explain.sources import Explained, position_of_fix
 from webhook.cli.views.reasons import as_json, fix_json, reason_json
 from webhook.model.paths import Obj
 from webhook.model.snapshot_age import SnapshotAge, age_json

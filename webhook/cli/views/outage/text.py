@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from webhook.cli.views import outage_words as words
+from webhook.cli.views.outage import words
 from webhook.cli.views.reasons import by_cause, fix_lines, reason_lines, telling
 from webhook.cli.views.tables import paragraphs, table
 from webhook.model.paths import count, listed

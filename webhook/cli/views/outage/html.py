@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from webhook.cli.views import outage_words as words
+from webhook.cli.views.outage import words
 from webhook.cli.views.page import Page, Pod
 from webhook.model.paths import count, listed, printable
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport

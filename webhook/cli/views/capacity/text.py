@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from webhook.cli.views import capacity_words as words
+from webhook.cli.views.capacity import words
 from webhook.cli.views.reasons import fix_lines, reason_lines
 from webhook.cli.views.tables import paragraphs, table
 from webhook.model.paths import count, listed

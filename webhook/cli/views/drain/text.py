@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from webhook.cli.views import drain_words as words
+from webhook.cli.views.drain import words
 from webhook.cli.views.reasons import by_cause, fix_lines, reason_lines, telling
 from webhook.cli.views.tables import paragraphs, table
 from webhook.model.paths import count, listed, printable

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from webhook.cli.views import drain_words as words
+from webhook.cli.views.drain import words
 from webhook.cli.views.page import Page, Pod
 from webhook.model.paths import count, listed, printable
 from webhook.scheduling.controllers.ownership import WorkloadKey

@@ -1,0 +1,1 @@
+"""What `berth capacity` prints, in each of its formats."""

@@ -1,0 +1,1 @@
+"""What `berth drain` prints, in each of its formats."""

@@ -1,0 +1,1 @@
+"""What `berth explain` prints, in each of its formats."""

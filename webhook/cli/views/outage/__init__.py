@@ -1,0 +1,1 @@
+"""What `berth outage` prints, in each of its formats."""
