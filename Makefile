@@ -52,9 +52,9 @@ demo: .tools/.test ## kubectl being denied, warned and patched, a drain that han
 certs: .venv/.runtime ## renew the loopback pair
 	$(BIN)/berth certs --dir certs --host 127.0.0.1 localhost
 
-bench: $(BENCHMARKS) bench-realistic bench-monitor
+bench: $(BENCHMARKS) bench-realistic bench-forecasts bench-monitor
 
-bench-realistic bench-monitor: bench-%: .tools/.test
+bench-realistic bench-forecasts bench-monitor: bench-%: .tools/.test
 	$(BIN)/python -m compileall -q webhook
 	$(BIN)/python -m bench.$* $(GENERATOR)
 
