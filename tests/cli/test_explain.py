@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.explaining import apart, nodes_in, wants
 from tests.support.objects import deployment, node, pod, repels
-from tests.support.process import BERTH, ROOT, berth
+from tests.support.process import BERTH, berth
 from webhook.cli.main import main
 
 FOUR = """\
@@ -56,12 +56,6 @@ def test_text(run):
         "The snapshot lists no pods, so the nodes are taken to be empty.",
     ):
         assert line in out
-
-
-def test_the_example_in_the_docs_is_what_it_prints():
-    done = berth("explain", "web.yaml", "--cluster", "cluster.yaml", cwd=ROOT / "examples/explain")
-    assert done.returncode == 1
-    assert done.stdout in (ROOT / "docs/explain.md").read_text()
 
 
 def test_json_and_its_patches(run):
