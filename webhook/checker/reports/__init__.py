@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.checker.results import Report
 
-FORMATS = ("text", "json", "sarif", "junit", "github")
+FORMATS = ("text", "json", "sarif", "junit", "github", "markdown", "codequality")
 
 
 class ReportOptions(NamedTuple):

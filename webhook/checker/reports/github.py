@@ -1,7 +1,8 @@
 """Workflow commands, which GitHub Actions shows as annotations on a pull request."""
 
 from webhook.checker.reports import ReportOptions
-from webhook.checker.reports.text import sentence, summary
+from webhook.checker.reports.ranking import rank
+from webhook.checker.reports.text import described, sentence, summary
 from webhook.checker.results import Report
 from webhook.manifests import files
 from webhook.manifests.reader import STDIN_NAME
@@ -11,8 +12,10 @@ from webhook.model.paths import printable
 def render(report: Report, options: ReportOptions) -> str:
     rows = [_command("error", e.file if e.line else "", e.line, "input", str(e)) for e in report.unreadable]
     level = "error" if report.strict else "notice"
-    rows += [_command(level, entry.file, entry.line, "not checked", str(entry)) for entry in report.unchecked]
-    rows += [_command(f.severity, f.file, f.line, f.rule, sentence(f)) for f in report.findings]
+    rows += [_command(level, entry.file, entry.line, "not checked", described(entry)) for entry in report.unchecked]
+    # GitHub shows only a step's first annotations of each level, so the worst come first.
+    rows += [_command(f.severity, f.file, f.line, f.rule, sentence(f)) for f in sorted(report.findings, key=rank)]
+    rows += [_command("notice", "", 0, "note", note) for note in report.notes]
     return "".join(rows) + summary(report) + "\n"
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from webhook.checker.reports import ReportOptions
-from webhook.checker.reports.text import sentence, summary
+from webhook.checker.reports.text import described, sentence, subject, summary, unchecked_reason
 from webhook.checker.results import Report, fails
 from webhook.model.paths import printable
 
@@ -24,10 +24,11 @@ def render(report: Report, options: ReportOptions) -> str:
         error.text = str(entry)
     for gap in report.unchecked:
         tag = "error" if report.strict else "skipped"
-        SubElement(case(gap.file, gap.line, "not checked"), tag, message=printable(gap.reason)).text = str(gap)
+        parent = case(gap.file, gap.line, "not checked")
+        SubElement(parent, tag, message=printable(unchecked_reason(gap))).text = described(gap)
     failures = 0
     for finding in report.findings:
-        parent = case(finding.file, finding.line, f"{finding.rule}: {finding.subject}: {finding.field}")
+        parent = case(finding.file, finding.line, f"{finding.rule}: {subject(finding)}: {finding.field}")
         if fails(finding, options.fail_on):
             failures += 1
             detail = SubElement(parent, "failure", type=finding.rule, message=printable(finding.message))
@@ -37,8 +38,8 @@ def render(report: Report, options: ReportOptions) -> str:
         detail.text = printable(f"{place}{finding.severity}: {sentence(finding)}")
     if not names:  # a report with no case at all fails some CI systems
         SubElement(case("", 0, "placement"), "system-out").text = summary(report)
-    if report.snapshot_age:
-        SubElement(suite, "system-out").text = report.snapshot_age.sentence
+    if report.snapshot_age or report.base or report.notes:
+        SubElement(suite, "system-out").text = "\n".join([*map(printable, report.notes), summary(report)])
     totals = {"tests": str(names.total()), "failures": str(failures), "errors": str(len(report.errors))}
     suite.attrib.update(totals)
     root = Element("testsuites", totals, name="berth")
