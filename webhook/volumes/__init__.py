@@ -1,1 +1,1 @@
-"""Decisions about volumes and claims. Cloud answers and cluster state arrive as values."""
+"""Decides where volumes and claims go. Cloud answers and the cluster's state arrive as values."""

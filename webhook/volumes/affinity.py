@@ -1,4 +1,4 @@
-"""Turn a volume's place into labels and node affinity. A patch may only ever narrow where the volume goes."""
+"""Turns a volume's zone and region into labels and node affinity. A patch may only narrow where the volume goes."""
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -17,8 +17,8 @@ from webhook.volumes.topology import SEPARATOR, TERMS_PATH, has_no_affinity, loc
 
 
 class Plan(NamedTuple):
-    volume: Obj  # as it should be stored; the input is never changed
-    conflicts: list[Problem]  # with any of these, `volume` is the input
+    volume: Obj  # This is the volume as it should be stored. The input is never changed.
+    conflicts: list[Problem]  # If there are any, `volume` is left unpatched.
     notes: list[str]
 
 
@@ -30,7 +30,10 @@ def on_create(
     driver_requires: Selector = (),
     nodes: Sequence[Labels] = (),
 ) -> Plan:
-    """`cloud` and `driver_requires` are the cloud's answer, where it was asked. `nodes` are the nodes' labels."""
+    """Works out the labels and affinity that a new volume should be stored with.
+
+    `cloud` and `driver_requires` are the cloud's answer, if it was asked. `nodes` holds each node's labels.
+    """
     terms = terms_of(volume)
     topology, conflicts, ignored = locate(volume, cloud, driver_requires, terms)
     notes = [f"{reason}, so it is not used for node affinity" for reason in ignored]
@@ -64,7 +67,7 @@ def on_create(
 
 
 def _is_refused(volume: Obj, terms: list[NodeTerm]) -> bool:
-    """Whether the API server should judge the volume as it is."""
+    """Says whether the volume is invalid as it is, in which case the API server should see it unpatched."""
     if has_no_affinity(volume):
         # A local disk is on one node. A zone would make a refused volume valid, and wrong for good.
         return dig(volume, "spec", "local") is not None
@@ -72,23 +75,24 @@ def _is_refused(volume: Obj, terms: list[NodeTerm]) -> bool:
 
 
 class _Place:
-    """Where a disk can attach: its zones, else its regions, and what its driver requires beyond them."""
+    """Holds where a disk can attach: its zones, or else its regions, and whatever more its driver requires."""
 
     def __init__(self, topology: Topology, driver_requires: Selector) -> None:
         self.topology, self.driver_requires = topology, driver_requires
         self.level, self.names = narrowest(topology)
 
     def is_named_in(self, requirements: Selector) -> bool:
-        """Whether they keep to the zones, by any key that may mean a zone. Its values show whether it does."""
+        """Says whether the requirements confine a node to the disk's zones, by any key that may name a zone."""
         if not self.names:
             return True
         keys = {r.key for r in requirements if self._may_name_it(r.key)}
         return any(_keeps_to(requirements, key, self.names) for key in keys)
 
     def placed(self, terms: list[NodeTerm]) -> list[bool]:
-        """For each term, whether it needs no zone."""
+        """Says of each term whether it can do without an added zone."""
         keys = {r.key for term in terms for r in term.expressions}
-        if self.names and not any(map(self._may_name_it, keys)):  # the usual case where there are thousands
+        # This is the usual case where there are thousands of terms.
+        if self.names and not any(map(self._may_name_it, keys)):
             return [term.empty for term in terms]
         return [term.empty or self.is_named_in(term.expressions) for term in terms]
 
@@ -96,7 +100,7 @@ class _Place:
         return self.level.is_named_by(key) or key.startswith(VSPHERE_PREFIX)
 
     def requirements(self, keys: Keys) -> tuple[list[Requirement], list[Requirement]]:
-        """One for the zone and one for the region, as far as they are known and safe; and the driver's own."""
+        """Returns the zone and region requirements that are safe to write, and then the driver's own requirements."""
         own = keys.carried(self.driver_requires)
         first = None if self.is_named_in(tuple(own)) else keys.for_place(self.level, self.names)
         if first is None:
@@ -113,12 +117,12 @@ def _keeps_to(requirements: Selector, key: str, values: tuple[str, ...]) -> bool
 def _given_affinity(volume: Obj, place: _Place, keys: Keys) -> Obj:
     placing, own = place.requirements(keys)
     if not placing and not own:
-        return volume  # affinity may be set once, so none leaves room for a better one
+        return volume  # Affinity can be set only once, so writing none leaves room for a better one later.
     return _with_terms(_with_labels(volume, _as_labels(placing)), [{"matchExpressions": _as_json(placing + own)}])
 
 
 def _narrowed(volume: Obj, terms: list[NodeTerm], placed: list[bool], place: _Place, keys: Keys) -> Obj:
-    """Add to each term what it lacks. `placed` marks those that need no zone."""
+    """Adds to each term the requirements that it lacks. `placed` marks the terms that need no zone."""
     placing, own = place.requirements(keys)
     zone, written = _as_json(placing[:1]), []
     for raw, term, done in zip(dig(volume, *TERMS_PATH), terms, placed, strict=True):
@@ -131,12 +135,15 @@ def _narrowed(volume: Obj, terms: list[NodeTerm], placed: list[bool], place: _Pl
 
 
 def _unmet(term: NodeTerm, requirements: Iterable[Requirement]) -> list[Requirement]:
-    """Those that the term does not imply. An empty term matches no node, and so implies all."""
+    """Returns the requirements that the term does not imply. An empty term matches no node, and so implies them all."""
     return [r for r in requirements if not term.empty and not _keeps_to(term.expressions, r.key, r.values)]
 
 
 def _demanded_by(terms: list[NodeTerm], requirements: list[Requirement]) -> list[Requirement]:
-    """Those that every term implies. Only these are safe as labels, to which the scheduler holds a node too."""
+    """Returns the requirements that every term implies.
+
+    Only these are safe to add as labels, because the scheduler demands a volume's labels of a node too.
+    """
     return [r for r in requirements if not any(_unmet(term, [r]) for term in terms)]
 
 
@@ -169,7 +176,7 @@ def _with_terms(volume: Obj, terms: list[Obj]) -> Obj:
 
 
 def on_update(volume: Obj, stored: Obj, *, looked_up: bool = False) -> Obj:
-    """Repeat what creation stored, if the original manifest is applied again. Any other change is the user's."""
+    """Repeats the patch made at creation if the original manifest is applied again. Any other change is left alone."""
     kept, spec = dig(stored, "spec", "nodeAffinity"), volume.get("spec")
     if kept is None or not isinstance(spec, dict) or spec.get("nodeAffinity") == kept:
         return volume

@@ -1,4 +1,4 @@
-"""Which volumes are patched and looked up, and what an answer with no zone rules out.
+"""Decides which volumes are patched and looked up, and what it rules out when the cloud says that a disk has no zone.
 
 `install/volume_conditions.py` tells the API server the same, so that the others never wait for berth.
 """
@@ -12,7 +12,7 @@ from webhook.volumes.topology import SEPARATOR, by_labels
 
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"  # the vendors' templates for hand-written volumes carry it too
 PROVISIONER_IDENTITY = "storage.kubernetes.io/csiProvisionerIdentity"
-# By driver, how the handles start that name no one disk: a device that each node has, or a file share.
+# A handle that starts like this names a device that every node has, or a file share, and so has no zone.
 HANDLES_IN_NO_ZONE = {"ebs.csi.aws.com": "local-ebs://", "csi.vsphere.vmware.com": "file:"}
 
 _PLACEHOLDER = "placeholder-for-provisioning"
@@ -20,7 +20,7 @@ _PAIRS = ((labels.ZONE, labels.REGION), (labels.BETA_ZONE, labels.BETA_REGION))
 
 
 def is_provisioned(volume: Obj) -> bool:
-    """Whether a provisioner made it. For an in-tree class there are no attributes, but it names the claim's uid."""
+    """Says whether a provisioner made the volume. An in-tree one has no attributes, but it names its claim's uid."""
     spec = mapping(volume.get("spec"))
     if spec.get("csi") is not None:
         return PROVISIONER_IDENTITY in mapping(dig(spec, "csi", "volumeAttributes"))
@@ -29,7 +29,7 @@ def is_provisioned(volume: Obj) -> bool:
 
 
 def is_left_alone(volume: Obj) -> bool:
-    """It is in no zone, or its provisioner has said where it is."""
+    """Says whether the volume needs no patch, because it is in no zone or its provisioner has given it affinity."""
     disk = cloud_disk(mapping(volume.get("spec")))
     if disk and not disk.in_tree and disk.id.startswith(HANDLES_IN_NO_ZONE.get(disk.driver.csi, ())):
         return True
@@ -50,7 +50,10 @@ def disk_to_look_up(volume: Obj, provider: str) -> Disk | None:
 
 
 def zoneless_conflicts(volume: Obj) -> list[Problem]:
-    """For a disk that attaches only to nodes in no zone. Bare digits are such nodes' fault domains."""
+    """Returns a conflict if the volume names a zone, though its disk attaches only to nodes that are in none.
+
+    A zone of bare digits is the fault domain of such a node, and is no conflict.
+    """
     zones = volume_zones(volume)
     if not zones or any(zone.isdigit() for zone in zones):
         return []

@@ -1,4 +1,4 @@
-"""Write attach limits into a CSINode, where the scheduler reads them."""
+"""Writes attach limits into a CSINode, where the scheduler reads them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,12 +8,12 @@ from webhook.model.paths import Obj, dig, mapping, sequence, text
 from webhook.volumes.limits import CONFIG_MAP, DRIVER, ENVIRONMENT, TABLE, Limit, Limits
 from webhook.volumes.place import labels_of
 
-# With a driver's name, a label such as `ConfigMap-12`. The count in it shows when the label has gone stale.
+# The driver's name completes this label. Its value, such as `ConfigMap-12`, has the count so that a stale one shows.
 SOURCE_PREFIX = "attach-limit.berth.internal/"
 
 
 def counts(csinode: Obj | None) -> dict[str, int | None]:
-    """By driver. Entries that the API server will refuse are left out."""
+    """Returns each driver's count, and leaves out entries that the API server will refuse."""
     return {entry["name"]: _count(entry) for entry in sequence(dig(csinode, "spec", "drivers")) if _sound(entry)}
 
 
@@ -25,7 +25,7 @@ def stored_limit(csinode: Obj | None, driver: str, count: int | None) -> Limit |
 
 
 def reported(csinode: Obj, stored: Obj | None) -> dict[str, int | None]:
-    """The counts that come from the drivers. A kubelet sends the other entries back as they are stored."""
+    """Returns the counts that drivers have just reported. A kubelet sends the other entries back as they are stored."""
     before = counts(stored)
     return {driver: own for driver, own in counts(csinode).items() if driver not in before or before[driver] != own}
 
@@ -37,7 +37,7 @@ def capped(
     limits: Limits | None,
     is_mutable: Callable[[str], bool] = lambda _: False,
 ) -> Obj:
-    """The CSINode as it should be stored. `stored` is None on CREATE. With no `limits`, it adds no new cap.
+    """Returns the CSINode as it should be stored. `stored` is None on CREATE. With no `limits`, no new cap is added.
 
     `is_mutable` tells whether the API server is sure to let this driver's count change. It is asked only where the
     limits have changed since the count was stored.

@@ -1,4 +1,4 @@
-"""What a zone choice needs of each node, volume and claim: worked out when the object changes, not for each choice."""
+"""Keeps what a zone choice needs of each node, volume and claim. It is worked out when an object changes."""
 
 from sys import intern
 from typing import Any
@@ -20,7 +20,7 @@ class Node(msgspec.Struct, gc=False):
     name: str
     labels: Labels
     zone: str
-    usable: bool  # ready, schedulable and untainted
+    usable: bool  # It is ready, schedulable and untainted.
 
     @classmethod
     def of(cls, node: Obj) -> "Node":
@@ -39,9 +39,9 @@ class Volume(msgspec.Struct, gc=False):
     labels: Labels
     class_name: str
     zones: tuple[str, ...]
-    claim: Key | None  # that it is bound to or reserved for; None once it is released
-    reserved: bool  # for a claim that it knows only by name
-    offer: VolumeSpec | None  # where any claim may take it
+    claim: Key | None  # It is bound to this claim or reserved for it, and has not been released.
+    reserved: bool  # Its claimRef has a name and no uid.
+    offer: VolumeSpec | None  # This is None unless any claim may take the volume.
 
     @classmethod
     def of(cls, volume: Obj) -> "Volume":
@@ -67,7 +67,7 @@ class Claim(msgspec.Struct, gc=False):
     class_name: str
     deleting: bool
     volume_name: str
-    waits_for: ClaimSpec | None  # while it has no volume
+    waits_for: ClaimSpec | None  # This is None once it has a volume or is being deleted.
     selected_zones: tuple[str, ...]
     selected_node: str
 
@@ -92,11 +92,11 @@ class Claim(msgspec.Struct, gc=False):
 
 
 class Inventory:
-    """Follows a cluster."""
+    """Holds a summary of each node, volume and claim, and keeps it current as the cluster changes."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.nodes: dict[str, Node] = {}
-        self.drivers: dict[str, tuple[str, ...]] = {}  # that each node's CSINode lists
+        self.drivers: dict[str, tuple[str, ...]] = {}  # These are the drivers that each node's CSINode lists.
         self.volumes: dict[str, Volume] = {}
         self.claims: dict[Key, Claim] = {}
         for kind in ("Node", "CSINode", "PersistentVolume", "PersistentVolumeClaim"):

@@ -1,4 +1,4 @@
-"""Choose the node labels by which a volume is tied to its place.
+"""Chooses the node labels by which a volume is tied to its zone and region.
 
 Platforms differ. Most nodes carry the GA keys, vSphere's CSI driver gives its nodes the beta keys or keys of its own,
 and some nodes carry none. Affinity on a key that the nodes lack leaves the volume unusable, and cannot be changed.
@@ -15,7 +15,7 @@ from webhook.model.selectors import Labels, NodeTerm, Requirement, Selector
 
 
 class Level(NamedTuple):
-    """The zone or the region."""
+    """Names one level of topology, the zone or the region, with its standard keys."""
 
     word: str
     ga_key: str
@@ -26,7 +26,7 @@ class Level(NamedTuple):
         return self.ga_key, self.beta_key
 
     def is_named_by(self, key: str) -> bool:
-        """Drivers name their keys alike, as in `topology.gke.io/zone` and `topology.csi.vmware.com/k8s-zone`."""
+        """Says whether a key names this level, as `topology.gke.io/zone` and `topology.csi.vmware.com/k8s-zone` do."""
         return key.endswith(self.word) and key.removesuffix(self.word).endswith(("/", "-"))
 
 
@@ -57,16 +57,16 @@ class Keys:
 
     @property
     def unknown(self) -> bool:
-        """Whether nothing shows which keys the nodes carry."""
+        """Says whether nothing shows which keys the nodes carry."""
         return not self._nodes and not self._always_labelled
 
     def preferred(self, topology: Topology) -> list[Requirement]:
-        """By the policy's keys, whatever the nodes carry."""
+        """Returns requirements on the keys that the policy prefers, whatever the nodes carry."""
         levels = zip((ZONE, REGION), topology, strict=True)
         return [Requirement(self._standard(level)[0], "In", places) for level, places in levels if places]
 
     def for_place(self, level: Level, places: tuple[str, ...]) -> Requirement | None:
-        """None where the nodes carry no key for it."""
+        """Returns a requirement that confines the volume to these places, or None if no key is safe to write."""
         standard = self._standard(level)
         if not self._nodes:
             return Requirement(standard[0], "In", places)
@@ -87,7 +87,7 @@ class Keys:
         return Requirement(key, "In", places)
 
     def for_region_of(self, zone: Requirement, regions: tuple[str, ...]) -> Requirement | None:
-        """The region beside a zone, unless it would exclude a node of that zone."""
+        """Returns the region requirement to write beside a zone, or None if it would exclude a node of that zone."""
         standard = self._standard(REGION)
         if not self._nodes:
             return Requirement(standard[0], "In", regions)
@@ -99,7 +99,7 @@ class Keys:
         return None
 
     def carried(self, requirements: Selector) -> list[Requirement]:
-        """Those of a driver's own requirements whose keys some node carries."""
+        """Returns those of a driver's own requirements whose keys some node carries."""
         kept = []
         for requirement in requirements:
             key, values = requirement.key, requirement.values
@@ -137,7 +137,7 @@ class Keys:
 
 
 def within_reach(nodes: Sequence[Labels], terms: Sequence[NodeTerm]) -> Sequence[Labels]:
-    """The nodes that these terms may match, or all if they match none.
+    """Returns the nodes that these terms may match, or all nodes if they match none.
 
     A term is judged by one of its requirements, the host if it names one, so that the work is not terms times nodes.
     """
@@ -156,7 +156,7 @@ def within_reach(nodes: Sequence[Labels], terms: Sequence[NodeTerm]) -> Sequence
 
 
 def unmet_labels(volume_labels: Obj, nodes: Sequence[Labels]) -> list[str]:
-    """Warnings for the volume's own labels that no node can meet, as the scheduler's VolumeZone filter reads them."""
+    """Returns a warning for each of the volume's labels that no node can meet under the VolumeZone filter."""
 
     def lacks(node: Labels, key: str) -> bool:
         # A node with none of the four keys passes. A beta label falls back on the GA key, but not the reverse.

@@ -1,4 +1,4 @@
-"""How many disks each machine type can attach. It is used where no driver and no admin gives a number.
+"""Lists how many disks each machine type can attach, for nodes where neither a driver nor an admin gives a number.
 
 A row is a regular expression for the whole type, in lower case, and a limit. The first row that matches wins.
 A mapping is a limit by size, which is the expression's group: each key means "up to this size", and the last key also
@@ -14,16 +14,17 @@ Row = tuple[str, int | dict[int, int]]
 
 class Table(NamedTuple):
     sources: tuple[str, ...]
-    reserved: int  # of each figure, the slots that are never free for volumes
+    reserved: int  # So many of each figure's slots are never free for volumes.
     rows: tuple[Row, ...]
 
 
 _DEDICATED = r"(?:[cmr](?:7a|7i|8|9g)|i7i|i8g|x8|g6|gr6|g7|f2|u7i)[\w-]*"
-_SIZE = r"\.(\d*)(?:xlarge|large|medium)"  # no number: the smallest
+_SIZE = r"\.(\d*)(?:xlarge|large|medium)"  # A size with no number is the smallest.
 
 AWS = Table(
     sources=("https://github.com/kubernetes-sigs/aws-ebs-csi-driver/tree/master/pkg/cloud/limits",),
-    reserved=1,  # the root disk. Where slots are shared, each network interface after the first takes another
+    # The root disk takes one slot. Where slots are shared, each network interface after the first takes another.
+    reserved=1,
     rows=(
         # Not Nitro
         (r"(?:c[134]|d2|f1|h1|i[23]|m[1-4]|p3|r[34]|t[12]|x1e?)\.(?!metal).*", 39),

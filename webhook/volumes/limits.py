@@ -1,4 +1,4 @@
-"""Which attach limit holds for a driver on a node, and where it comes from."""
+"""Decides which attach limit holds for a driver on a node, and records where it comes from."""
 
 import re
 from fnmatch import fnmatchcase
@@ -31,7 +31,7 @@ class Limit(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """What an admin has configured."""
+    """Holds the limits that an admin has configured, in the ConfigMap and the environment."""
 
     entries: tuple[Entry, ...] = ()
     environment: int | None = None
@@ -44,14 +44,17 @@ class Limits(NamedTuple):
         return next((Limit(entry.limit, CONFIG_MAP) for entry in matching), None)
 
     def resolve(self, driver: str, own: int | None, node: Obj | None) -> Limit | None:
-        """`own` is the driver's count, which is never raised: pods would hang attaching. None is no limit."""
+        """Returns the limit to store, or None for no limit.
+
+        The driver's `own` count is never raised, because pods would then hang while attaching.
+        """
         configured = self.configured(driver, node)
         if own is None:
             return configured or _from_table(driver, node)
         return configured if configured and configured.disks < own else Limit(own, DRIVER)
 
     def pending(self, driver: str, stored: Limit | None, node: Obj | None) -> Limit | None:
-        """The limit that would be applied if the driver registered again, where that differs from the stored one."""
+        """Returns the limit that would apply if the driver registered again, or None if that is the stored one."""
         if stored is None or stored.source == DRIVER:
             wanted = self.resolve(driver, stored.disks if stored else None, node)
         else:  # the driver's own count is no longer known
@@ -59,7 +62,7 @@ class Limits(NamedTuple):
         return wanted if wanted and (stored is None or wanted.disks != stored.disks) else None
 
     def needs_type(self, driver: str, own: int | None) -> bool:
-        """Whether the node's machine type could decide the limit."""
+        """Says whether the node's machine type could decide the limit."""
         if self.environment is not None and driver in CSI_DRIVERS:
             return False
         first = next((entry for entry in self.entries if entry.driver == driver), None)
@@ -72,7 +75,7 @@ def instance_type(node: Obj | None) -> str:
 
 
 def parse_entries(document: Any) -> tuple[Entry, ...]:
-    """Raises PolicyError, which names the entry at fault."""
+    """Parses the ConfigMap's entries, or raises a PolicyError that names the entry at fault."""
     entries = []
     for item, where in schema.entries(document, KEY):
         raw = schema.section(item, where, ("driver", "instanceType", "count"))

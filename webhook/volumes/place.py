@@ -1,4 +1,4 @@
-"""Read the zones that nodes, volumes and claims name."""
+"""Reads the zones that nodes, volumes and claims name."""
 
 from webhook.model import labels
 from webhook.model.paths import Obj, dig, mapping, text
@@ -23,13 +23,13 @@ def node_zone(node: Obj | None) -> str:
 
 
 def selected_zones(selector: Selector) -> set[str]:
-    """The zones to which these requirements confine a match; empty if they do not."""
+    """Returns the zones to which a selector confines its matches, or an empty set if it does not confine them."""
     zones = allowed_values([r for r in selector if r.key in ZONE_KEYS]) or set()
     return set() if "" in zones else zones  # Azure's value for a node in no zone
 
 
 def volume_zones(volume: Obj) -> tuple[str, ...]:
-    """By its labels, else by its affinity. Empty where it is not confined to any."""
+    """Returns a volume's zones by its labels, or else by its affinity. An unconfined volume has none."""
     if zones := by_labels(volume).topology.zones:
         return zones
     by_term = [selected_zones(term.expressions) for term in terms_of(volume) if is_live(term)]

@@ -1,4 +1,4 @@
-"""The volumes of a static pool that a new claim could still get."""
+"""Finds the volumes of a static pool that a new claim could still get."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from webhook.model.storage import ClaimSpec, VolumeSpec
 from webhook.volumes.inventory import Claim, Volume
 
-_MOST_COMPARISONS = 20_000  # of a claim with a volume; bounds the time that one review takes
+_MOST_COMPARISONS = 20_000  # This many comparisons of a claim with a volume bound the time that one review takes.
 
 
 class TooVaried(Exception):
@@ -14,7 +14,7 @@ class TooVaried(Exception):
 
 
 def free_volumes(new: Claim, volumes: Sequence[Volume], claims: Collection[Claim]) -> list[Volume]:
-    """Those of its class's `volumes` that fit the new claim, less those that earlier claims are about to take."""
+    """Returns the volumes of its class that fit the new claim, less those that earlier claims are about to take."""
     if new.waits_for is None:
         return []
     # A volume and its claim are bound in two writes, and either may be seen first.
@@ -29,7 +29,7 @@ def free_volumes(new: Claim, volumes: Sequence[Volume], claims: Collection[Claim
 
 
 class _Stock:
-    """Free volumes in the binder's order, grouped so that none of the wishes can tell two of a group apart."""
+    """Holds free volumes in the binder's order. Volumes that no waiting claim can tell apart share a group."""
 
     def __init__(self, volumes: list[Volume], wishes: list[ClaimSpec]) -> None:
         self._comparisons = 0

@@ -1,4 +1,4 @@
-"""Let a volume's original manifest be applied again, though berth added to its immutable affinity.
+"""Lets a volume's original manifest be applied again, though berth added to its immutable affinity.
 
 The nodes and the policy may have changed since, so berth's additions are recognised, and not made anew.
 """
@@ -15,7 +15,10 @@ _MOST_ADDED = 7  # a zone, a region, and vSphere's five categories
 
 
 def differs_by_our_additions(volume: Obj, stored: Obj, *, looked_up: bool) -> bool:
-    """`looked_up` says that the cloud is asked about this volume, and may have added what its labels do not show."""
+    """Says whether the stored affinity is the volume's own with nothing more than berth's additions.
+
+    If the volume is `looked_up`, the cloud may have supplied places that its labels do not show.
+    """
     # Either set of labels may have been edited since.
     labelled = [by_labels(source).topology for source in (stored, volume)]
     added = _additions(volume, stored)
@@ -26,7 +29,7 @@ def differs_by_our_additions(volume: Obj, stored: Obj, *, looked_up: bool) -> bo
 
 
 def _additions(volume: Obj, stored: Obj) -> set[Requirement]:
-    """What ends the stored terms beyond the volume's. Nothing if they differ in any other way."""
+    """Returns the requirements that were appended to the stored terms, or none if the terms differ in any other way."""
     sent = [{}] if has_no_affinity(volume) else sequence(dig(volume, *TERMS_PATH))
     kept = sequence(dig(stored, *TERMS_PATH))
     if len(sent) != len(kept):

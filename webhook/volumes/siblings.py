@@ -1,4 +1,4 @@
-"""Choose a member's zone from where the rest of its StatefulSet already is."""
+"""Chooses a member's zone from where the rest of its StatefulSet already is."""
 
 import math
 from collections import Counter
@@ -8,13 +8,13 @@ from webhook.volumes.inventory import Claim, Node, Volume
 from webhook.volumes.zones import ClaimName, rotation
 
 ZONE_ANNOTATION = "berth.internal/zone"
-_IN_FLIGHT = 64  # how many members below a new one are taken to be on their way
+_IN_FLIGHT = 64  # So many members below a new one are taken to be on their way.
 
-Members = Mapping[int, tuple[str, ...]]  # by ordinal; a replicated disk is in several zones
+Members = Mapping[int, tuple[str, ...]]  # It maps an ordinal to its zones. A replicated disk has several.
 
 
 def siblings_of(claim: Claim, claims: Iterable[Claim]) -> list[Claim]:
-    """The other claims of this one's set, of any class. Each has an ordinal."""
+    """Returns the other claims of this claim's StatefulSet, of any class. Each has an ordinal."""
     if claim.ordinal is None:
         return []
     neighbours = [c for c in claims if c.namespace == claim.namespace and c.ordinal is not None and not c.deleting]
@@ -61,7 +61,10 @@ def load(members: Members) -> Counter[str]:
 
 
 def new_member_zone(name: ClaimName, members: Members, room: Mapping[str, float]) -> str:
-    """`room` is how many more claims each candidate zone can take. At least one must have some."""
+    """Returns the zone for a member that has none yet.
+
+    `room` says how many more claims each candidate zone can take, and at least one zone must have some.
+    """
     held, open_zones = load(members), [zone for zone in rotation(name, room) if room[zone] > 0]
     if name.ordinal is None:
         return open_zones[0]
@@ -73,7 +76,7 @@ def new_member_zone(name: ClaimName, members: Members, room: Mapping[str, float]
 
 
 def _planned(name: ClaimName, last: int, members: Members, room: Mapping[str, float]) -> str:
-    """The zone that this member would get if the set were created in order.
+    """Returns the zone that this member would get if the set were created in order.
 
     Members created at the same moment cannot see each other. Each works out the same plan, so they do not collide.
     """

@@ -1,4 +1,4 @@
-"""Pin a new claim to a zone, so that a StatefulSet's members go round the zones."""
+"""Pins a new claim to a zone, so that a StatefulSet's members are spread over the zones."""
 
 import math
 from collections import Counter, defaultdict
@@ -21,23 +21,23 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 class View(NamedTuple):
-    """The cluster, for one claim. What is given apart may be fresher than `cluster`, which holds the rest."""
+    """Holds the cluster as one claim's choice sees it. The separate objects may be fresher than those in `cluster`."""
 
     cluster: Cluster
     storage_class: Obj  # empty for a class that exists only as a name on volumes
     claims: Collection[Obj]
     volumes: Collection[Obj]
-    inventory: Inventory | None = None  # of `cluster`, where one is kept
+    inventory: Inventory | None = None  # This summarises `cluster`, if the caller keeps such a summary.
 
 
 class Choice(NamedTuple):
-    claim: Obj  # as it should be stored; the input is never changed
+    claim: Obj  # This is the claim as it should be stored. The input is never changed.
     note: str = ""
     pool_short: bool = False  # more volumes might have made for a better choice
 
 
 def is_open(claim: Obj) -> bool:
-    """Whether the claim leaves its place open. An invalid selector is the API server's to refuse."""
+    """Says whether the claim leaves its place open. An invalid selector is the API server's to refuse."""
     spec = claim.get("spec")
     if not isinstance(spec, dict) or annotation(claim, SELECTED_NODE):
         return False
@@ -48,12 +48,15 @@ def is_open(claim: Obj) -> bool:
 
 
 def binds_late(storage_class: Obj) -> bool:
-    """The scheduler chooses for such a class, and knows the pod."""
+    """Says whether the class waits for a pod. The scheduler then chooses the zone, and it knows the pod's needs."""
     return storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
 
 
 def choose(claim: Obj, view: View, *, seed: str = "", beta_keys: bool = False) -> Choice:
-    """For an open claim of a class that binds at once. `seed` stands in for a name that is yet to be generated."""
+    """Pins an open claim of an Immediate class to a zone, if it can.
+
+    `seed` stands in for a name that is yet to be generated.
+    """
     new, inventory = Claim.of(claim), view.inventory or Inventory(view.cluster)
     claims = (inventory.claims | {other.key: other for other in map(Claim.of, view.claims)}).values()
     every_volume = inventory.volumes | {volume.name: volume for volume in map(Volume.of, view.volumes)}
@@ -84,7 +87,10 @@ def choose(claim: Obj, view: View, *, seed: str = "", beta_keys: bool = False) -
 
 
 def on_update(claim: Obj, stored: Obj) -> Obj:
-    """Put the pin back if the original manifest is applied again: a selector is immutable, and applied as a whole."""
+    """Restores the pinned zone if the original manifest is applied again.
+
+    A selector is immutable, and is applied as a whole.
+    """
     kept, zone = dig(stored, "spec", "selector"), annotation(stored, siblings.ZONE_ANNOTATION)
     if zone and dig(claim, "spec", "selector") != kept:
         for key in (labels.ZONE, labels.BETA_ZONE):
@@ -97,7 +103,7 @@ def on_update(claim: Obj, stored: Obj) -> Obj:
 def _zone(
     name: ClaimName, members: siblings.Members, nodes: Mapping[str, list[Node]], supply: "_Pool | _Provisioner"
 ) -> tuple[str, str]:
-    """The zone, or none, and what to warn of."""
+    """Returns the chosen zone, or an empty string if there is none, and what to warn of."""
     if name.ordinal is not None and (home := members.get(name.ordinal)):
         # Its pod can run nowhere else, so the health of the zone's nodes does not matter.
         zone = next((zone for zone in rotation(name, home) if supply.serves(zone)), "")
@@ -114,7 +120,7 @@ def _zone(
 
 
 class _Pool:
-    """Volumes made beforehand. A selector on their zone label pins a claim."""
+    """Supplies claims from volumes that were made beforehand. A selector on their zone label pins a claim."""
 
     lacking = "Available volume that fits and carries the zone label"
 
@@ -135,7 +141,7 @@ class _Pool:
 
 
 class _Provisioner:
-    """A CSI driver, which makes the disk where the selected node is."""
+    """Supplies claims from a CSI driver, which makes the disk where the selected node is."""
 
     def __init__(
         self,
@@ -168,7 +174,7 @@ class _Provisioner:
 
 
 def _nodes_by_zone(storage_class: Obj, inventory: Inventory) -> dict[str, list[Node]]:
-    """Those within the class's allowedTopologies."""
+    """Returns the nodes that are within the class's allowedTopologies, by zone."""
     terms = [sequence(dig(t, "matchLabelExpressions")) for t in sequence(storage_class.get("allowedTopologies"))]
     zones = defaultdict(list)
     for node in inventory.nodes.values():

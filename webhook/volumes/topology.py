@@ -1,4 +1,4 @@
-"""Where a volume's disk is, going by its labels and its cloud, and whether anything contradicts that."""
+"""Finds where a volume's disk is, going by its labels and its cloud, and whether anything contradicts that."""
 
 import re
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from webhook.model.selectors import NodeTerm, Requirement, Selector, parse_node_
 TERMS_PATH = ("spec", "nodeAffinity", "required", "nodeSelectorTerms")
 SEPARATOR = "__"
 
-# Keys whose values are the same names as the GA key's.
+# These keys have the same values as the GA key.
 ZONE_KEYS = frozenset(
     {labels.ZONE, labels.BETA_ZONE, "topology.csi.vmware.com/k8s-zone"} | {d.zone_key for d in CSI_DRIVERS.values()}
 )
@@ -37,7 +37,10 @@ class Located(NamedTuple):
 def locate(
     volume: Obj, cloud: Topology | None = None, driver_requires: Selector = (), terms: list[NodeTerm] | None = None
 ) -> Located:
-    """`cloud` and `driver_requires` are the cloud's answer, where it was asked. `terms` saves parsing them again."""
+    """Returns where the disk is, with any conflict among its labels, its affinity and the cloud.
+
+    `cloud` and `driver_requires` are the cloud's answer, if it was asked. Passing `terms` saves parsing them again.
+    """
     located = by_labels(volume, cloud)
     if not located.conflicts:
         located.conflicts.extend(
@@ -48,7 +51,7 @@ def locate(
 
 
 def by_labels(volume: Obj, cloud: Topology | None = None) -> Located:
-    """With only the conflicts among the labels and the cloud."""
+    """Returns where the labels and the cloud put the disk, with any conflict among them. The affinity is not read."""
     located = Located(Topology(), [], [])
     zones = _agreed(volume, (labels.ZONE, labels.BETA_ZONE), cloud.zones if cloud else (), located)
     regions = _agreed(volume, (labels.REGION, labels.BETA_REGION), cloud.regions if cloud else (), located)
@@ -118,7 +121,7 @@ def _affinity_conflict(terms: list[NodeTerm], topology: Topology, driver_require
 
 
 def _excluding(term: NodeTerm, keys: frozenset[str], places: tuple[str, ...]) -> list[Requirement]:
-    """The term's requirements on these keys, if together they rule out every one of the places."""
+    """Returns the term's requirements on these keys, if together they rule out every one of the places."""
     # A node in the right place may well lack a beta or a driver's key.
     relevant = [r for r in term.expressions if r.key in keys and (r.operator != "DoesNotExist" or r.key in _GA_KEYS)]
     if not places or any(all(r.accepts(place) for r in relevant) for place in places):

@@ -1,4 +1,4 @@
-"""Kubernetes' own choice of zones for a claim's name, bit for bit."""
+"""Reproduces Kubernetes' own choice of zones for a claim's name, bit for bit."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ _INDEXED = re.compile(r"(.*)-0*([0-9]{1,10})", re.DOTALL).fullmatch
 
 
 class ClaimName(NamedTuple):
-    """A StatefulSet names its claims TEMPLATE-SET-ORDINAL."""
+    """Splits a claim's name at its ordinal. A StatefulSet names its claims TEMPLATE-SET-ORDINAL."""
 
     stem: str
     ordinal: int | None
@@ -22,7 +22,10 @@ class ClaimName(NamedTuple):
 
     @property
     def hashed(self) -> str:
-        """Of a member's name only the set's last word counts, so that all its claims agree."""
+        """Returns the part of the name that is hashed.
+
+        For a member that is the set's last word, so all its claims agree.
+        """
         return self.stem if self.ordinal is None else self.stem.rpartition("-")[2]
 
     def position(self, offset: int, count: int) -> int:
@@ -30,7 +33,7 @@ class ClaimName(NamedTuple):
 
 
 def fnv1(text: str) -> int:
-    """FNV-1, not the commoner FNV-1a."""
+    """Returns the 32-bit FNV-1 hash, which differs from the commoner FNV-1a."""
     value = _FNV_OFFSET
     for byte in _bytes(text):
         value = (value * _FNV_PRIME) % _UINT32 ^ byte
@@ -38,18 +41,21 @@ def fnv1(text: str) -> int:
 
 
 def choose_zones(name: str, zones: Iterable[str], replicas: int = 1) -> list[str]:
-    """Sorted. Kubernetes chooses at random for an empty name; this hashes it like any other."""
+    """Returns the zones that Kubernetes chooses for a name, sorted.
+
+    Kubernetes chooses at random for an empty name, while this hashes it like any other.
+    """
     ordered, parsed = sorted(set(zones), key=_bytes), ClaimName.of(name)
     first = (parsed.ordinal or 0) * replicas % _UINT32
     if first + replicas >= _UINT32:  # the bound of Kubernetes' loop overflows, and it chooses nothing
         return []
-    # Twice round reaches every zone, even where the sum wraps on the way.
+    # Going round twice reaches every zone, even where the sum wraps on the way.
     chosen = {parsed.position(first + step, len(ordered)) for step in range(min(replicas, 2 * len(ordered)))}
     return [ordered[position] for position in sorted(chosen)]
 
 
 def rotation(name: ClaimName, choices: Iterable[str]) -> list[str]:
-    """Every choice, starting with Kubernetes' own."""
+    """Returns all the choices in turn, starting with the one that Kubernetes would make."""
     ordered = sorted(set(choices), key=_bytes)
     start = name.position(name.ordinal or 0, len(ordered)) if ordered else 0
     return ordered[start:] + ordered[:start]
