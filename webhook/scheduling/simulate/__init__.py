@@ -1,1 +1,1 @@
-"""What Kubernetes would do over time: one scheduling queue, one model of the controllers, and scenarios on top."""
+"""Plays what Kubernetes would do over time, with one scheduling queue, one model of the controllers, and scenarios."""

@@ -1,4 +1,4 @@
-"""The attach-detach controller (pkg/controller/volume/attachdetach), for disks that one node at a time can have.
+"""Models the attach-detach controller (pkg/controller/volume/attachdetach), for disks that attach to one node only.
 
 A disk stays on its node while any pod there has its claim, even a terminating one. The forced detach after six minutes
 needs that pod to be gone, so on a node that is down it never starts.
@@ -14,7 +14,7 @@ from webhook.scheduling.state.single_node_disks import has_started, single_node_
 
 
 class Attachments:
-    """Where each disk is, during one play that began on the state `before`."""
+    """Tracks which node each disk is attached to during one play, which began on the state `before`."""
 
     def __init__(self, before: ClusterState, choices: Choices) -> None:
         self._before, self._choices = before, choices
@@ -46,6 +46,9 @@ class Attachments:
         return self._nodes[use.key]
 
     def _users(self, state: ClusterState, use: ClaimUse) -> list[PodInfo]:
-        """A pod that began to terminate during the play counts until the play ends it."""
+        """Returns the pods that use the disk.
+
+        One that began to terminate during the play counts until the play ends it.
+        """
         ending = (pod for pod in state.on_nodes(state.pods.using(use.key)) if pod not in self._before.pods)
         return list(dict.fromkeys((*users_of(state, use), *ending)))

@@ -1,4 +1,4 @@
-"""The cluster before a scenario, with what is worked out once for every play on it."""
+"""Holds the cluster as it is before a scenario, and caches what every play on it needs."""
 
 import copy
 from bisect import bisect_left
@@ -36,7 +36,10 @@ _KINDS = ("Deployment", "StatefulSet", "Job")
 
 
 class Baseline:
-    """Its state must not change. `like` is the baseline of a state that differs little, whose work it may reuse.
+    """Answers questions about a state that must not change while the baseline is in use.
+
+    `like` is the baseline of a state that differs little, whose work it may reuse. Pending pods below `least_priority`
+    take no part in its plays.
 
     Pending pods below the `least_priority` take no part in its plays.
     """
@@ -61,7 +64,7 @@ class Baseline:
         self._by_owner: dict[str, dict[str, list[TemplateInfo]]] = {}
 
     def cycle(self, template: TemplateInfo) -> CycleState:
-        """Returns a cycle to ask. Whatever is changed through it must be put back."""
+        """Returns a cycle for questions about a template. The caller must undo whatever it changes through it."""
         if template in self._cycles:
             return self._cycles[template]
         cycle = cycle_of(self.state.fork(), template)
@@ -70,7 +73,10 @@ class Baseline:
         return cycle
 
     def without_room(self, template: TemplateInfo) -> NodeSet:
-        """Returns nodes that have no room for such a pod. Finding them all pays only if there are `many_plays`."""
+        """Returns nodes that lack room for such a pod.
+
+        The search pays only over `many_plays`, so it is otherwise skipped.
+        """
         nodes = 0
         for resource, amount in template.requests.items() if self._many_plays else ():
             if resource not in self._free:
@@ -82,7 +88,7 @@ class Baseline:
 
     @cached_property
     def pending(self) -> dict[TemplateInfo, list[PodInfo]]:
-        """The pods that are Pending now, as far as berth can tell where they could go."""
+        """Returns the Pending pods by template, leaving out those of which berth cannot tell where they could go."""
         found = pending_by_template(self.state)
         return {
             template: pods
@@ -105,7 +111,7 @@ class Baseline:
         return [pod for pod in found if pod in self.state.pods]
 
     def uncertainty(self, pod: PodInfo, cycle: CycleState | None = None) -> Uncertainty | None:
-        """Returns what leaves it open whether such a pod gets a place."""
+        """Returns the reason why berth cannot tell whether such a pod gets a place, if there is one."""
         template = pod.template
         if pod.mounts or template not in self._uncertainties:
             found = uncertainties_of(cycle or self.cycle(template), [pod])
@@ -122,7 +128,7 @@ class Baseline:
         return self.uncertainty(pod, cycle) is None
 
     def refusal(self, template: TemplateInfo) -> Refused | None:
-        """Why the API server would not take such a pod today, though it once did."""
+        """Returns why the API server would refuse such a pod today, though it once took one."""
         state, namespace, class_name = self.state, template.namespace, template.spec.get("priorityClassName")
         if not (class_name or state.objects(resource_quota.KIND, namespace) or state.objects("LimitRange", namespace)):
             return None
@@ -155,7 +161,10 @@ class Baseline:
         return state.memo(("resized", template), resized, lasting=True) if has_autoscalers else template
 
     def is_over_quota(self, pod: PodInfo) -> bool:
-        """Whether a quota could refuse its successor even with the pod itself gone. If not, none ever will."""
+        """Says whether a quota could refuse the pod's successor even with the pod itself gone.
+
+        If not, none ever will.
+        """
         if not self.state.objects(resource_quota.KIND, pod.template.namespace):
             return False
         if self.kept_out_by_quota(pod.template.namespace):
@@ -168,7 +177,7 @@ class Baseline:
         return self._over_quota[key]
 
     def kept_out_by_quota(self, namespace: str) -> list[PodInfo]:
-        """Pods that their controllers keep trying to create, and that may take the quota which another pod frees."""
+        """Returns the pods that a quota keeps from being created. They may take the quota that another pod frees."""
         if namespace not in self._kept_out:
             has_quota = self.state.objects(resource_quota.KIND, namespace)
             stored = [obj for kind in _KINDS for obj in self.state.objects(kind, namespace)] if has_quota else []
@@ -176,13 +185,13 @@ class Baseline:
         return self._kept_out[namespace]
 
     def disruptions_borne(self, template: TemplateInfo) -> int | None:
-        """How many pods its Job may lose and still go on. None where there is no such limit."""
+        """Returns how many pods the template's Job may lose without failing, or None if there is no such limit."""
         owner = template.owner
         stored = stored_owner(self.state, owner, template.namespace) if owner and owner.kind == "Job" else None
         return Job({"kind": "Job", **stored}, template.namespace).disruptions_borne() if stored else None
 
     def unready_members(self, template: TemplateInfo) -> frozenset[int] | None:
-        """The ordinals that hold back later ones, or None unless the owner is a StatefulSet that starts in order."""
+        """Returns the ordinals that hold back later members, or None unless the owner is an ordered StatefulSet."""
         owner, state = template.owner, self.state
         if owner is None or owner.kind != "StatefulSet":
             return None
@@ -216,7 +225,10 @@ class Baseline:
 
     @staticmethod
     def _admission_key(template: TemplateInfo) -> Hashable:
-        """Templates with the same containers share their requests."""
+        """Returns a key that is equal for templates that admission treats alike.
+
+        Templates with the same containers share one object for their requests.
+        """
         spec = template.spec
         return (
             template.namespace,
@@ -235,7 +247,7 @@ def pending_by_template(state: ClusterState) -> dict[TemplateInfo, list[PodInfo]
 
 
 def cycle_of(state: ClusterState, template: TemplateInfo, profile: Profile | None = None) -> CycleState:
-    """Only a snapshot that was written by hand can hold a pod for which this fails."""
+    """Returns a cycle for a stored pod's template. That can fail only if the snapshot was written by hand."""
     try:
         return CycleState(state, template, profile or profile_for(template))
     except Refused as fault:

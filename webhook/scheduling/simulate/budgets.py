@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets, and what each has left as pods come and go (pkg/controller/disruption)."""
+"""Counts what each PodDisruptionBudget has left as pods come and go (pkg/controller/disruption)."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _NO_SCALE = ("DaemonSet", "Job", "CronJob", "Node")
 
 
 class BudgetStatus(NamedTuple):
-    """One budget, as its controller would have counted it."""
+    """Holds one budget's counts, as its controller would have them."""
 
     key: Key
     obj: Obj
@@ -36,30 +36,33 @@ class BudgetStatus(NamedTuple):
 
     @property
     def has_counted_scale(self) -> bool:
-        """Whether its status shows that the controller finds a scale for all of its pods' owners."""
+        """Says whether the stored status shows that the controller finds a scale for all of the pods' owners."""
         return self.budget.needs_scale and bool(dig(self.obj, "status", "expectedPods")) and not _has_failed(self.obj)
 
     @property
     def desired(self) -> int:
-        """0 where the controller cannot count, and so leaves the status as it was made."""
+        """Returns how many healthy pods the budget needs.
+
+        That stays at 0 if the controller cannot count the replicas.
+        """
         return 0 if self.scale is None and self.budget.needs_scale else self.budget.desired_healthy(self.scale or 0)
 
     def allowed(self, change: int = 0) -> int:
-        """With so many more healthy pods."""
+        """Returns how many evictions the budget allows once it has `change` more healthy pods."""
         return self.budget.disruptions_allowed(self.healthy + change, self.scale)
 
     @property
     def stored_allowance(self) -> int:
-        """What the budget's status allows. The scheduler and the Eviction API go by that, and count nothing."""
+        """Returns the evictions that the stored status allows. The scheduler and the Eviction API obey that number."""
         stored = dig(self.obj, "status", "disruptionsAllowed")
         return stored if type(stored) is int else self.allowed()
 
 
 class Budgets:
-    """The budgets of one state, which must not change. Each is counted when it is first asked for."""
+    """Holds the budgets of one state, which must not change. Each is counted when it is first asked for."""
 
     def __init__(self, state: ClusterState, like: "Budgets | None" = None) -> None:
-        """`like` is for a state that shares most of this one's objects."""
+        """Reuses the parsed budgets of `like`, whose state shares most of this one's objects."""
         self._state = state
         self._by_identity: dict[int, tuple[Obj, Budget | None]] = like._by_identity if like else {}
         self._parsed: dict[str, dict[tuple[str, str] | None, list[tuple[Obj, Budget]]]] = {}
@@ -75,7 +78,7 @@ class Budgets:
         return self._matching[template]
 
     def is_stale(self, status: BudgetStatus) -> bool:
-        """Whether its stored status, which the Eviction API obeys, disagrees with its pods and may go on doing so.
+        """Says whether the stored status, which the Eviction API obeys, disagrees with the pods and may stay wrong.
 
         When a pod that has several budgets changes, the controller counts only one of them again.
         """
@@ -84,7 +87,7 @@ class Budgets:
         return any(len(self.matching(template)) > 1 for template in self._state.selected_templates(status.term))
 
     def _in_namespace(self, namespace: str) -> dict[tuple[str, str] | None, list[tuple[Obj, Budget]]]:
-        """Each is filed under a label that it needs, if there is one."""
+        """Returns a namespace's budgets, each filed under a label that it requires, or else under None."""
         if namespace not in self._parsed:
             by_label = self._parsed[namespace] = {}
             for obj in self._state.objects(KIND, namespace):
@@ -110,7 +113,7 @@ class Budgets:
 
 
 class BudgetHealth:
-    """How each budget's healthy pods have changed during one play."""
+    """Tracks how each budget's healthy pods have changed during one play."""
 
     def __init__(self, budgets: Budgets) -> None:
         self.matching, self.is_stale = budgets.matching, budgets.is_stale
@@ -122,7 +125,10 @@ class BudgetHealth:
         return self._relabelled.get(pod.key, pod.template) if self._relabelled else pod.template
 
     def swap_labels(self, pod: PodInfo, other: PodInfo) -> None:
-        """Both must be ready, so that no count changes. A successor of the same name keeps the new labels."""
+        """Swaps two pods' labels, as a database's switchover does.
+
+        Both must be ready, so that no count changes. A successor of the same name keeps the new labels.
+        """
         self._relabelled[pod.key], self._relabelled[other.key] = self.labelled(other), self.labelled(pod)
 
     def of(self, pod: PodInfo) -> list[BudgetStatus]:
@@ -137,7 +143,7 @@ class BudgetHealth:
 
 
 def is_healthy(state: ClusterState, pod: PodInfo) -> bool:
-    """A pod that a what-if has placed is taken to become ready."""
+    """Says whether a budget counts the pod as healthy. A pod that a what-if has placed is taken to become ready."""
     if not pod.node or pod.terminating:
         return False
     if not pod.bound:
@@ -151,7 +157,7 @@ def is_healthy(state: ClusterState, pod: PodInfo) -> bool:
 
 
 def may_lack_scale(owner: Owner) -> bool:
-    """Whether it is a custom resource that is not known to have a scale subresource."""
+    """Says whether the owner is a custom resource that is not known to have a scale subresource."""
     return owner.group not in ("", "apps", "batch") and owner[:2] not in REPLICATED
 
 
@@ -160,7 +166,7 @@ def _has_failed(budget: Obj) -> bool:
 
 
 def _scale(state: ClusterState, obj: Obj, templates: Iterable[TemplateInfo]) -> int | None:
-    """The replicas that the pods' controllers ask for. Where one is not in the snapshot, its pods are counted."""
+    """Returns the replicas that the pods' controllers ask for. If a controller was not read, its pods are counted."""
     asked: dict[tuple[str, str], int] = {}
     guessed = False
     for template in templates:

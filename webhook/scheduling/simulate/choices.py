@@ -1,4 +1,4 @@
-"""What Kubernetes leaves open: the order of events, and which of the nodes that pass a pod gets.
+"""Makes the choices that Kubernetes leaves open: the order of events, and which of the passing nodes a pod gets.
 
 Every race is one of these choices. A play of a scenario has one Choices, which also counts that play's steps.
 """
@@ -15,17 +15,17 @@ from webhook.scheduling.state.pods import PodInfo
 
 T = TypeVar("T")
 
-_FEW = 24  # among so many nodes, each is looked at
+_FEW = 24  # Up to this many candidates, every node is scored.
 _SAMPLED = 8
 
 
 class Choices:
-    """The likely choices: pods in the order given, and the node that the scheduler would score highest."""
+    """Makes the likely choices, which are the pods in the order given and the node that would score highest."""
 
     one_at_a_time = True  # each pod's successor is scheduled before the next pod goes
     ends_slowly = False  # a deleted pod stays Terminating until nothing else can happen
     backs_off = False  # a pod that has failed before is tried only after all others, whatever its priority
-    exact_victims = True  # else any victims will do
+    exact_victims = True  # If this is false, any victims that make room will do.
 
     def __init__(self, candidates: int = 20) -> None:
         self.candidates = candidates  # the most nodes that preemption compares
@@ -38,7 +38,7 @@ class Choices:
         return self.shuffled(items)
 
     def shuffled(self, items: Sequence[T]) -> list[T]:
-        """As `order`, where the caller itself tells whether the order mattered."""
+        """Orders the items without recording a choice, for a caller that can tell whether the order mattered."""
         return list(items)
 
     def one_of(self, items: Sequence[T]) -> T:
@@ -46,7 +46,10 @@ class Choices:
         return items[0]
 
     def turn(self, was_pending: bool) -> float:
-        """Among pods of one priority the lowest turn goes first, and among equal turns the first that came."""
+        """Returns a pod's turn in the queue.
+
+        Among pods of one priority the lowest goes first, and ties go by arrival.
+        """
         return was_pending
 
     def node(self, cycle: CycleState, pod: PodInfo, within: NodeSet) -> NodeInfo | None:
@@ -55,7 +58,7 @@ class Choices:
             nodes = list(cycle.feasible(pod, candidates))
             self.had_choices |= len(nodes) > 1
             return self._best(cycle, nodes)
-        # The loads are those of the first time that anyone asks, which is near enough for a preference.
+        # The loads are worked out once and kept, which is near enough for a preference.
         bands = state.memo("load bands", lambda: load_bands(state, state.nodes.all), lasting=True)
         return self._in_rounds(cycle, pod, candidates, [state.new_nodes, *bands, -1])
 
@@ -71,7 +74,10 @@ class Choices:
         return None
 
     def _best(self, cycle: CycleState, nodes: list[NodeInfo]) -> NodeInfo | None:
-        """By default the scheduler also spreads a workload's pods over nodes, with twice the weight of the load."""
+        """Returns the best-scoring node.
+
+        The default scheduler also spreads a workload's pods, with twice the load's weight.
+        """
         if len(nodes) < 2:
             return next(iter(nodes), None)
         state = cycle.state
@@ -81,7 +87,7 @@ class Choices:
 
 
 class BestCase(Choices):
-    """Quick choices that favour the pods of the script: any victims, and the nodes in turn, the `preferred` first."""
+    """Makes quick choices that favour the script's pods. It takes any victims, and the `preferred` nodes first."""
 
     exact_victims = False
 
@@ -97,7 +103,7 @@ class BestCase(Choices):
 
 
 class RandomChoices(Choices):
-    """Any choices that Kubernetes could make. They are seeded, so that a report is the same on every machine.
+    """Makes any choice that Kubernetes could. The choices are seeded, so that a report is the same on every machine.
 
     The first two seeds between them differ from the likely choices in every way.
     """
@@ -107,7 +113,7 @@ class RandomChoices(Choices):
         self._random = random.Random(seed)
         self.one_at_a_time, self.ends_slowly, self.backs_off = seed % 2 == 0, seed % 4 in (1, 2), seed % 3 == 1
         self._pending_first = seed % 6 == 0
-        self._style = seed % 5  # some plays fill the fullest node or the emptiest, which chance seldom does for long
+        self._style = seed % 5  # Some plays fill the fullest or the emptiest node, which chance seldom does for long.
 
     def shuffled(self, items: Sequence[T]) -> list[T]:
         return self._random.sample(items, len(items)) if len(items) > 1 else list(items)

@@ -1,4 +1,4 @@
-"""What Kubernetes' controllers do when a pod goes, starts or is refused."""
+"""Models what Kubernetes' controllers do when a pod goes, starts or is refused."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -23,26 +23,26 @@ _SUFFIX = "'s replacement"
 
 
 class Controllers:
-    """The workloads' controllers and the disruption controller, during one play."""
+    """Acts as the workloads' controllers and the disruption controller during one play."""
 
     def __init__(self, baseline: Baseline, choices: Choices) -> None:
         self._baseline, self._choices = baseline, choices
         self.budgets = BudgetHealth(baseline.budgets)
         self.uncreated: list[WantedPod] = []
-        self.retried: list[WantedPod] = []  # pods that a quota kept out before, once some of it has been freed
+        self.retried: list[WantedPod] = []  # A quota kept these pods out, and some of it has since been freed.
         self._retried_namespaces: set[str] = set()
         self._unready: dict[Key, set[int]] = {}
         self._failures: Counter[tuple[str, Owner | None]] = Counter()
         self._failed_jobs: set[tuple[str, Owner | None]] = set()
 
     def count_ready(self, pod: PodInfo, delta: int) -> None:
-        """A pod has become ready (1), or has stopped being so (-1)."""
+        """Records that a pod has become ready (1), or has stopped being ready (-1)."""
         self.budgets.count(pod, delta)
         if (unready := self._unready_members(pod)) is not None:
             (unready.discard if delta > 0 else unready.add)(ordinal_of(pod))
 
     def pod_deleted(self, pod: PodInfo, *, replace: bool) -> WantedPod | None:
-        """Returns the successor that its controller wants."""
+        """Records that a pod was deleted, and returns the successor that its controller wants, if any."""
         template = pod.template
         if (borne := self._baseline.disruptions_borne(template)) is not None:
             self._failures[template.namespace, template.owner] += 1
@@ -64,11 +64,14 @@ class Controllers:
             self.retried += kept_out
 
     def has_failed(self, template: TemplateInfo) -> bool:
-        """Whether it is a Job's that has lost more pods than it may. Its other pods' room is not counted as free."""
+        """Says whether the template's Job has lost more pods than it may.
+
+        Its other pods' room is not counted as free.
+        """
         return bool(self._failed_jobs) and (template.namespace, template.owner) in self._failed_jobs
 
     def is_refused_for_good(self) -> bool:
-        """Whether some successor cannot be created, and no other is yet to be tried."""
+        """Says whether successors are missing, and every one of them has been refused."""
         missing = [wanted for wanted in self.uncreated if wanted.predecessor]
         return bool(missing) and all(wanted.refusal for wanted in missing)
 

@@ -1,4 +1,4 @@
-"""Which pods `kubectl drain` evicts, and which it then waits for in vain (kubectl's pkg/drain)."""
+"""Decides which pods `kubectl drain` evicts, and which it then waits for in vain (kubectl's pkg/drain)."""
 
 from datetime import timedelta
 
@@ -15,7 +15,10 @@ _TIME_FOR_CLEANUP = timedelta(minutes=1)
 
 
 def is_evicted(state: ClusterState, pod: PodInfo) -> bool:
-    """kubectl skips static pods, and the unfinished pods of a DaemonSet of `apps` that still exists."""
+    """Says whether kubectl evicts the pod.
+
+    It skips static pods, and the unfinished pods of an existing `apps` DaemonSet.
+    """
     owner = pod.template.owner
     if owner is None or owner.kind not in ("DaemonSet", "Node"):
         return True
@@ -24,7 +27,10 @@ def is_evicted(state: ClusterState, pod: PodInfo) -> bool:
 
 
 def is_orphaned(state: ClusterState, pod: PodInfo) -> bool:
-    """Whether its DaemonSet is gone. A file that was written by hand may just have left that out."""
+    """Says whether the pod's DaemonSet is gone.
+
+    A file that was written by hand may just have left the DaemonSet out.
+    """
     owner, namespace = pod.template.owner, pod.template.namespace
     if owner is None or owner[:2] != ("apps", "DaemonSet") or not state.listed("DaemonSet", namespace):
         return False
@@ -32,7 +38,7 @@ def is_orphaned(state: ClusterState, pod: PodInfo) -> bool:
 
 
 def stays_with_node(state: ClusterState, pod: PodInfo) -> bool:
-    """Whether it needs no other node. If kubectl evicts it, its controller makes it again there or nowhere."""
+    """Says whether the pod needs no other node. If it is evicted, its controller makes it again there or nowhere."""
     return (pod.template.permanent or is_made_for_its_node(pod.template.owner)) and not is_orphaned(state, pod)
 
 
@@ -59,6 +65,9 @@ def ending_with_finalizers(state: ClusterState, node: str) -> list[PodInfo]:
 
 
 def is_overdue(state: ClusterState, pod: PodInfo) -> bool:
-    """Whether it was deleted and should be gone by now. Its deletionTimestamp is the end of its grace period."""
+    """Says whether the pod was deleted and should be gone by now.
+
+    Its deletionTimestamp is the end of its grace period.
+    """
     due, now = parse_time(text(dig(pod.obj, "metadata", "deletionTimestamp"))), parse_time(state.cluster.read_at)
     return due is not None and (now is None or now - due > _TIME_FOR_CLEANUP)

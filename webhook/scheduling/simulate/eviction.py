@@ -1,4 +1,4 @@
-"""The Eviction API (pkg/registry/core/pod/storage/eviction.go)."""
+"""Models the Eviction API (pkg/registry/core/pod/storage/eviction.go)."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 class Why(Enum):
-    """Why an eviction is refused."""
+    """Lists the reasons for which an eviction is refused."""
 
     OVERLAP = auto()  # more than one budget selects the pod, whatever they allow
     UNREADY = auto()  # the pod is not ready, and the budget does not let such pods go either
@@ -22,7 +22,7 @@ class Why(Enum):
 class RefusedEviction(NamedTuple):
     why: Why
     budgets: list[BudgetStatus]
-    change: int = 0  # in the first budget's healthy pods, since the drain began
+    change: int = 0  # The first budget has gained so many healthy pods since the drain began.
 
 
 def refusal_of(simulation: Simulation, pod: PodInfo) -> RefusedEviction | None:
@@ -42,7 +42,10 @@ def refusal_of(simulation: Simulation, pod: PodInfo) -> RefusedEviction | None:
 
 
 def stale_budget(health: BudgetHealth, pod: PodInfo) -> BudgetStatus | None:
-    """Returns the pod's one budget, if the API may answer the other way. A change in any of its pods mends that."""
+    """Returns the pod's only budget if its stored status may make the API answer the other way.
+
+    The status is counted afresh once any of its pods changes.
+    """
     budgets = health.of(pod)
     is_stale = len(budgets) == 1 and not health.changes[budgets[0].key] and health.is_stale(budgets[0])
     return budgets[0] if is_stale else None
@@ -51,7 +54,10 @@ def stale_budget(health: BudgetHealth, pod: PodInfo) -> BudgetStatus | None:
 def refusal_by(
     health: BudgetHealth, pod: PodInfo, is_ready: bool, now: BudgetStatus | None = None
 ) -> RefusedEviction | None:
-    """`now` is the pod's budget counted afresh, where the replicas that it expects may have changed."""
+    """Returns the refusal that the pod's budgets give, or None if they let it go.
+
+    `now` is the pod's budget counted afresh, for when the replicas that it expects may have changed.
+    """
     budgets = health.of(pod)
     if not budgets or pod.terminating or (pod.bound and dig(pod.obj, "status", "phase") == "Pending"):
         return None

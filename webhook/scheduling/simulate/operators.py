@@ -1,4 +1,4 @@
-"""What operators do about a pod that its budget holds, once the pod's node is cordoned."""
+"""Models what operators do about a pod that its budget holds, once the pod's node is cordoned."""
 
 from typing import NamedTuple
 
@@ -17,14 +17,14 @@ from webhook.scheduling.state.terms import PodTerm
 
 
 class Reliance(NamedTuple):
-    """Without this operator, this budget would have held a pod."""
+    """Records that a budget would have held a pod if this operator had not acted."""
 
     operator: BudgetOperator
     budget: BudgetStatus
 
 
 class Operators:
-    """Answers evictions as they end up once the operators have acted."""
+    """Answers each eviction with the result that it has once the operators have acted."""
 
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, self._health = simulation, simulation.controllers.budgets
@@ -63,7 +63,7 @@ class Operators:
         return False
 
     def _frees(self, operator: BudgetOperator, pod: PodInfo, refusal: RefusedEviction) -> bool:
-        """Whether the operator deletes the pod or its budget."""
+        """Says whether the operator deletes the pod or its budget."""
         state, switchover = self._simulation.state, operator.switchover
         if switchover and switchover.moves_lone_primary and self._is_primary(switchover, pod):
             return not _other_members(self._simulation.baseline.state, switchover, pod)
@@ -76,7 +76,7 @@ class Operators:
 
 
 def may_be_freed(state: ClusterState, pod: PodInfo, refusal: RefusedEviction) -> bool:
-    """Whether `Operators` could get the pod past its budget in any play. It errs towards yes."""
+    """Says whether an operator could get the pod past its budget in any play. It errs towards yes."""
     has_role = any(entry.switchover and entry.switchover.role_in(pod.template.labels) for entry in OPERATORS)
     is_deleted = any(entry.node_pods and _manages(entry, refusal) for entry in OPERATORS)
     return has_role or is_deleted or _moving_webhook(state, pod) is not None
@@ -96,7 +96,7 @@ def _other_members(state: ClusterState, switchover: Switchover, pod: PodInfo) ->
 
 
 def _all_are_ready(before: ClusterState, refusal: RefusedEviction) -> bool:
-    """Whether the budget's pods were all ready before the drain, and are again."""
+    """Says whether the budget's pods were all ready before the drain, and are again."""
     templates = before.selected_templates(refusal.budgets[0].term)
     return refusal.change >= 0 and all(is_healthy(before, pod) for alike in templates for pod in before.pods.of(alike))
 
@@ -107,7 +107,10 @@ def _moving_webhook(state: ClusterState, pod: PodInfo) -> EvictionWebhook | None
 
 
 def _has_attached_volume(state: ClusterState, node: str, driver: str) -> bool:
-    """A volume that many nodes can write is attached to its server's node, and not to its users'."""
+    """Says whether a disk of this driver is attached to the node.
+
+    A ReadWriteMany volume does not count, since it is attached to its server's node and not to its users' nodes.
+    """
     uses = (use for pod in state.pods.on(node) if pod.mounts for use in usable_claims(state, pod))
     volumes = (
         state.get("PersistentVolume", use.volume_name) for use in uses if "ReadWriteMany" not in use.access_modes

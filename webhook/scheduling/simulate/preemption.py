@@ -1,4 +1,4 @@
-"""DefaultPreemption (defaultpreemption/default_preemption.go): which pods make way for one of higher priority.
+"""Chooses the pods that make way for one of higher priority (defaultpreemption/default_preemption.go).
 
 It knows no filter. It takes pods off a node, asks the cycle again, and puts them back.
 """
@@ -22,17 +22,17 @@ _NOW = "~"  # sorts after every time
 
 
 class Preemption(NamedTuple):
-    """The victims on one node, the most important first."""
+    """Holds the victims on one node, with the most important first."""
 
     node: NodeInfo
     victims: list[PodInfo]
-    violated: list[Key]  # the budget that each victim breaks, if it does
+    violated: list[Key]  # These are the budgets that the victims' evictions break.
     others: list[PodInfo]  # pods that the scheduler might as well choose
-    among_some: bool = False  # more nodes could have been compared, so it might choose yet others
+    among_some: bool = False  # Not every node was compared, so the scheduler might choose yet other victims.
 
     @property
     def merit(self) -> tuple[int, int, int, int, str]:
-        """The scheduler takes the node with the highest merit."""
+        """Returns the key by which the scheduler compares nodes for preemption. It takes the highest."""
         priorities = [pod.template.priority for pod in self.victims]
         total = sum(priority + 2**31 for priority in priorities)
         return -len(self.violated), -priorities[0], -total, -len(priorities), _start_time(self.victims[0])
@@ -103,7 +103,10 @@ class Preemptor:
         return Preemption(node, sorted(victims, key=lower.index), violated, equals)
 
     def _violations(self, pods: list[PodInfo]) -> dict[PodInfo, Key]:
-        """The scheduler passes over pods that have no labels, and budgets with an empty selector."""
+        """Returns the budget that each pod's eviction would break.
+
+        The scheduler passes over pods that have no labels, and budgets with an empty selector.
+        """
         spent, violating = Counter[Key](), {}
         for pod in pods:
             for status in self._budgets.matching(pod.template) if pod.template.labels else ():

@@ -1,4 +1,4 @@
-"""The scheduling queue (pkg/scheduler/backend/queue, and schedule_one.go).
+"""Models the scheduling queue (pkg/scheduler/backend/queue, and schedule_one.go).
 
 It takes pods by priority, and binds each or nominates it to a node. A pod that gets neither is tried again once an
 event could help it. The replicas of a template wait together, since they meet the same filters.
@@ -25,13 +25,13 @@ from webhook.scheduling.state.nodes import NodeInfo, NodeSet
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
-_LIVE_CYCLES = 3  # each of them must be told of every pod that comes or goes
-_INTERLEAVED = 50  # with more templates waiting, each one's replicas go in a row, which is quicker
+_LIVE_CYCLES = 3  # Few cycles are kept, since each must be told of every pod that comes or goes.
+_INTERLEAVED = 50  # With more templates waiting, each one's replicas are scheduled in a row, which is quicker.
 _ENDLESS = 3  # a pod that has had to preempt its victims' successors so often is taken to do so for ever
 
 
 class Decision(NamedTuple):
-    """The pod has been given a node, or with `preemption` nominated to one. The caller must delete the victims."""
+    """Records that a pod got a node, or was nominated to one by a `preemption`, whose victims the caller deletes."""
 
     wanted: WantedPod
     preemption: Preemption | None = None
@@ -39,7 +39,7 @@ class Decision(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class _Replicas:
-    """The waiting pods of one template."""
+    """Holds the waiting pods of one template."""
 
     template: TemplateInfo
     pods: deque[WantedPod] = field(default_factory=deque)
@@ -47,12 +47,16 @@ class _Replicas:
 
 
 class SchedulingQueue:
-    """Every change to the state's pods must go through it, so that it can keep its cycles and try pods again."""
+    """Schedules the waiting pods of one play.
+
+    Every change to the state's pods must go through the queue, so that it can keep its cycles current and retry pods.
+    """
 
     def __init__(self, baseline: Baseline, state: ClusterState, choices: Choices, preemptor: Preemptor | None) -> None:
         self.state, self._baseline, self._choices, self._preemptor = state, baseline, choices, preemptor
         self.closed: NodeSet = 0  # nodes that are down
-        self.profiles: Mapping[TemplateInfo, Profile] = {}  # where one differs from the scheduler's
+        # These templates are not filtered by the scheduler's own profile.
+        self.profiles: Mapping[TemplateInfo, Profile] = {}
         self.terminating: dict[PodInfo, TemplateInfo] = {}  # pods that will end, each with the template that it had
         self.retried: list[WantedPod] = []  # the cluster's Pending pods, once an event has concerned them
         self._replicas: dict[TemplateInfo, _Replicas] = {}
@@ -73,9 +77,9 @@ class SchedulingQueue:
             self._hints.append(self._baseline.unschedulable)
 
     def add(self, wanted: Sequence[WantedPod]) -> None:
-        """Takes pods of one template that have no node."""
+        """Queues pods of one template that have no node yet."""
         template = wanted[0].pod.template
-        if not self.state.pods.of(template):  # it may concern a plugin that a cycle has skipped
+        if not self.state.pods.of(template):  # A new template may concern a plugin that a cycle has skipped.
             self._cycles.clear()
             self._unplaced_templates.add(template)
         for new in wanted:
@@ -129,7 +133,7 @@ class SchedulingQueue:
                     self.retry(hints.after_move(before) if before else ())
 
     def withdraw_pending(self, pod: PodInfo) -> None:
-        """A pod that was Pending before the scenario is deleted."""
+        """Deletes a pod that was Pending before the scenario."""
         queued = (wanted for wanted in self.waiting_of(pod.template) if wanted.pod is pod)
         if wanted := next(queued, None):
             self._withdraw(wanted)
@@ -142,7 +146,7 @@ class SchedulingQueue:
             self.retry(hints.after_tainting())
 
     def retry_all(self) -> None:
-        """For when nodes have come or gone."""
+        """Retries every waiting pod, as is needed when nodes have come or gone."""
         self._cycles.clear()
         for hints in self._hints:
             self.retry(hints.hints)
@@ -183,7 +187,7 @@ class SchedulingQueue:
                 yield decision
 
     def _try_in_turn(self, replicas: _Replicas) -> Decision | None:
-        failed: set[int] = set()  # shapes
+        failed: set[int] = set()  # These are the shapes of the replicas that have failed.
         for _ in range(len(replicas.pods)):
             wanted, cycle = replicas.pods[0], self.cycle(replicas.template)
             shape, awaits_victims = cycle.shape(wanted.pod), self._awaits_victims(wanted)
@@ -239,7 +243,10 @@ class SchedulingQueue:
 
     @contextmanager
     def _with_nominees(self, cycle: CycleState, wanted: WantedPod, node: NodeInfo) -> Iterator[None]:
-        """A nominated pod counts on its own node alone, and only against pods of the same or a lower priority."""
+        """Counts the pods that are nominated to a node as being on it, while the context lasts.
+
+        A nominated pod counts on its own node alone, and only against pods of the same or a lower priority.
+        """
         others = (other.pod for other in self._nominees.get(node.name, ()) if other is not wanted)
         nominees = [pod.on(node.name) for pod in others if pod.template.priority >= cycle.template.priority]
         for pod in nominees:

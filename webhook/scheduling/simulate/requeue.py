@@ -1,4 +1,4 @@
-"""Which unschedulable pods an event could help, as the scheduler's queueing hints say."""
+"""Finds which unschedulable pods an event could help, as the scheduler's queueing hints do."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -13,18 +13,22 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class Hint(NamedTuple):
-    """What was true when the pods of a template last failed."""
+    """Records the nodes and templates that mattered when a template's pods last failed."""
 
     eligible: NodeSet
     related: set[TemplateInfo] | None
 
 
 class Unschedulable:
-    """The templates whose pods have failed. Each question yields those to try again, and may yield too many."""
+    """Holds the templates whose pods have failed.
+
+    Each `after_` method yields those to retry, and may yield too many.
+    """
 
     def __init__(self) -> None:
         self.hints: dict[TemplateInfo, Hint] = {}
-        self._by_related: dict[TemplateInfo | None, dict[TemplateInfo, None]] = {}  # under None, those that any helps
+        # Templates that any pod might help are filed under None.
+        self._by_related: dict[TemplateInfo | None, dict[TemplateInfo, None]] = {}
         self._wanted: NodeSet = 0  # the nodes that any of them is eligible for
         self._wanted_though_cordoned: NodeSet = 0
 
@@ -43,18 +47,21 @@ class Unschedulable:
                 del self._by_related[other][template]
 
     def after_move(self, template: TemplateInfo) -> Iterable[TemplateInfo]:
-        """A pod of this template has come to a node, left one or begun to terminate."""
+        """Returns the templates to retry after a pod of this one has come to a node, left one or begun to terminate."""
         return [*self._by_related.get(template, ()), *self._by_related.get(None, ())] if self._by_related else ()
 
     def after_first_of(self, state: ClusterState, new: TemplateInfo) -> Iterator[TemplateInfo]:
-        """A pod has come whose template had none when the hints were taken. Only affinity and spread gain by that."""
+        """Yields the templates to retry after the first pod of a new template has come.
+
+        Only affinity and spread gain.
+        """
         for template in self.hints:
             spreads = template.parsed(spreads_of) if template.hard_spreads else ()
             if is_partner(state, template, new) or any(state.selects(spread.term, new) for spread in spreads):
                 yield template
 
     def after_leaving(self, state: ClusterState, pod: PodInfo, node: NodeInfo) -> Iterator[TemplateInfo]:
-        """A pod has left its room on the node, and its claims."""
+        """Yields the templates to retry after a pod has freed its room on a node, and its claims."""
         wanted = self._wanted_though_cordoned if node.bit & state.nodes.cordoned else self._wanted
         if node.bit & wanted:
             for template, hint in self.hints.items():
@@ -64,7 +71,7 @@ class Unschedulable:
             yield from (other.template for other in state.pods.using(claim) if other.template in self.hints)
 
     def after_tainting(self) -> Iterator[TemplateInfo]:
-        """A spread that honours taints no longer counts the nodes that were tainted, or their pods."""
+        """Yields the templates whose spread honours taints, since it no longer counts a tainted node or its pods."""
         for template in self.hints:
             if template.hard_spreads and any(spread.honors_taints for spread in template.parsed(spreads_of)):
                 yield template

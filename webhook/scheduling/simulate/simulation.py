@@ -1,4 +1,4 @@
-"""One play of a scenario: the queue, the controllers and the autoscaler, on a fork of their own."""
+"""Runs one play of a scenario, with the queue, the controllers and the autoscaler on a fork of their own."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -23,15 +23,15 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 class Preempted(NamedTuple):
-    """One preemption that happened."""
+    """Records one preemption that happened."""
 
     preemptor: WantedPod
     preemption: Preemption
-    successors: dict[PodInfo, WantedPod | None]  # of each victim that was not terminating already
+    successors: dict[PodInfo, WantedPod | None]  # It covers each victim that was not terminating already.
 
 
 class Simulation:
-    """A scenario makes events happen, and calls `run` or `settle` to let Kubernetes answer them.
+    """Plays one scenario. The scenario makes events happen, and calls `run` or `settle` to let Kubernetes answer them.
 
     With `alone`, other workloads stay out of it: their Pending pods are not tried again, and victims are not replaced.
     """
@@ -43,14 +43,15 @@ class Simulation:
         preemptor = Preemptor(self.controllers.budgets, choices) if preempts else None
         self.queue = SchedulingQueue(baseline, self.state, choices, preemptor)
         self.lost_zone = ""  # no node is added there
-        self.has_autoscaler = True  # else no node pool adds a node
+        self.has_autoscaler = True  # If this is false, no node pool adds a node.
         self.replaces_victims = self._others_compete = not alone
         self.preempted: list[Preempted] = []
         self._placed: dict[PodInfo, WantedPod] = {}
         self._after_preemption: dict[WantedPod, WantedPod] = {}
         self._stand_ins: dict[WantedPod, WantedPod] = {}
         self._unattached: list[WantedPod] = []
-        self._guessed_nodes: dict[str, str] = {}  # why it is not certain that a node pool adds each
+        # By a new node's name, this says why it is not certain that a pool adds it.
+        self._guessed_nodes: dict[str, str] = {}
         if not alone:
             self.queue.include_pending()
 
@@ -63,20 +64,23 @@ class Simulation:
     # Events
 
     def want(self, pods: Iterable[PodInfo]) -> list[WantedPod]:
-        """A controller wants these pods. They are created once their quota allows."""
+        """Has a controller ask for these pods. They are created once their quota allows."""
         wanted = list(map(WantedPod, pods))
         self.controllers.uncreated += wanted
         return wanted
 
     def submit(self, pods: Sequence[PodInfo]) -> list[WantedPod]:
-        """These pods of one template have been created."""
+        """Queues pods of one template as if they had just been created."""
         wanted = list(map(WantedPod, pods))
         if wanted:
             self.queue.add(wanted)
         return wanted
 
     def delete(self, pod: PodInfo, *, replace: bool = True) -> WantedPod | None:
-        """Returns the pod's successor. On a node that is down, nothing ever confirms that the pod has ended."""
+        """Deletes a pod and returns its successor.
+
+        On a node that is down, nothing ever confirms that the pod has ended.
+        """
         self.stop(pod)
         successor = self.controllers.pod_deleted(pod, replace=replace)
         if self._others_compete:
@@ -92,7 +96,7 @@ class Simulation:
         return successor
 
     def stop(self, pod: PodInfo) -> None:
-        """The pod is no longer ready."""
+        """Records that a pod is no longer ready."""
         if self.is_ready(pod):
             self.controllers.count_ready(pod, -1)
         elif pod in self._placed:
@@ -148,13 +152,16 @@ class Simulation:
         return [*self.queue.retried, *self.controllers.retried, *self._unattached]
 
     def latest(self, wanted: WantedPod) -> WantedPod:
-        """A pod that has run may be preempted in its turn. Returns the last of its successors."""
+        """Returns the last of a pod's successors, since a pod that has run may be preempted in its turn."""
         while wanted in self._after_preemption:
             wanted = self._after_preemption[wanted]
         return wanted
 
     def or_stand_in(self, wanted: WantedPod) -> WantedPod:
-        """To a ReplicaSet any replica is as good as another, so a Pending one may have run in this one's place."""
+        """Returns the pod's latest successor, or a Pending replica that ran in its place.
+
+        To a ReplicaSet, any replica is as good as another.
+        """
         wanted, template = self.latest(wanted), wanted.pod.template
         if wanted.runs or not template.owner or template.owner.kind not in REPLACE_AT_ONCE:
             return wanted
@@ -217,7 +224,7 @@ class Simulation:
         return bool(ending)
 
     def _scale_up(self) -> bool:
-        """An autoscaler acts only on pods that stay Pending."""
+        """Lets node pools add nodes for the pods that stay Pending, and returns whether any did."""
         added_any = False
         for template in self.queue.waiting() if pools_of(self.state) else ():
             if added_any:

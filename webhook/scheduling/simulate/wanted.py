@@ -1,4 +1,4 @@
-"""A pod that a controller wants to run, on its way there.
+"""Tracks a pod that a controller wants to run, through these states.
 
 wanted --created--> Pending --bound--> on a node --disks attached--> running
    |                  |  ^
@@ -17,16 +17,17 @@ from webhook.scheduling.state.pods import PodInfo
 
 @dataclass(eq=False, slots=True)
 class WantedPod:
-    pod: PodInfo  # on its node, once it has one
+    pod: PodInfo  # Once it has a node, this is the pod on that node.
     predecessor: PodInfo | None = None  # the pod that it replaces
     was_waiting: bool = False  # it was Pending, or refused by a quota, before the scenario began
     created: bool = False
     refusal: Refused | Shortage | None = None  # why it is not created
-    waits_for: int | None = None  # or the ordinal of the StatefulSet's member that holds it back
+    waits_for: int | None = None  # The StatefulSet's member with this ordinal holds it back.
     nominated_node: str = ""
     repeated_preemptions: int = 0
-    uncertainty: Uncertainty | None = None  # with one, it is taken to run, so that no trouble rests on a guess
-    new_nodes: list[NewNode] = field(default_factory=list)  # that a node pool added for it
+    # If this is set, the pod is taken to run, so that no trouble rests on a guess.
+    uncertainty: Uncertainty | None = None
+    new_nodes: list[NewNode] = field(default_factory=list)  # A node pool added these for it.
     unattached: ClaimUse | None = None  # the claim whose disk is attached to another node
     outwaited_its_node: bool = False  # in an upgrade, it was still Pending when its predecessor's node went
 

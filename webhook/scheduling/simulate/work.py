@@ -1,4 +1,4 @@
-"""The budget of optional work, and how sure an answer is once that is spent.
+"""Defines the budget of optional work, and how sure an answer is once that is spent.
 
 The likely answer is always worked out. Trying other orders and trying fixes are optional. They are paid for in steps,
 and not in time, so that a report is the same on every machine. A step is about one attempt to schedule a pod.
@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from webhook.scheduling.simulate.choices import Choices, RandomChoices
 
-STEPS = 20_000  # for the other orders of one report, and as many again for its reasons and fixes
+STEPS = 20_000  # One report gets so many for other orders, and as many again for its reasons and fixes.
 ADMISSION_STEPS = 300  # for one review
 _TRIAL_STEPS = 1_000  # for the other orders of one fix
 _LEAST_ORDERS, _MOST_ORDERS = 2, 40
 
 
 class Certainty(StrEnum):
-    """From the surest down."""
+    """Says how sure an answer is. The members go from the surest down."""
 
     PROVEN = "proven"  # it holds whatever order Kubernetes chooses
     SAMPLED = "sampled"  # it is the likely answer, and other orders were tried
@@ -29,7 +29,10 @@ def least_sure(*certainties: Certainty) -> Certainty:
 
 
 class Work:
-    """Steps that some questions share. Each may use its part, or more while any are left, to try two other orders."""
+    """Holds the steps that some questions share.
+
+    Each may use its equal part, or go beyond that to try two other orders while any steps are left.
+    """
 
     def __init__(self, steps: int = STEPS, questions: int = 1) -> None:
         self.left, self.part = steps, steps // max(1, questions)
@@ -68,12 +71,16 @@ class OtherOrders:
 
 
 class Ask(NamedTuple):
-    """What a caller will report. Nothing else is worked out."""
+    """Says what a caller will report, so that nothing else is worked out."""
 
     work: Work
-    risks: bool = True  # whether another order could end worse than the likely one
-    details: bool = True  # the very victims, the nodes that pods are likely to get, and the nodes that a fix would add
+    risks: bool = True  # Find whether another order could end worse than the likely one.
+    # Find the exact victims, the nodes that pods are likely to get, and the nodes that a fix would add.
+    details: bool = True
 
     def for_a_fix(self) -> "Ask":
-        """A fix must hold in other orders too, whatever is reported of the workload itself."""
+        """Returns what to ask when a fix is tried.
+
+        A fix must hold in other orders too, whatever is asked of the workload.
+        """
         return self._replace(work=Work(_TRIAL_STEPS), risks=True) if self.details else self

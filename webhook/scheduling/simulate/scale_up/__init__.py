@@ -1,4 +1,4 @@
-"""Add nodes to a fork until the pods that are left have a place: from node pools, or like those that are there."""
+"""Adds nodes to a fork until the remaining pods have a place. They come from node pools, or copy existing nodes."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,19 +16,19 @@ _PODS_AT_ONCE = 1000
 
 
 class Source(Protocol):
-    """Where new nodes come from."""
+    """Supplies the nodes that a scale-up may add."""
 
     def options(self, cycle: CycleState, pod: PodInfo, wanted: int) -> Iterator[NewNode]:
-        """Nodes that might take this pod, which is one of `wanted`. The best first."""
+        """Yields nodes that might take the pod, the best first. `wanted` is how many such pods are waiting."""
 
     def affordable(self, state: ClusterState, nodes: Sequence[NewNode]) -> list[NewNode]:
-        """Those of these that can be had together."""
+        """Returns those of the nodes that can be added together without passing a limit."""
 
 
 class ScaleUp(NamedTuple):
-    """The nodes that were added, and what they achieved."""
+    """Holds the nodes that were added, and the pods that then did or did not get a place."""
 
-    cycle: CycleState  # on a fork with the nodes and the pods
+    cycle: CycleState  # Its state is a fork that has the new nodes and the placed pods.
     nodes: list[NewNode]
     placed: Placed
     left: list[PodInfo]
@@ -38,13 +38,16 @@ class ScaleUp(NamedTuple):
 
     @property
     def guesses(self) -> list[str]:
-        """What had to be assumed of the nodes."""
+        """Returns what had to be assumed of the new nodes."""
         assumed = [f"that a new node passes {plugin.name}" for plugin in self.cycle.implementing(AssumedOnNewNodes)]
         return [*dict.fromkeys(guess for node in self.nodes for guess in node.guesses), *assumed]
 
 
 def scale_up(cycle: CycleState, pods: Sequence[PodInfo], source: Source) -> ScaleUp:
-    """It stops at the first pod that no new node helps. The cycle's state is left as it was."""
+    """Adds nodes for the pods, and stops at the first pod that no new node helps.
+
+    The cycle's state is left as it was.
+    """
     done = ScaleUp(cycle, [], {}, list(pods))
     while done.left:
         step = _in_bulk(done, source) if len(done.nodes) >= _ONE_AT_A_TIME else None
@@ -58,7 +61,7 @@ def scale_up(cycle: CycleState, pods: Sequence[PodInfo], source: Source) -> Scal
 
 
 def _in_bulk(done: ScaleUp, source: Source) -> ScaleUp | None:
-    """No more than the pods that are left will fill, going by the nodes so far."""
+    """Adds many nodes in one step, but no more than the remaining pods will fill, going by the nodes added so far."""
     wanted = len(done.left) * len(done.nodes) // len(done.placed) // 2
     nodes = source.affordable(done.cycle.state, done.nodes[:wanted])
     step = _with(done, nodes) if len(nodes) > 1 else None

@@ -1,4 +1,4 @@
-"""What a node that does not exist yet would have to be like for a pod."""
+"""Works out what a node that does not exist yet would have to be like to take a pod."""
 
 from collections.abc import Iterator
 from itertools import islice, product
@@ -13,7 +13,7 @@ _COMBINATIONS = 4096
 
 
 def ways_for(cycle: CycleState, pod: PodInfo, given: Selector = ()) -> Iterator[tuple[Selector, Selector]]:
-    """Each way to meet the pod's and its volumes' node terms: what it asks of labels, and of the node's name.
+    """Yields each way to meet the node terms of a pod and its volumes, as requirements on labels and on the name.
 
     `given` is what the node's labels are known to meet.
     """
@@ -24,5 +24,5 @@ def ways_for(cycle: CycleState, pod: PodInfo, given: Selector = ()) -> Iterator[
         named = tuple(requirement for term in way for requirement in term.fields)
         if not contradiction(asked) and not contradiction(named):
             yield asked, named
-    if next(ways, None) is not None:  # too many to rule out
+    if next(ways, None) is not None:  # There are too many combinations to rule them all out.
         yield given, ()

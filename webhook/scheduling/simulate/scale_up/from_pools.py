@@ -1,4 +1,4 @@
-"""The nodes that the pools can add for a pod, and why each pool cannot."""
+"""Finds the nodes that the pools can add for a pod, and why each of the other pools cannot."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -16,12 +16,15 @@ from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import add_amounts
 
 _FAILS_FILTERS = "a new node of it would not pass either"
-_WAYS = 16  # to meet a pod's node terms
-_NODES = 48  # of one pool that are tried for a pod, and as many again that rest on a guess
+_WAYS = 16  # At most so many ways to meet a pod's node terms are tried.
+_NODES = 48  # So many of a pool's nodes are tried for a pod, and as many again that rest on a guess.
 
 
 class FromPools:
-    """A Source. `refusals` are for the pod that it was last asked about. No node is added in a `lost_zone`."""
+    """Supplies new nodes from the cluster's pools, and none in a `lost_zone`.
+
+    Its `refusals` are for the pod that it was last asked about.
+    """
 
     def __init__(self, lost_zone: str = "") -> None:
         self.refusals: dict[str, PoolRefusal] = {}
@@ -56,7 +59,10 @@ class FromPools:
         return found
 
     def _of_pool(self, cycle: CycleState, pod: PodInfo, pool: Pool, wanted: int) -> Iterator[NewNode]:
-        """The refusal that is kept is the one that came nearest to a node: a limit, or else the last."""
+        """Yields the pool's nodes for the pod, and records one refusal.
+
+        A reached limit is kept in preference to other refusals, since it came nearest to a node.
+        """
         offered = False
         for found in self._answers(cycle, pod, pool, wanted):
             if isinstance(found, NewNode):
@@ -83,7 +89,7 @@ class FromPools:
 def from_pools(
     cycle: CycleState, pods: Sequence[PodInfo], lost_zone: str = "", *, partly: bool = False
 ) -> tuple[ScaleUp | None, list[PoolRefusal]]:
-    """Returns the nodes that give every one of the pods a place, or with `partly` some of them, and the refusals.
+    """Returns the scale-up that places all the pods, or with `partly` some of them, and the pools' refusals.
 
     Where nodes were found without a guess, no refusal matters. Those that can be lifted come first.
     """

@@ -1,4 +1,4 @@
-"""Nodes that do not exist yet, with the DaemonSet pods that they would get."""
+"""Adds nodes that do not exist yet, with the DaemonSet pods that they would get."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -22,13 +22,13 @@ _KINDS_OF_NODE = 12
 
 
 class NewNode(NamedTuple):
-    """A node that could be added. It gets its name when it is."""
+    """Describes a node that could be added. It gets its name when it is added."""
 
-    pool: str  # for a copy, the name of the node that it is like
+    pool: str  # For a copy of an existing node, this is that node's name.
     labels: Labels
     taints: Sequence[Taint]
     allocatable: Amounts
-    like: NodeInfo | None = None  # whose CSINode and size it has
+    like: NodeInfo | None = None  # The new node has this node's CSINode and size.
     guesses: tuple[str, ...] = ()  # what is assumed of it, and not known
     unlisted: int = 0  # how much it has of a resource that `allocatable` leaves out
 
@@ -43,7 +43,7 @@ class NewNode(NamedTuple):
 
 
 def copy_of(nodes: NodeIndex, node: NodeInfo) -> NewNode:
-    """Healthy and uncordoned, whatever the node is. A label that holds the node's name is not copied."""
+    """Returns a healthy, uncordoned copy of a node. A label that holds the node's own name is not copied."""
     own = (node.name, node.labels.get(HOSTNAME))
     labels = {key: value for key, value in node.labels.items() if value not in own or key == nodes.zone_key}
     taints = [taint for taint in nodes.taints_on(node) if not is_condition(taint)]
@@ -62,7 +62,10 @@ def described_by(obj: Obj) -> NewNode:
 def add_nodes(
     state: ClusterState, wanted: Sequence[NewNode], like_in: ClusterState | None = None, names: Sequence[str] = ()
 ) -> list[NodeInfo]:
-    """`like_in` is a state that still has the nodes that they are like, if this one has lost them."""
+    """Adds the nodes to the state, each with its DaemonSet pods, and returns them.
+
+    If the state has lost the nodes that they copy, `like_in` is a state that still has those.
+    """
     first = state.nodes.slots
     names = names or [f"new-node-{first + i}-{new.pool}" for i, new in enumerate(wanted)]
     added = state.add_nodes(new.obj(name) for new, name in zip(wanted, names, strict=True))
@@ -75,7 +78,10 @@ def add_nodes(
 
 
 def daemons_for(state: ClusterState, new: NewNode) -> list[TemplateInfo]:
-    """From the DaemonSets themselves, or else from the pods on the node that it is like. Static pods come too."""
+    """Returns the templates of the DaemonSet and static pods that a new node would run.
+
+    They come from the DaemonSets themselves, or else from the pods on the node that it copies.
+    """
     alone = NodeIndex()
     alone.add(new.obj("new"))
     known = _daemon_sets(state)
@@ -110,7 +116,7 @@ def _daemon_sets(state: ClusterState) -> dict[tuple[str, str], TemplateInfo]:
 
 
 class LikeExistingNodes:
-    """A Source of copies of the nodes that the pods are meant for. `avoided` nodes are not copied."""
+    """Supplies copies of the nodes that the pods are meant for, apart from the `avoided` ones."""
 
     def __init__(self, avoided: NodeSet = 0) -> None:
         self._avoided = avoided
@@ -132,7 +138,7 @@ class LikeExistingNodes:
 
 
 def _one_of_each_size(state: ClusterState, among: NodeSet, requests: Amounts) -> Iterator[NodeInfo]:
-    """The commonest size first."""
+    """Yields one node of each size that could hold the requests, with the commonest size first."""
     for resource, amount in requests.items():
         for capacity, alike in state.capacities(resource).items():
             if capacity < amount:

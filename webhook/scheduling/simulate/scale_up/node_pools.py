@@ -1,4 +1,4 @@
-"""Every node pool that an autoscaler can grow."""
+"""Collects every node pool that an autoscaler can grow."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from webhook.scheduling.state.cluster_state import ClusterState
 
 
 def pools_of(state: ClusterState) -> list[Pool]:
-    """Returns them in the order that they are tried."""
+    """Returns the cluster's node pools in the order in which they are tried."""
 
     def read() -> list[Pool]:
         return [*_declared(state), *karpenter_pools(state), *node_groups(state), *unlisted_pools(state)]

@@ -1,4 +1,4 @@
-"""An order in which each workload comes after those that its required pod affinity needs."""
+"""Orders workloads so that each comes after those that its required pod affinity needs."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,7 +10,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 def in_order(state: ClusterState, workloads: Mapping[int, Workload]) -> Iterator[int]:
-    """As they are given, but that each waits for those that its required affinity needs."""
+    """Yields the workloads' positions in the given order, except that each waits for its affinity partners."""
     templates = _templates(state, workloads)
     needs = _partners(state, templates)
     waiting: dict[int, set[int]] = {}  # each with the partners that it still waits for
@@ -38,7 +38,7 @@ def in_order(state: ClusterState, workloads: Mapping[int, Workload]) -> Iterator
             waiters.setdefault(partner, []).append(position)
         if not waiting[position]:
             yield from release(position)
-    while waiting:  # they need each other; begin with one that has a partner already
+    while waiting:  # The rest need each other, so begin with one that has a partner already.
         able = (i for i in waiting if needs[i] & done or _has_partner(state, templates[i]))
         yield from release(next(able, next(iter(waiting))))
 
@@ -54,7 +54,7 @@ def _templates(state: ClusterState, workloads: Mapping[int, Workload]) -> dict[i
 
 
 def _partners(state: ClusterState, templates: dict[int, TemplateInfo]) -> dict[int, set[int]]:
-    """For each that has required affinity, and cannot be the first of its kind, those that meet it."""
+    """Returns the partners of each workload whose required affinity its own pods cannot meet."""
 
     def meets(template: TemplateInfo, other: TemplateInfo) -> bool:
         return all(state.selects(term, other) for term in template.terms.affinity)

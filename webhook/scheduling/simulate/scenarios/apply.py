@@ -1,4 +1,4 @@
-"""Several workloads at once: the objects that come with them, their order, and the room that each one takes."""
+"""Applies several workloads at once, with the objects that come with them, and decides which takes room first."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,13 +25,13 @@ from webhook.scheduling.state.pods import PodInfo
 
 APPLIED_KINDS = frozenset((row.group, row.kind) for row in RESOURCES.values() if row.applied)
 _RETRIES = 3
-_STEPS_TO_JUDGE = 10  # one workload, beside its pods
+_STEPS_TO_JUDGE = 10  # Judging one workload costs so many steps, beside those for its pods.
 
 Progress = Callable[[str], None]
 
 
 class _Turn(NamedTuple):
-    """What one workload did in its turn. Unlike an Outcome it holds no fork, so a whole input's can be kept."""
+    """Records what one workload did in its turn. Unlike an Outcome it holds no fork, so many can be kept."""
 
     position: int
     planned: Planned | None
@@ -41,7 +41,8 @@ class _Turn(NamedTuple):
     victims: int
     removed: list[PodInfo]
     added: list[PodInfo]
-    fitted: Callable[[ClusterState], Outcome] | None  # for a plain fit, makes its outcome among all the others
+    # For a workload that plainly fits, this makes its outcome once all the others are placed.
+    fitted: Callable[[ClusterState], Outcome] | None
 
     def play(self, state: ClusterState) -> None:
         for pod in self.removed:
@@ -109,7 +110,7 @@ def each_alone(
 
 
 class Applied:
-    """Workloads that are applied together. Neither their outcomes nor `state` depends on the order of the input.
+    """Judges workloads that are applied together. Neither their outcomes nor `state` depends on the input's order.
 
     Those of higher priority go first, and among equals those with the fewest nodes to choose from. If some are then
     blocked, they are tried at the front, where nothing has taken their room, and at the back, where most is free.
@@ -129,7 +130,7 @@ class Applied:
             self._try_other_orders(order)
 
     def outcomes(self) -> Iterator[tuple[int, Outcome | Refused]]:
-        """Makes each outcome as it is asked for. One that plainly fits is given with the pods of all the others."""
+        """Yields each outcome as it is asked for. A workload that plainly fits is judged among all the others' pods."""
         if self._only:
             yield self._only
             return
@@ -236,7 +237,10 @@ def _turn_of(position: int, outcome: Outcome) -> _Turn:
 
 
 def _as_fitted(outcome: Outcome) -> Callable[[ClusterState], Outcome]:
-    """A workload that fits is reported as its next update will find the cluster: with the pods of those after it."""
+    """Returns a function that gives a fitting workload's outcome on the final state.
+
+    Its next update will find the cluster that way, with the pods of the later workloads too.
+    """
     workload, template, pods, own, ask = outcome.workload, outcome.template, outcome.pods, outcome.own, outcome.ask
     placed, searched = outcome.now.placed, outcome.now.searched
 

@@ -1,4 +1,4 @@
-"""Drain nodes as `kubectl drain` does, or replace them one at a time as an upgrade does."""
+"""Drains nodes as `kubectl drain` does, or replaces them one at a time as an upgrade does."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -27,19 +27,20 @@ MOVES, PENDING, HELD, LOST, STAYS = "moves", "pending", "held", "lost", "stays"
 
 
 class PodOutcome(NamedTuple):
-    """What becomes of one pod."""
+    """Records what becomes of one pod in a drain."""
 
     pod: PodInfo
     outcome: str
     refusal: RefusedEviction | None = None
     successor: WantedPod | None = None
-    preemptor: PodInfo | None = None  # it is on another node, and makes way for this pod's successor
-    finalizers: tuple[str, ...] = ()  # with these, it is they that make it held or unknown
+    # If this is set, the pod is on another node, and makes way for the preemptor's successor.
+    preemptor: PodInfo | None = None
+    finalizers: tuple[str, ...] = ()  # If there are any, they are why the pod is held or unknown.
     relies_on: Reliance | None = None
 
 
 class NodeDrain(NamedTuple):
-    """What becomes of one node's pods."""
+    """Records what becomes of one node's pods."""
 
     name: str
     verdict: str
@@ -50,7 +51,7 @@ Script = Callable[[Simulation], list[NodeDrain]]  # it plays one or more drains
 
 
 def drain(simulation: Simulation, names: Sequence[str]) -> list[NodeDrain]:
-    """All are cordoned first. If one hangs, kubectl waits there; the rest are played as if it had timed out."""
+    """Cordons all the nodes, and drains them in turn. If one hangs, the rest are played as if kubectl had timed out."""
     simulation.include_unattached()
     simulation.cordon(union(map(simulation.state.nodes.named, names)))
     return [evictions.result() for evictions in [Evictions(simulation, name) for name in names]]
@@ -59,7 +60,7 @@ def drain(simulation: Simulation, names: Sequence[str]) -> list[NodeDrain]:
 def upgrade(
     simulation: Simulation, names: Sequence[str], surge: int, progress: Callable[[int], None]
 ) -> list[NodeDrain]:
-    """Each node is drained and replaced by an empty one like it, until one hangs.
+    """Drains each node and replaces it by an empty one like it, until a drain hangs.
 
     `surge` is how many of the replacements are there ahead of time. With none, a node's comes only once it has gone.
     """
@@ -90,7 +91,7 @@ def upgrade(
 
 
 def pods_to_drain(state: ClusterState, name: str) -> list[PodInfo]:
-    """Those that are terminating already need no eviction."""
+    """Returns a node's pods, apart from those that are terminating and so need no eviction."""
     return sorted((pod for pod in state.pods.on(name) if not pod.terminating), key=attrgetter("key"))
 
 
@@ -106,7 +107,7 @@ def verdict_of(state: ClusterState, pods: Sequence[PodOutcome]) -> str:
 
 
 def awaits_kubelet(state: ClusterState, name: str) -> bool:
-    """Whether the node is unreachable, and has pods whose end kubectl would wait for."""
+    """Says whether the node is unreachable, and has pods whose end kubectl would wait for."""
     is_silent = state.nodes.unreachable & state.nodes.named(name)
     return bool(is_silent) and any(is_evicted(state, pod) for pod in state.pods.on(name))
 
@@ -140,7 +141,10 @@ class Evictions:
         return bool(self._left) or HELD in self._ending.values()
 
     def delete_returned(self) -> None:
-        """Pods that tolerate the cordon may have come back. They go with the node, and are replaced once more."""
+        """Deletes the pods that tolerate the cordon and have come back.
+
+        They go with the node, and are replaced again.
+        """
         simulation, state = self._simulation, self._simulation.state
         origins = {simulation.latest(new).pod: pod for pod, new in self._successors.items() if new}
         for pod in pods_to_drain(state, self._name):
@@ -155,7 +159,7 @@ class Evictions:
             for victim, successor in successors.items():
                 if (
                     victim in simulation.baseline.state.pods and not victim.terminating
-                ):  # else it is told as a successor
+                ):  # Any other victim is reported as some pod's successor.
                     is_lost = not victim.template.owner or simulation.controllers.has_failed(victim.template)
                     last = successor and simulation.latest(successor)
                     cause = preemptor.predecessor or preemptor.pod
@@ -199,7 +203,7 @@ class Evictions:
             return PodOutcome(pod, STAYS)
         if (successor := self._successors[pod]) is None or self._simulation.controllers.has_failed(pod.template):
             return PodOutcome(pod, LOST)
-        # In an upgrade a successor may be evicted in its turn, which is told with that node.
+        # In an upgrade a successor may be evicted in its turn, which is reported with that later node.
         last = self._simulation.or_stand_in(successor)
         is_no_worse = last.unattached and pod in self._simulation.baseline.unattached
         return PodOutcome(pod, MOVES if is_no_worse else _outcome(last), None, last)

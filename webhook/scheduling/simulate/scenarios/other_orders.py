@@ -1,4 +1,4 @@
-"""Whether the verdict on a workload holds in other orders than the likely one."""
+"""Finds whether the verdict on a workload holds in other orders than the likely one."""
 
 from collections.abc import Iterator
 
@@ -47,7 +47,9 @@ def examined(outcome: Outcome) -> Outcome:
 
 
 def _fits_in_any_order(outcome: Outcome) -> bool:
-    """Replicas that are alike, under one constraint across nodes, end with the same count however they are placed.
+    """Says whether the replicas are sure to fit however they are placed.
+
+    That is so if they are alike and have at most one constraint across nodes.
 
     Each placement takes one slot of its node and one of its domain, and closes no other. A spread only ever opens
     domains as it grows. With two such constraints, a node can use up a slot of each, and a better node neither.
@@ -59,7 +61,7 @@ def _fits_in_any_order(outcome: Outcome) -> bool:
 
 
 def _constraints_across_nodes(cycle: CycleState, pods: list[PodInfo]) -> Iterator[int]:
-    """Yields counts to be added up. What the argument does not cover counts for two."""
+    """Yields counts of constraints, for the caller to add up. Whatever the proof does not cover counts as two."""
     if not cycle.template.daemon and len(set(map(cycle.shape, pods))) > 1:
         yield 2
     for proof in cycle.proofs:

@@ -1,4 +1,4 @@
-"""Nodes go silent, and the controllers settle with the dead Node objects still there (pkg/controller/nodelifecycle)."""
+"""Plays nodes going silent, and the controllers settling with the Node objects still there (nodelifecycle)."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _UNHEALTHY_SHARE, _LARGE_ZONE = 0.55, 50  # the controller manager's defaults
 
 
 class Unreplaced(Enum):
-    """Why a pod that is lost gets no successor."""
+    """Lists the reasons why a lost pod gets no successor."""
 
     NO_CONTROLLER = auto()
     DAEMON = auto()
@@ -33,12 +33,12 @@ class Unreplaced(Enum):
     STATEFUL = auto()
     JOB_WAITS = auto()
     JOB_FAILS = auto()
-    OPERATOR = auto()  # or perhaps it does
+    OPERATOR = auto()  # An operator decides, so the pod may get one after all.
     PREEMPTED = auto()
 
 
 class Loss(NamedTuple):
-    """What an outage does to one workload."""
+    """Records what an outage does to one workload."""
 
     key: WorkloadKey
     replicas: int
@@ -57,12 +57,12 @@ class Loss(NamedTuple):
 
 
 class ReplicaCounts(NamedTuple):
-    """Each workload's pods before the outage."""
+    """Counts each workload's pods before the outage."""
 
     keys: dict[TemplateInfo, WorkloadKey]
     active: Counter[WorkloadKey]
     running: Counter[WorkloadKey]
-    idle: set[PodInfo]  # they have a node, but it is unreachable already, or another node has their disk
+    idle: set[PodInfo]  # These pods have a node, but it is unreachable already, or another node has their disk.
 
     @classmethod
     def of(cls, baseline: Baseline) -> "ReplicaCounts":
@@ -78,7 +78,10 @@ class ReplicaCounts(NamedTuple):
 
 
 def outage(simulation: Simulation, before: ReplicaCounts, dead: NodeSet, zone: str) -> list[Loss]:
-    """`zone` is the one that is lost as a whole, if one is."""
+    """Takes the dead nodes down, and returns each workload's loss.
+
+    `zone` is the zone that is lost as a whole, if any.
+    """
     state = simulation.baseline.state
     spared = _not_evicted(state.nodes, dead)
     simulation.include_unattached()
@@ -97,7 +100,7 @@ def outage(simulation: Simulation, before: ReplicaCounts, dead: NodeSet, zone: s
         lost.setdefault(key, []).append((pod, successor or why or Unreplaced.NO_CONTROLLER))
     simulation.settle()
     for victim, successor in (pair for done in simulation.preempted for pair in done.successors.items()):
-        if victim in state.pods and not victim.terminating:  # else it is a successor, and counted as such
+        if victim in state.pods and not victim.terminating:  # Any other victim is a successor, and is counted as one.
             key = before.keys.get(victim.template) or key_of_workload(state, victim)
             lost.setdefault(key, []).append((victim, successor or Unreplaced.PREEMPTED))
     late = Counter(
@@ -107,7 +110,10 @@ def outage(simulation: Simulation, before: ReplicaCounts, dead: NodeSet, zone: s
 
 
 def _pods_on(state: ClusterState, nodes: NodeSet) -> Iterator[PodInfo]:
-    """A workload's together. A static pod belongs to its node, and to no workload."""
+    """Returns the nodes' pods, sorted so that a workload's come together.
+
+    Static pods belong to no workload, and are left out.
+    """
     pods = [pod for node in state.nodes.each(nodes) for pod in state.pods.on(node.name) if not pod.terminating]
     return (pod for pod in sorted(pods, key=lambda pod: pod.key) if pod.template.daemon or not pod.template.permanent)
 
@@ -129,13 +135,16 @@ def _why_not_replaced(state: ClusterState, template: TemplateInfo, *, evicted: b
 
 
 def _stays_for_ever(template: TemplateInfo) -> bool:
-    """The controller goes by the first toleration that covers the taint."""
+    """Says whether the pod is never evicted. The controller goes by the first toleration that covers the taint."""
     covering = next((toleration for toleration in template.tolerations if toleration.covers(_EVICTING)), None)
     return covering is not None and covering.seconds is None
 
 
 def _not_evicted(nodes: NodeIndex, dead: NodeSet) -> NodeSet:
-    """Where most of a small zone is down, or every node is, the controller suspects the network and evicts none."""
+    """Returns the dead nodes from which nothing is evicted.
+
+    If most of a small zone is down, or every node is, the controller suspects the network.
+    """
     down = dead | union(tainted for taint, tainted in nodes.taints.items() if taint.key in (NOT_READY, UNREACHABLE))
     if down == nodes.all:
         return dead

@@ -1,4 +1,4 @@
-"""Whether a rolling update can finish, played as the Deployment's controller plays it."""
+"""Finds whether a rolling update can finish, by playing it as the Deployment's controller does."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,18 +33,19 @@ from webhook.scheduling.state.single_node_disks import attached_to, single_node_
 from webhook.scheduling.state.spreads import spreads_of
 
 FINISHES, DEADLOCK, MAY_HANG = "finishes", "deadlock", "may-hang"
-_LOOKED_AT = 50  # old pods, for the one whose going helps. If that misses it, the other orders may find it.
+# So many old pods are searched for one whose removal helps. The other orders may find one that this misses.
+_LOOKED_AT = 50
 
 
 class StuckUpdate(NamedTuple):
-    """An update at the point where it sticks."""
+    """Describes an update at the point where it sticks."""
 
     strategy: RollingUpdate
     cycle: CycleState
-    pod: PodInfo  # the new one that cannot run
+    pod: PodInfo  # This is the new pod that cannot run.
     updated: int = 0
-    quota: Shortage | None = None  # which keeps it from being created
-    disk: ClaimUse | None = None  # which an old pod holds on another node
+    quota: Shortage | None = None  # This keeps the pod from being created.
+    disk: ClaimUse | None = None  # An old pod holds this disk on another node.
     pool_refusals: Sequence[PoolRefusal] = ()
     result: str = DEADLOCK
     later: bool = False  # the update that applies the manifest ends, and this is the one after it
@@ -57,7 +58,7 @@ class Rollout(NamedTuple):
 
 
 def rollout_of(outcome: Outcome) -> Rollout:
-    """For replicas that fit, plays the update from the pods that run now, and then the one after it."""
+    """Plays the update from the pods that run now, and then the update after it. The replicas must fit."""
     strategy = outcome.workload.rolling_update(len(outcome.pods))
     if strategy is None or not outcome.pods:
         return Rollout()
@@ -73,7 +74,10 @@ def rollout_of(outcome: Outcome) -> Rollout:
 
 
 def despite_shortfall(outcome: Outcome) -> str:
-    """Returns how an update to replicas that do not fit ends, where its old pods count for their spread or affinity."""
+    """Returns how an update ends although its replicas do not fit, or an empty string if the question does not arise.
+
+    It can end only where the old pods count for the new pods' spread or affinity.
+    """
     template, old = outcome.template, _running(outcome)
     strategy = outcome.workload.rolling_update(len(outcome.pods))
     if outcome.verdict not in (NEVER, BLOCKED) or not outcome.now.left or strategy is None or template.daemon:
@@ -85,7 +89,7 @@ def despite_shortfall(outcome: Outcome) -> str:
 
 
 def update_behind(outcome: Outcome) -> tuple[Outcome, StuckUpdate] | None:
-    """For stored pods that cannot run, returns their Deployment's outcome, if they wait for its own old pods."""
+    """Returns the Deployment's outcome and its stuck update, if these stored pods only wait for its own old pods."""
     state, template = outcome.state, outcome.template
     owners = owners_of(state, template)
     is_deployments = owners[1:] and owners[1].kind == "Deployment"
@@ -109,7 +113,7 @@ def _running(outcome: Outcome) -> list[PodInfo]:
 
 
 def _update(outcome: Outcome, strategy: RollingUpdate, old: list[PodInfo]) -> Rollout:
-    """An update is a deadlock if it sticks in the best case and in every other order that is tried."""
+    """Plays one update. It is a deadlock if it sticks in the best case and in every other order that is tried."""
     template, ask = outcome.template, outcome.ask
     disks = single_node_disks(outcome.start, outcome.pods[0]) if strategy.unavailable < len(old) else []
     is_plain = not template.daemon and not disks and not resource_quota.is_limited(outcome.start, template)
@@ -137,7 +141,7 @@ def _update(outcome: Outcome, strategy: RollingUpdate, old: list[PodInfo]) -> Ro
 
 
 def _are_alike(cycle: CycleState, old: list[PodInfo]) -> bool:
-    """Whether each old pod that goes makes the very room that a new one needs."""
+    """Says whether each old pod that goes frees exactly the room that a new one needs."""
     new, nodes = cycle.template, cycle.state.nodes
     terms = [*new.terms.affinity, *new.terms.anti, *(spread.term for spread in new.parsed(spreads_of))]
     if any(requirement.key == TEMPLATE_HASH for term in terms for requirement in term.selector or ()):
@@ -151,7 +155,7 @@ def _are_alike(cycle: CycleState, old: list[PodInfo]) -> bool:
 
 
 def _has_rivals(outcome: Outcome, old: list[PodInfo]) -> bool:
-    """Whether some Pending pod could have room on a node that the old pods leave."""
+    """Says whether some Pending pod could have room on a node that the old pods leave."""
     start = outcome.start
     hosts = list(start.nodes.each(union(start.nodes.named(pod.node) for pod in old)))
     rivals = (template for template in pending_by_template(start) if template.priority >= _least_rival(outcome))
@@ -164,7 +168,7 @@ def _least_rival(outcome: Outcome) -> int:
 
 
 class _Update:
-    """The cluster with the old pods, and the new pods that are to replace them."""
+    """Holds the cluster with the old pods, and plays their replacement by the new ones."""
 
     def __init__(self, outcome: Outcome, strategy: RollingUpdate, old: list[PodInfo]) -> None:
         self._strategy, self._old, state = strategy, old, outcome.start.fork()
@@ -237,7 +241,7 @@ class _Update:
 
 
 class _OldPods:
-    """The controller first removes pods that share a node with more of the Deployment's, and among equals by age."""
+    """Removes old pods as the controller does, starting on the nodes that have the most of the Deployment's pods."""
 
     def __init__(self, simulation: Simulation, pods: list[PodInfo]) -> None:
         self._simulation, self._on_node = simulation, Counter(pod.node for pod in pods)
@@ -252,7 +256,7 @@ class _OldPods:
         return len(self._ranks)
 
     def count_beside(self, pods: list[PodInfo], delta: int = 1) -> None:
-        """Pods of the Deployment have come to their nodes (1), or have left them (-1)."""
+        """Records that pods of the Deployment have come to their nodes (1), or have left them (-1)."""
         for pod in pods:
             self._on_node[pod.node] += delta
         for node in dict.fromkeys(pod.node for pod in pods):
@@ -292,7 +296,7 @@ class _OldPods:
 
 
 def _is_avoidable(outcome: Outcome) -> bool:
-    """Whether the replicas could have been placed so as to leave room for one more."""
+    """Says whether the replicas could have been placed so as to leave room for one more."""
     cycle, nodes, template = outcome.now.cycle, outcome.state.nodes, outcome.template
     keys = [key for proof in cycle.proofs for key in proof.bounds(outcome.pods[:1]).one_per_domain]
     if template.daemon or not (

@@ -1,4 +1,4 @@
-"""A proof of what becomes of every pod of a node, whatever the order and whichever nodes the scheduler picks.
+"""Proves what becomes of every pod of a node, whatever the order and whichever nodes the scheduler picks.
 
 Where it holds, a drain need not be played, which is what makes a large cluster quick.
 
@@ -52,7 +52,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class _Prospects:
-    """What is known of where one template's pods can go."""
+    """Holds what is known of where one template's pods can go."""
 
     def __init__(self, baseline: Baseline, pod: PodInfo) -> None:
         template = pod.template
@@ -74,7 +74,7 @@ class _Prospects:
 
 
 class SureDrains:
-    """For the nodes of one baseline, each on its own."""
+    """Proves the drains of one baseline's nodes, each on its own."""
 
     def __init__(self, baseline: Baseline) -> None:
         self._baseline, self._health = baseline, BudgetHealth(baseline.budgets)
@@ -113,7 +113,10 @@ class SureDrains:
         return NodeDrain(name, verdict_of(state, outcomes), outcomes)
 
     def _needs_a_play(self, pod: PodInfo, *, stays: bool) -> bool:
-        """For a pod that is evicted. A DaemonSet's that does not stay is an orphan, which nothing replaces."""
+        """Says whether an evicted pod is beyond the proof.
+
+        A DaemonSet's pod that does not stay is an orphan, which nothing replaces.
+        """
         is_unusual = bool(self._baseline.budgets.matching(pod.template)) if stays else pod.template.daemon
         return is_unusual or bool(foreign_finalizers(pod))
 
@@ -159,14 +162,17 @@ class SureDrains:
         return enough
 
     def _has_plain_volumes(self, pod: PodInfo, cycle: CycleState) -> bool:
-        """A successor's new claims could compete for free volumes, and a disk that pods share may stay behind."""
+        """Says whether the proof covers the pod's volumes.
+
+        New claims could compete for free volumes, and a disk that pods share may stay behind.
+        """
         state = self._baseline.state
         is_shared = any(len(state.pods.using(claim)) > 1 for claim in pod.claims()) and single_node_disks(state, pod)
         is_new = any(mount.source == EPHEMERAL for mount in pod.mounts)
         return not is_shared and not is_new and not self._baseline.uncertainty(pod, cycle)
 
     def _frees_pending_pods(self, node: NodeSet) -> bool:
-        """Whether the cordon gives a place to a Pending pod whose spread honours taints."""
+        """Says whether the cordon gives a place to a Pending pod whose spread honours taints."""
         for template in self._baseline.unschedulable.after_tainting():
             state = self._baseline.state.fork()
             state.cordon(node)

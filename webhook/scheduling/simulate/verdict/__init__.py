@@ -1,1 +1,1 @@
-"""The verdict on one workload, and the proofs behind it."""
+"""Reaches the verdict on one workload, and proves it."""

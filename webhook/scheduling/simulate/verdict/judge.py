@@ -1,4 +1,4 @@
-"""The verdict on one workload. Its pods are placed, then may preempt, then may get new nodes, all within its quota."""
+"""Judges one workload. Its pods are placed, then may preempt, then may get new nodes, all within its quota."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -43,7 +43,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class Depth(Enum):
-    """How far to go with a workload that does not fit as things are."""
+    """Says how far to go with a workload that does not fit as things are."""
 
     VERDICT = "all the way"
     WHETHER = "no further: it is called blocked"
@@ -70,7 +70,8 @@ def judge(
     if isinstance(workload, Pod) and workload.admitted and template.node_name and running:  # no filter is asked again
         placed = {pod: cycle.place(pod, state.nodes.by_name[running[0].node]) for pod in pods}
         return Outcome(workload, state, start, planned, pods, own, Placement(cycle, placed, [], 1), ask)
-    # Members that run already may have come in any order. Order matters only where they differ, and one can make way.
+    # Members that run already may have come in any order. The order matters only if the members differ in where they
+    # may go, and placing one can open a node for another.
     ordered = workload.starts_in_order and not running and cycle.opens_nodes and len(set(map(cycle.pinned, pods))) > 1
     options = PlacementOptions(_current_nodes(state, pods, running), ordered, realistic, depth is Depth.WHETHER)
     outcome = Outcome(workload, state, start, planned, pods, own, place_all(cycle, pods, options), ask)
@@ -102,7 +103,10 @@ def candidates_for(pods: int) -> int:
 
 
 def _start(state: ClusterState, template: TemplateInfo, own: list[PodInfo]) -> ClusterState:
-    """Its own pods make way, and it goes ahead of Pending pods of lower priority."""
+    """Returns the state to place a workload on.
+
+    Its own pods are gone, and pods of lower priority are Pending again if they were only assumed to have a node.
+    """
     start = state.without(own)
     for pod in state.assumed:
         if pod.template.priority < template.priority and pod in start.pods:
@@ -176,7 +180,7 @@ def _scaling_up(outcome: Outcome) -> Outcome:
 
 
 def _started(outcome: Outcome, options: PlacementOptions, depth: Depth) -> Outcome:
-    """The scheduler has placed them all. This asks whether they can start there, with their disks attached."""
+    """Checks that pods which the scheduler has placed can also start there, with their drivers and their disks."""
     start, template, pods = outcome.start, outcome.template, outcome.pods
     disks = [use for use in single_node_disks(start, pods[0]) if len(pods) > 1 or attached_to(start, use)]
     cycle = CycleState(start.fork(), template, running_profile_for(template))
@@ -219,7 +223,7 @@ def _within_quota(outcome: Outcome) -> Outcome:
 
 
 def _current_nodes(state: ClusterState, pods: list[PodInfo], running: list[PodInfo]) -> dict[str, NodeInfo]:
-    """Each replica takes the place of the running pod of its name, or else of any other."""
+    """Returns each replica's current node, which is that of the running pod of its name, or else of any other."""
     names, nodes = {pod.name for pod in pods}, state.nodes.by_name
     found = {pod.name: nodes[pod.node] for pod in running if pod.name in names}
     others = (nodes[pod.node] for pod in running if pod.name not in names)

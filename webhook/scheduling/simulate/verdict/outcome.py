@@ -1,4 +1,4 @@
-"""Verdicts, their causes, and what one rests on."""
+"""Defines the verdicts, their causes, and the outcome that holds them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,13 +18,13 @@ from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
 FITS, BLOCKED, NEVER, UNKNOWN = "fits", "blocked", "never", "unknown"
-# Causes, which keep apart what one verdict covers.
+# A cause tells apart the cases that one verdict covers.
 ANY_NODE, THESE_NODES, NO_ROOM, SCALE_UP, NOT_KNOWN = "any-node", "these-nodes", "no-room", "scale-up", "not-known"
 PREEMPTS, QUOTA = "preempts", "quota"
 
 
 class Planned(NamedTuple):
-    """A workload that was judged earlier in the same input, as far as another's pod affinity cares."""
+    """Describes a workload that was judged earlier in the same input, for the pod affinity of later ones."""
 
     template: TemplateInfo
     reach: NodeSet  # wherever its pods might go
@@ -33,19 +33,19 @@ class Planned(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What becomes of one workload. It holds forks of the state, so make a report of it and let it go."""
+    """Records what becomes of one workload. It holds forks of the state, so make a report of it and let it go."""
 
     workload: Workload
-    state: ClusterState  # as it was judged against
-    start: ClusterState  # the same without its own pods
+    state: ClusterState  # The workload was judged against this state.
+    start: ClusterState  # This is the same state without the workload's own pods.
     planned: Sequence[Planned]
     pods: list[PodInfo]  # the replicas that it wants
-    own: list[PodInfo]  # those that they replace
+    own: list[PodInfo]  # These are the existing pods that they replace.
     now: Placement
     ask: Ask
     verdict: str = FITS
     cause: str = ""
-    emptied: Placement | None = None  # on empty nodes; there for `never`
+    emptied: Placement | None = None  # For `never`, this is the placement on emptied nodes.
     uncertainties: tuple[Uncertainty, ...] = ()  # why it is unknown, or a fault that no node can mend
     preemptions: Sequence[Preemption] = ()
     overtaken_by: Sequence[PodInfo] = ()  # Pending pods of higher priority, which take room that its victims leave
@@ -53,11 +53,11 @@ class Outcome(NamedTuple):
     scale_up: ScaleUp | None = None
     pool_refusals: Sequence[PoolRefusal] = ()
     quota: Shortage | None = None
-    shared_disk: ClaimUse | None = None  # which the scheduler may part the replicas from
+    shared_disk: ClaimUse | None = None  # The scheduler may put some replicas on another node than this disk's.
     certainty: Certainty = Certainty.PROVEN
-    at_risk: bool = False  # in another order of events the verdict was another
+    at_risk: bool = False  # Another order of events gave another verdict.
     goes_first: bool = False  # it fits only if its pods are scheduled before others of the same input
-    other_victims: Sequence[PodInfo] = ()  # that were preempted in other orders
+    other_victims: Sequence[PodInfo] = ()  # These pods were preempted in other orders.
 
     @property
     def template(self) -> TemplateInfo:
@@ -79,7 +79,7 @@ class Outcome(NamedTuple):
 
     @property
     def deciding(self) -> Placement:
-        """The placement whose first pod without a node explains the verdict."""
+        """Returns the placement whose first pod without a node explains the verdict."""
         return self.emptied if self.verdict == NEVER and self.emptied else self.now
 
     def unknown(self, *uncertainties: Uncertainty) -> "Outcome":

@@ -1,4 +1,4 @@
-"""Some replica has no place now. Would it if other workloads' pods left?
+"""Decides whether a replica that has no place now would have one if other workloads' pods left.
 
 `never` is proven on a fork from which those pods are gone, with only the filters that other pods can only make
 stricter. DaemonSet and static pods never leave, so they stay, unless these pods could preempt them.
@@ -23,7 +23,10 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 def blocked_or_never(outcome: Outcome, options: PlacementOptions, proven_short: bool) -> Outcome:
-    """`proven_short` is whether no placement holds them all beside the pods that are there."""
+    """Returns the outcome as `blocked` or `never`, or as `unknown` if neither is proven.
+
+    `proven_short` says that no placement holds all the replicas beside the pods that are there now.
+    """
     now, path = outcome.now, outcome.template.path
     tries = [place_all(cycle, outcome.pods, options) for cycle in _emptied_cycles(outcome)]
     emptied = max(tries, key=lambda placement: len(placement.placed))
@@ -58,7 +61,7 @@ def _emptied_cycle(outcome: Outcome, partner_nodes: NodeSet = 0, partner: PodInf
 
 def _emptied_cycles(outcome: Outcome) -> Iterator[CycleState]:
     partners = [] if outcome.template.bypasses_scheduler else partners_of(outcome.start, outcome.template)
-    if len(partners) == 1:  # it has to stay, and all that it takes with it
+    if len(partners) == 1:  # The only partner has to stay, so it keeps its room too.
         yield _emptied_cycle(outcome, partner=partners[0])
     else:
         yield _emptied_cycle(outcome, _nodes_of(outcome, partners))
@@ -75,7 +78,10 @@ def _nodes_of(outcome: Outcome, pods: list[PodInfo]) -> NodeSet:
 
 
 def _with_partners(outcome: Outcome) -> Outcome:
-    """Partners that do not run yet might go somewhere else than berth has put them."""
+    """Settles the verdict of a workload with required affinity.
+
+    Partners that do not run yet might go somewhere else than berth has put them.
+    """
     state = outcome.state
     planned = [other for other in outcome.planned if is_partner(state, outcome.template, other.template)]
     anywhere = state.more_may_come or "Pod" in state.cluster.withheld
@@ -102,7 +108,7 @@ def _might_meet(outcome: Outcome, planned: list[Planned], anywhere: bool) -> boo
 
 
 def _fails_on_any_node(emptied: Placement) -> bool:
-    """Whether no node that anyone could add would help."""
+    """Says whether the replicas would fail even if any conceivable node were added."""
     cycle, plugins = emptied.cycle, emptied.cycle.implementing(NewNodes)
     for pod in {cycle.shape(pod): pod for pod in emptied.left}.values():
         if not any(plugin.needs_more_than_a_node(pod) for plugin in plugins) and not any(ways_for(cycle, pod)):

@@ -1,4 +1,4 @@
-"""A quick proof that there is nothing to say of a workload, which is true of most of a large cluster's.
+"""Proves quickly that there is nothing to say of a workload, which is true of most workloads in a large cluster.
 
 The argument. Say that more nodes pass for a new pod than there are replicas, with the old pods where they are, and
 that no pod bears on the answer for any node but its own. Then each new pod costs the others at most one node, and an
@@ -15,7 +15,7 @@ from webhook.scheduling.state.cluster_state import ClusterState
 
 
 def has_room_to_spare(state: ClusterState, workload: Workload) -> bool:
-    """Raises Refused."""
+    """Says whether the workload is sure to fit and to finish its updates. Raises Refused."""
     template, replicas = workload.template(state, NEXT), workload.replicas()
     if template.daemon or template.has_mounts or resource_quota.is_limited(state, template):
         return False
@@ -28,5 +28,5 @@ def has_room_to_spare(state: ClusterState, workload: Workload) -> bool:
     nodes = list(islice(cycle.feasible(pod), replicas + 1))
     if len(nodes) <= replicas:
         return False
-    cycle.place(pod, nodes[0])  # so that the replicas' bearing on each other shows
+    cycle.place(pod, nodes[0])  # Placing one shows how the replicas bear on each other.
     return cycle.related() == set()

@@ -1,4 +1,4 @@
-"""A pool that is known by requirements on its nodes' labels, as the policy file's and Karpenter's are."""
+"""Models a pool that is known by requirements on its nodes' labels, as the policy file's and Karpenter's pools are."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -23,18 +23,18 @@ from webhook.scheduling.state.requests import PODS, Amounts, is_extended
 from webhook.scheduling.state.templates import TemplateInfo
 from webhook.volumes.topology import ZONE_KEYS
 
-_MOST_PODS = 110  # on a node, unless more is known
-_KNOWN_TYPES = 3  # that are offered for one pod without a guess
+_MOST_PODS = 110  # A node is taken to hold so many pods unless more is known.
+_KNOWN_TYPES = 3  # At most so many known instance types are offered for one pod.
 
 
 @dataclass(eq=False, kw_only=True)
 class DescribedPool(Pool):
-    """A node is made up for the pod: one of the pool's types, with labels that meet the pool and the pod together."""
+    """Makes up a node for each pod, of one of the pool's types and with labels that meet both the pool and the pod."""
 
-    labels: Selector = ()  # what the labels of each node meet, with GA keys
+    labels: Selector = ()  # Every node of the pool meets these requirements, which use GA keys.
     taints: tuple[Taint, ...] = ()
     types: list[NodeType] = field(default_factory=lambda: [NodeType()])
-    zone_keys: Collection[str] = ZONE_KEYS  # that its nodes have, with the zone as their value
+    zone_keys: Collection[str] = ZONE_KEYS  # Its nodes have these keys, with the zone as their value.
     zone_ids: Mapping[str, str] = field(default_factory=dict)  # by zone
     implications: Implications = field(default_factory=dict)
     stays_in_region: bool = True
@@ -58,14 +58,14 @@ class DescribedPool(Pool):
                 sure += any(isinstance(node, NewNode) and not node.guesses for node in found)
                 yield from found
 
-    # What a kind of pool may change
+    # A subclass may override the next three methods.
 
     def sets_label(self, key: str, template: TemplateInfo) -> bool:
         """Says whether a node for this pod can get a label that the pool does not list."""
         return node_labels.is_automatic(key)
 
     def _refusal_of_types(self, request: NodeRequest, selector: Selector) -> PoolRefusal | None:
-        """Returns why the instance types that meet the selector will not do, other than for CPU and memory."""
+        """Returns why no instance type that meets the selector will do. CPU and memory are checked elsewhere."""
         return None
 
     def _guesses_of_type(self, request: NodeRequest, node_type: NodeType) -> Iterator[str]:
@@ -76,7 +76,7 @@ class DescribedPool(Pool):
 
     @cached_property
     def _listed(self) -> dict[str, set[str] | None]:
-        """The keys that it lists, each with its values where those can be counted."""
+        """Returns the label keys that the pool lists, each with its allowed values, or None if those are open."""
         return {key: allowed_values(requirements) for key, requirements in by_key(self.labels).items()}
 
     def _can_have(self, key: str, template: TemplateInfo) -> bool:
@@ -121,7 +121,10 @@ class DescribedPool(Pool):
     def _guesses_of_labels(
         self, nodes: NodeIndex, chosen: Labels, decided: Collection[str], node_type: NodeType
     ) -> Iterator[str]:
-        """`decided` are the keys whose values follow from the pool or from the instance type."""
+        """Yields a guess for each chosen label that a new node is not sure to have.
+
+        `decided` are the keys whose values follow from the pool or from the instance type.
+        """
         for key, value in chosen.items():
             is_seen = value in nodes.labels.get(key, ())
             if key == labels.ZONE:
@@ -140,7 +143,10 @@ class DescribedPool(Pool):
     # Size
 
     def _types_for(self, requests: Amounts) -> list[NodeType]:
-        """Another pool's node shows the CPU and memory of its instance type, but not this pool's disk."""
+        """Returns the instance types to try.
+
+        Another pool's node shows a type's CPU and memory, but not this pool's disk.
+        """
         if "ephemeral-storage" not in requests:
             return self.types
         return [
@@ -185,7 +191,7 @@ class DescribedPool(Pool):
 
     @cached_property
     def _type_names(self) -> str:
-        """Empty unless the pool names all of its types."""
+        """Returns the pool's instance types in words, or an empty string unless all of them have names."""
         names = [node_type.name for node_type in self.types]
         return listed(names) if all(names) else ""
 

@@ -24,7 +24,7 @@ _CLASS_REF = ("spec", "template", "spec", "nodeClassRef")
 
 
 def karpenter_pools(state: ClusterState) -> list[KarpenterPool]:
-    """Returns them in the order of their weights."""
+    """Returns Karpenter's pools, with the highest weight first."""
 
     def weight(obj: Obj) -> int:
         value = dig(obj, "spec", "weight")
@@ -42,7 +42,7 @@ def members_of(nodes: NodeIndex, pool: str) -> NodeSet:
 
 
 def provider_of(pool: Obj) -> Provider | None:
-    """Goes by the kind of its node class, or else by the labels that its requirements name."""
+    """Returns a pool's provider, going by the kind of its node class or else by the labels in its requirements."""
     if kind := dig(pool, *_CLASS_REF, "kind"):
         return next((provider for provider in karpenter.PROVIDERS if provider.node_class == kind), None)
     keys = [text(dig(written, "key")) for written in sequence(dig(pool, "spec", "template", "spec", "requirements"))]
@@ -111,7 +111,10 @@ def _requirement(written: Any) -> Iterator[Requirement]:
 
 
 def _node_class(state: ClusterState, provider: Provider | None, name: str) -> Obj | None:
-    """A manifest has no status, so one that replaces a stored class is taken to find the same subnets."""
+    """Returns a node class.
+
+    A manifest has no status, so it is taken to find the subnets of the class that it replaces.
+    """
     if provider is None or (found := state.get(provider.node_class, name)) is None:
         return None
     stored = state.cluster.get(provider.node_class, name)
@@ -162,7 +165,7 @@ def _why_unusable(state: ClusterState, pool: Obj, provider: Provider | None, nod
 
 
 def _once_ready(pool: Obj, provider: Provider | None, node_class: Obj | None) -> PoolFix:
-    """A pool is usually not Ready because its node class is not, and only the class says why."""
+    """Returns the fix that makes a pool Ready. The cause is usually its node class, and only the class says why."""
 
     def ready(obj: Obj, kind: str) -> Obj:
         conditions = [{"type": "Ready", "status": "True"}]
@@ -206,7 +209,10 @@ def _azure_zones(nodes: NodeIndex, provider: Provider | None, own: Selector) -> 
 
 
 def _domains(nodes: NodeIndex, pool: KarpenterPool) -> PoolDomains:
-    """Every value that the pool lists counts, even a zone where it has no subnet."""
+    """Returns the spread domains that a pool adds.
+
+    Every value that it lists counts, even a zone where it has no subnet.
+    """
     written = by_key(pool.written)
     values = {key: allowed for key, requirements in written.items() if (allowed := allowed_values(requirements))}
     if labels.ZONE not in values:  # it has its subnets' zones, or at least those of its nodes

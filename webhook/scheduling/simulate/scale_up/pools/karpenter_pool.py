@@ -1,4 +1,4 @@
-"""When Karpenter adds a node for a pod (pkg/controllers/provisioning, and its scheduling/nodeclaim.go)."""
+"""Decides when Karpenter adds a node for a pod (pkg/controllers/provisioning, and its scheduling/nodeclaim.go)."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,18 +36,18 @@ _DISK, _GIB = "ephemeral-storage", 1000 << 30
 
 @dataclass(eq=False, kw_only=True)
 class KarpenterPool(DescribedPool):
-    """A NodePool, with what its provider and its node class add to its requirements."""
+    """Holds a NodePool, with what its provider and its node class add to its requirements."""
 
     obj: Obj
     provider: karpenter.Provider | None
     node_class: Obj | None
     written: Selector  # the pool's own part of `labels`
     unusable: str  # why Karpenter passes it over, if it does
-    once_ready: PoolFix | None  # where that is because it or its node class is not Ready
+    once_ready: PoolFix | None  # This is set if the pool is unusable because it or its node class is not Ready.
     min_values: Mapping[str, int]
-    lasting_startup_taints: tuple[Taint, ...]  # that no node of the pool has been seen to lose
-    unknown_keys: tuple[str, ...]  # whose value its node class decides, and that is not known
-    all_domains: Sequence[PoolDomains] = ()  # of every pool that Karpenter uses
+    lasting_startup_taints: tuple[Taint, ...]  # No node of the pool has been seen to lose these.
+    unknown_keys: tuple[str, ...]  # The node class decides these labels, and their values are not known.
+    all_domains: Sequence[PoolDomains] = ()  # These cover every pool that Karpenter uses.
 
     def refusal_of(self, cycle: CycleState, pod: PodInfo) -> PoolRefusal | None:
         if why := self._why_ignored(cycle.template):
@@ -80,7 +80,10 @@ class KarpenterPool(DescribedPool):
         return PoolFix(f"raise limits.{resource} to {amount} in NodePool {show(self.name)}", (raised,))
 
     def _used_by_members(self, state: ClusterState) -> Amounts:
-        """With the other pods gone, Karpenter would remove their nodes too."""
+        """Returns what the pool's nodes use.
+
+        On an emptied cluster that is nothing, since Karpenter would remove them.
+        """
         return {} if state.before_emptying else super()._used_by_members(state)
 
     def _why_ignored(self, template: TemplateInfo) -> str:
@@ -198,7 +201,7 @@ class KarpenterPool(DescribedPool):
                 yield f"that its node class makes nodes with {spelled(tuple(values[-1:]))}"
             if key == karpenter.CAPACITY_TYPE and allowed_values(values) == {"reserved"}:
                 yield "that its capacity reservations have room"
-        # What a node of the pool has, it had when it met the pool's requirements.
+        # A node of the pool has already shown that its instance type meets the pool's requirements.
         is_own = node_type.like is not None and node_type.like.bit & self.members
         shown = {requirement.key for requirement in node_type.labels}
         unchecked = tuple(

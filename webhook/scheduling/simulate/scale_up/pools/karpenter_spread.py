@@ -1,4 +1,4 @@
-"""Topology spread as Karpenter sees it (pkg/controllers/provisioning/scheduling/topology.go and topologygroup.go).
+"""Counts topology spread as Karpenter does (pkg/controllers/provisioning/scheduling/topology.go, topologygroup.go).
 
 The scheduler counts only the domains that have a node. Karpenter also counts every domain that any of its pools could
 make, even a pool that the pod cannot use, and adds a node only where the skew among all of those allows. So with
@@ -19,18 +19,18 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class PoolDomains(NamedTuple):
-    """The values that one pool's nodes can have, by key."""
+    """Holds the values that one pool's nodes can have for each key."""
 
     values: Mapping[str, set[str]]
     taints: tuple[Taint, ...]
 
 
 class SpreadLimit(NamedTuple):
-    """One constraint, with the matching pods in each domain that Karpenter counts."""
+    """Holds one spread constraint, with the matching pods in each domain that Karpenter counts."""
 
     spread: Spread
     counts: Counter[str]
-    most: int  # that a domain may hold before it gets a node
+    most: int  # A domain that holds more matching pods than this gets no node.
 
     def why_not(self, chosen: Labels) -> str:
         key, counts = self.spread.term.key, self.counts
@@ -63,7 +63,7 @@ def spread_limits(cycle: CycleState, pools: Sequence[PoolDomains]) -> Iterator[S
 
 
 def _allows(template: TemplateInfo, key: str, value: str) -> bool:
-    """Only what the pod asks of this very key takes a domain out of the count."""
+    """Says whether the pod allows a domain. Only what it asks of this very key takes a domain out of the count."""
     terms = [term.expressions for term in template.node_terms or ()] or [()]
     selector = [requirement for _, requirement in template.node_selector]
     return any(all(r.accepts(value) for r in (*selector, *term) if r.key == key) for term in terms)

@@ -1,4 +1,4 @@
-"""cluster-autoscaler's node groups. It takes a group's next node to be like one that the group has."""
+"""Models cluster-autoscaler's node groups. It takes a group's next node to be like one that the group has."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,19 +24,19 @@ from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import Amounts
 from webhook.scheduling.state.templates import TemplateInfo
 
-_STALE = timedelta(minutes=30)  # it writes its status every ten seconds
-_UNREADY_NODES, _UNREADY_SHARE = 3, 0.45  # above both it stops scaling, by default
-_MODELS = 12  # of one group, that are tried for a pod
+_STALE = timedelta(minutes=30)  # cluster-autoscaler writes its status every ten seconds.
+_UNREADY_NODES, _UNREADY_SHARE = 3, 0.45  # By default it stops scaling once both are exceeded.
+_MODELS = 12  # At most so many of a group's nodes are tried as models for a pod.
 _LIKE_THOSE = "and cluster-autoscaler takes a new one to be like them"
 _NOT_IN_A_GROUP = (karpenter.POOL_LABEL, "node-role.kubernetes.io/control-plane")
 
 
 @dataclass(eq=False, kw_only=True)
 class _Scaled(Pool):
-    """What holds for any group of cluster-autoscaler."""
+    """Applies the rules that hold for every group of cluster-autoscaler."""
 
     config_map: Obj | None = None
-    position: int = 0  # among its groups
+    position: int = 0  # This is the group's index in the status.
     is_stopped: bool = False
 
     def refusal_of(self, cycle: CycleState, pod: PodInfo) -> PoolRefusal | None:
@@ -63,9 +63,9 @@ class _Scaled(Pool):
 
 @dataclass(eq=False, kw_only=True)
 class NodeGroup(_Scaled):
-    """A group that has nodes."""
+    """Models a node group that has nodes, whose new nodes are copies of those."""
 
-    models: NodeSet  # its members, or where those cannot be told, the nodes among which they are
+    models: NodeSet  # These are its members, or all the nodes that might be if its members cannot be told.
 
     def nodes_for(self, request: NodeRequest) -> Iterator[NewNode | PoolRefusal]:
         cycle, nodes = request.cycle, request.cycle.state.index.nodes
@@ -97,7 +97,7 @@ class NodeGroup(_Scaled):
 
 @dataclass(eq=False, kw_only=True)
 class EmptyGroup(_Scaled, DescribedPool):
-    """A group of which no node is known, so that its nodes may be of any size and have any label."""
+    """Models a group of which no node is known, so that its nodes may be of any size and have any label."""
 
     def sets_label(self, key: str, template: TemplateInfo) -> bool:
         return True
@@ -143,7 +143,10 @@ def unclaimed_nodes(nodes: NodeIndex) -> NodeSet:
 
 
 def _members(nodes: NodeIndex, groups: list[Group]) -> list[NodeSet]:
-    """Nodes that agree in their group labels and in the stem of their names are looked up once."""
+    """Returns each group's nodes.
+
+    Nodes with the same group labels and the same stem of their names are looked up once.
+    """
     alike: dict[tuple[str | None, ...], NodeSet] = {}
     for node in nodes.each(unclaimed_nodes(nodes)):
         key = (*map(node.labels.get, GROUP_LABELS), cluster_autoscaler.stem_of(node.name))
@@ -153,7 +156,10 @@ def _members(nodes: NodeIndex, groups: list[Group]) -> list[NodeSet]:
 
 
 def _empty_group(nodes: NodeIndex, group: Group) -> EmptyGroup:
-    """A label that names another group is not this one's. On GKE, though, one pool has a group in each zone."""
+    """Returns the pool for a group that has no nodes.
+
+    Its nodes cannot have a label that names another group, except on GKE, where one pool has a group in each zone.
+    """
     others = [
         Requirement(key, "NotIn", taken)
         for key in GROUP_LABELS.keys() - {cluster_autoscaler.GKE_POOL}
@@ -184,6 +190,6 @@ def _is_stale(written: str, read_at: str) -> bool:
 
 
 def _one_of_each_kind(nodes: NodeIndex, among: NodeSet, keys: tuple[str, ...]) -> list[NodeInfo]:
-    """The largest comes first."""
+    """Returns one node for each combination of size and values of these keys, with the largest first."""
     kinds = {(node.capacity("cpu"), *map(node.labels.get, keys)): node for node in reversed(list(nodes.each(among)))}
     return sorted(kinds.values(), key=lambda node: (-node.capacity("cpu"), node.name))

@@ -1,4 +1,4 @@
-"""The labels that a pool's new node can have, given what a pod asks."""
+"""Works out the labels that a pool's new node can have, given what a pod asks for."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice, product
@@ -18,8 +18,8 @@ WELL_KNOWN = frozenset(
     | {"karpenter.sh/initialized", "karpenter.sh/registered"}
 )
 _PROVIDERS = ("k8s.aws", "amazonaws.com", "azure.com", "gke.io", "google.com", "k8s.gcp", "kwok.sh")
-_UNSEEN = "another"  # a value that no node has yet
-_VALUES = 8  # tried for one topology key
+_UNSEEN = "another"  # This stands for a value that no node has yet.
+_VALUES = 8  # At most so many values are tried for one topology key.
 
 
 def is_automatic(key: str) -> bool:
@@ -29,7 +29,7 @@ def is_automatic(key: str) -> bool:
 
 
 def normalised(selector: Selector, zone_keys: Collection[str] = ZONE_KEYS) -> Selector:
-    """Returns the selector with the GA key in place of each beta key, and of each of these keys for the zone."""
+    """Returns the selector with the GA key in place of each beta key, and in place of each of the `zone_keys`."""
     return tuple(requirement._replace(key=_ga_key(requirement.key, zone_keys)) for requirement in selector)
 
 
@@ -58,7 +58,7 @@ def zones_by_id(selector: Selector, zone_ids: Mapping[str, str]) -> Selector:
 def label_sets(
     cycle: CycleState, selector: Selector, can_have: Callable[[str], bool], zone_ids: Mapping[str, str]
 ) -> Iterator[dict[str, str]]:
-    """Yields labels that meet the selector, with each value of the topology keys that the node `can_have`.
+    """Yields each label set that a new node could have, varying the topology keys that the node `can_have`.
 
     The selector has the pool's requirements and the pod's, and holds no contradiction.
     """
@@ -90,7 +90,10 @@ def label_guess(key: str, value: str) -> str:
 
 
 def outside_region(nodes: NodeIndex, asked: Selector) -> str:
-    """Returns the cluster's region, if its zones are named after it and none of the zones that are asked for is."""
+    """Returns the cluster's region if every zone that is asked for lies outside it, and otherwise an empty string.
+
+    That can be told only where the zones are named after their region.
+    """
     regions, zones = list(nodes.labels.get(labels.REGION, ())), allowed_values(by_key(asked).get(labels.ZONE, []))
     if len(regions) != 1 or not zones or not all(z.startswith(regions[0]) for z in nodes.labels.get(labels.ZONE, ())):
         return ""
@@ -98,7 +101,7 @@ def outside_region(nodes: NodeIndex, asked: Selector) -> str:
 
 
 def topology_keys(cycle: CycleState) -> list[str]:
-    """Returns the keys, other than the hostname, whose value bears on whether the pod passes among other pods."""
+    """Returns the topology keys of the affinity and spread terms that bear on the pod, apart from the hostname."""
     template = cycle.template
     terms = [*template.terms.affinity, *template.terms.anti, *(spread.term for spread in template.parsed(spreads_of))]
     terms += [term for other in cycle.state.pods.with_terms_for(template) for term in other.terms.anti]
@@ -110,7 +113,7 @@ def _ga_key(key: str, zone_keys: Collection[str]) -> str:
 
 
 def _values(nodes: NodeIndex, key: str, requirements: list[Requirement]) -> list[str]:
-    """Values that nodes have come first, the commonest first. Linux comes before any other operating system."""
+    """Returns the values to try for a key. Linux comes first, then values that nodes have, from the commonest down."""
     present = nodes.labels.get(key, {})
     values = sorted(present, key=lambda value: (value != "linux", -present[value].bit_count(), value))
     if (named := allowed_values(requirements)) is not None:

@@ -1,4 +1,4 @@
-"""The sizes of node that a pool can add, as far as the cluster's nodes and the pool's requirements tell."""
+"""Finds the sizes of node that a pool can add, as far as the cluster's nodes and the pool's requirements tell."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from webhook.model.selectors import Requirement, Selector, parse_int
 from webhook.scheduling.state.nodes import UNLIMITED, NodeIndex, NodeInfo, NodeSet
 from webhook.scheduling.state.requests import Amounts
 
-SIZE_UNITS = {"cpu": 1000, "memory": 1000 << 20}  # of the labels that end in these names
+SIZE_UNITS = {"cpu": 1000, "memory": 1000 << 20}  # A label that ends in one of these names counts in this unit.
 
 
 class NodeType(NamedTuple):
-    """One size of node. With no name and no allocatable, it stands for any that the pool allows."""
+    """Describes one size of node. With no name and no allocatable, it stands for any size that the pool allows."""
 
     labels: Selector = ()
     allocatable: Amounts | None = None  # None where it is not known
@@ -26,7 +26,7 @@ class NodeType(NamedTuple):
 def types_of(
     nodes: NodeIndex, selector: Selector, members: NodeSet = 0, of_name: Callable[[str], Facts] = lambda _: {}
 ) -> list[NodeType]:
-    """Returns each instance type that the selector names. Else the sizes of the pool's own nodes, and any other.
+    """Returns the instance types that the selector names, or else the pool's own sizes and one unknown size.
 
     `of_name` tells what the name of an instance type says of its other labels.
     """
@@ -57,7 +57,7 @@ def types_of(
 
 
 def best_first(types: list[NodeType], requests: Amounts, wanted: int) -> list[NodeType]:
-    """Known sizes first: the smallest that holds all of the pods, or else the largest."""
+    """Sorts known sizes before unknown ones. The smallest that holds all the pods comes first, or else the largest."""
 
     def merit(node_type: NodeType) -> tuple[bool, int, int]:
         room = node_type.allocatable or {}

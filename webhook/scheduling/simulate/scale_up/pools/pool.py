@@ -1,4 +1,4 @@
-"""What all node pools have in common."""
+"""Defines what all node pools have in common."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,23 +15,23 @@ from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.requests import Amounts, add_amounts
 from webhook.scheduling.state.templates import TemplateInfo
 
-NODES = "nodes"  # among a pool's limits, in thousandths like any other amount
+NODES = "nodes"  # This limit counts nodes, in thousandths like any other amount.
 
 
 class NodeRequest(NamedTuple):
-    """What a pod needs of a new node."""
+    """Holds what a pod needs of a new node."""
 
     cycle: CycleState
     asked: Selector  # one way to meet the node terms of the pod and of its volumes
     wanted: int  # how many such pods are waiting
-    used: Amounts  # of the pool's limits
+    used: Amounts  # So much of the pool's limits is used already.
 
 
 class PoolFix(NamedTuple):
-    """A change that lifts a refusal."""
+    """Describes a change that lifts a pool's refusal."""
 
     says: str
-    objects: tuple[Obj, ...]  # as the cluster would then have them
+    objects: tuple[Obj, ...]  # These are the objects as the cluster would then have them.
 
     def apply(self, state: ClusterState) -> None:
         for obj in self.objects:
@@ -39,26 +39,27 @@ class PoolFix(NamedTuple):
 
 
 class PoolRefusal(NamedTuple):
-    """Why one pool cannot add a node for a pod."""
+    """Says why one pool cannot add a node for a pod."""
 
     pool: "Pool"
     why: str
     limit: str = ""  # the resource whose limit is reached
-    fix: PoolFix | None = None  # for any other cause
+    fix: PoolFix | None = None  # This is set only if the cause is not a limit.
 
 
 @dataclass(eq=False, kw_only=True)
 class Pool:
-    """Nodes that an autoscaler can add, and up to what."""
+    """Describes the nodes that an autoscaler can add, and its limits."""
 
     name: str
     limits: Amounts = field(default_factory=dict)
     members: NodeSet = 0  # the cluster's nodes that are known to be its own
-    already_used: Amounts = field(default_factory=dict)  # of its limits
-    guesses: tuple[str, ...] = ()  # that any node of it rests on, each worded to follow "it is not known"
+    already_used: Amounts = field(default_factory=dict)  # The cluster's nodes use so much of its limits.
+    # Every node of the pool rests on these guesses. Each is worded to follow "it is not known".
+    guesses: tuple[str, ...] = ()
 
     def is_meant_for(self, template: TemplateInfo) -> bool:
-        """Says whether the pool is worth a word for such a pod."""
+        """Says whether the pool should be tried, and mentioned in the report, for such a pod."""
         return True
 
     def refusal_of(self, cycle: CycleState, pod: PodInfo) -> PoolRefusal | None:
@@ -70,7 +71,7 @@ class Pool:
         raise NotImplementedError
 
     def raised_limit(self, state: ClusterState, resource: str, requests: Amounts, pods: int) -> PoolFix | None:
-        """Returns a limit that is enough for so many more pods, if the cluster holds that setting."""
+        """Returns a fix that raises a limit enough for so many more pods, if the cluster holds that setting."""
         return None
 
     def used(self, state: ClusterState) -> Amounts:

@@ -1,4 +1,4 @@
-"""Autoscalers whose pools are not listed. Whatever they might add is a guess, which turns `never` into `unknown`."""
+"""Models autoscalers whose pools are not listed. Whatever they might add is a guess, which makes `never` `unknown`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,10 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 @dataclass(eq=False, kw_only=True)
 class _GkePools(DescribedPool):
-    """GKE creates a node pool to suit a pod. It sets a label of the pod's own only if the pod also tolerates it."""
+    """Models the node pool that GKE creates to suit a pod.
+
+    It gets a custom label only if the pod tolerates that key.
+    """
 
     only_for: str = ""  # a label that the pod must select
 
