@@ -1,1 +1,1 @@
-"""Outcomes in words, with their reasons and tried fixes."""
+"""Puts outcomes into words, with their reasons and with fixes that were tried."""

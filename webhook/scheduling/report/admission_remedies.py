@@ -1,4 +1,4 @@
-"""Edits for a constraint that admission adds, and that the workload's own manifest therefore cannot drop."""
+"""Proposes edits for a constraint that admission adds, which the workload's own manifest therefore cannot drop."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def at_the_source(outcome: Outcome, reason: Reason) -> Iterator[Edit]:
 
 
 def _cap_recommendation(outcome: Outcome) -> Iterator[Edit]:
-    """Its running pods show a size that does fit."""
+    """Yields an edit that caps a VerticalPodAutoscaler at the size of the running pods, which is known to fit."""
     template = outcome.template
     autoscaler = vertical_autoscaler.autoscaler_of(outcome.state, template.namespace, template.made_for)
     written = requests_of(outcome.workload.pod_spec)

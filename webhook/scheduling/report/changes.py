@@ -1,4 +1,4 @@
-"""What a change to a quota, a class, a node or a budget does to the workloads that run, as problems."""
+"""Reports as problems what a change to a quota, a class, a node or a budget does to the workloads that run."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What was found for a custom resource's groups, in terms of the resource itself."""
+"""Restates what was found for a custom resource's groups in terms of the resource itself."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,13 +21,13 @@ MAY_ADD = "Its operator may add more than berth knows of, such as sidecars, volu
 
 
 class Several(Explanation):
-    """Of a resource that has several templates. Its nodes and zones are those of the group that fares worst."""
+    """Explains a resource that has several templates. Its nodes and zones are those of the group that fares worst."""
 
     groups: Sequence[tuple[str, Explanation]] = ()  # each with its name
 
 
 def as_written(found: Explanation, outcome: Outcome | None = None) -> Explanation:
-    """With the resource's own fields in place of the stand-in's."""
+    """Returns the explanation with the resource's own fields in place of the stand-in's."""
     group = found.workload
     if not isinstance(group, Group):
         return found
@@ -39,14 +39,17 @@ def as_written(found: Explanation, outcome: Outcome | None = None) -> Explanatio
 
 
 def written_fixes(workload: Workload, fixes: Iterable[Fix], outcome: Outcome | None = None) -> Iterator[Fix]:
-    """With an outcome, also those that only its operator offers."""
+    """Yields the fixes as edits of the custom resource.
+
+    Given an outcome, it adds those that only its operator offers.
+    """
     if not isinstance(workload, Group):
         return iter(fixes)
     return chain((_fix(workload, fix) for fix in fixes), _operators_fixes(workload, outcome) if outcome else ())
 
 
 def as_one(found: Sequence[Explanation]) -> Explanation:
-    """The one entry for an object, from those of its workloads."""
+    """Merges the explanations of an object's workloads into one entry."""
     groups = [(part.workload.made.name, part) for part in found if isinstance(part.workload, Group)]
     if not groups:
         return found[0]

@@ -1,4 +1,4 @@
-"""Everything that `berth explain` says of one workload, as values."""
+"""Collects, as values, everything that `berth explain` says of one workload."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,27 +44,27 @@ FIXES = 3
 
 
 class Zone(NamedTuple):
-    """One row of the table of zones."""
+    """Holds one row of the table of zones."""
 
     name: str  # empty for nodes that have none
     nodes: int
-    passing: int  # for one new pod
+    passing: int  # So many nodes pass for one new pod.
     placed: int
     obstacle: int | None  # the reason, by position, that removes the most of its nodes
 
 
 class Diagnosis(NamedTuple):
-    """What is wrong, if anything, and what would mend it."""
+    """Says what is wrong with a workload, if anything, and what would mend it."""
 
     reasons: list[Reason]
     fixes: Iterator[Fix]  # each is tried as it is asked for
     rollout: str = ""  # empty where there is no such question
-    certainty: Certainty = Certainty.PROVEN  # of the rollout
+    certainty: Certainty = Certainty.PROVEN  # This is how sure the rollout's result is.
     is_later: bool = False  # the update that applies the manifest ends, and the rollout is the one after it
 
 
 class Explanation(NamedTuple):
-    """A verdict with its reasons and fixes. It holds no fork of the state."""
+    """Holds a verdict with its reasons and fixes, and no fork of the state."""
 
     position: int  # in the input
     workload: Workload
@@ -86,12 +86,13 @@ class Explanation(NamedTuple):
     scale_up: Mapping[str, int] = {}  # nodes, by pool
     certainty: Certainty = Certainty.PROVEN
     at_risk: bool = False  # in another order of events, the verdict or the rollout ended otherwise
-    other_victims: Sequence[PodInfo] = ()  # that the scheduler may choose instead
-    first_rollout: str = ""  # of the update that applies this manifest, while `rollout` also covers the next
+    other_victims: Sequence[PodInfo] = ()  # The scheduler may choose these instead.
+    # This covers only the update that applies the manifest, while `rollout` covers the next one too.
+    first_rollout: str = ""
 
 
 def diagnose(outcome: Outcome) -> Diagnosis:
-    """Raises Refused."""
+    """Returns the reasons and fixes for an outcome, and the result of its rollout. Raises Refused."""
     if outcome.verdict == FITS:
         if not outcome.replicas or not outcome.workload.rolling_update(outcome.replicas):
             return Diagnosis([], iter(()))
@@ -109,7 +110,10 @@ def diagnose(outcome: Outcome) -> Diagnosis:
 
 
 def explain_outcome(standing: ClusterState, position: int, outcome: Outcome) -> Explanation:
-    """`standing` is the cluster without the input's other pods. Raises Refused."""
+    """Builds the explanation of an outcome.
+
+    `standing` is the cluster without the input's other pods. Raises Refused.
+    """
     workload, left = outcome.workload, outcome.deciding.left
     stuck_now = why_stuck_now(outcome) if outcome.verdict == FITS else ""
     if stuck_now and workload.is_stored(outcome.state) and not standing.has_put_objects and not outcome.victims:
@@ -180,7 +184,7 @@ def explain_refusal(state: ClusterState, position: int, workload: Workload, faul
 
 
 def with_limit(explanation: Explanation, beyond: Outcome) -> Explanation:
-    """For the most replicas that fit. `beyond` asks for more, and so shows what stops the next one."""
+    """Adds to the explanation of the most replicas that fit what stops one more. `beyond` is the outcome for more."""
     if explanation.verdict != FITS or beyond.verdict == FITS:
         return explanation
     reasons = why(beyond)

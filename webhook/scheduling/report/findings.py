@@ -54,7 +54,7 @@ def preemption(outcome: Outcome) -> Problem:
 
 
 def runs_already(outcome: Outcome) -> bool:
-    """A stored workload whose pods all run needs no room, however they would be placed today."""
+    """Says whether the workload is stored and all its pods run. It then needs no room, however they would be placed."""
     return outcome.workload.is_stored(outcome.state) and sum(pod.bound for pod in outcome.own) >= len(outcome.pods)
 
 
@@ -65,7 +65,7 @@ def refusal(state: ClusterState, workload: Workload, fault: Refused) -> Problem:
 
 
 def on_the_object(workload: Workload, problem: Problem) -> Problem:
-    """For a custom resource, at its own field, and with the group's name if it has several."""
+    """Moves a problem to the custom resource's own field, and names the group if the resource has several."""
     if not isinstance(workload, Group):
         return problem
     message = problem.message if workload.is_alone else f"in {show(workload.made.name)}, {problem.message}"
@@ -75,7 +75,7 @@ def on_the_object(workload: Workload, problem: Problem) -> Problem:
 
 
 def _remedy(fixes: Iterator[Fix], otherwise: str = _EXPLAIN) -> str:
-    """The rule's own remedy is a guess, so it is not offered where no fix was seen to work."""
+    """Returns the first fix as a sentence, or `otherwise`. The rule's own remedy is a guess, so it is never offered."""
     try:
         fix = next(fixes, None)
     except OutOfTime:  # the finding is worth having without it

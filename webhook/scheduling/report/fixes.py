@@ -1,4 +1,4 @@
-"""The smallest changes that work. Each is applied to a fork, and the workload is judged again."""
+"""Finds the smallest changes that work. Each is applied to a fork, and the workload is judged again."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,14 +20,14 @@ from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import NodeSet
 
 _TRIES = 24
-_STEPS = 6  # in one fix
+_STEPS = 6  # One fix has at most so many edits.
 
 
 class Fix(NamedTuple):
-    """Edits that have been seen to work together."""
+    """Holds edits that together make one fix, with the manifest before and after them."""
 
     edits: tuple[Edit, ...]
-    before: Obj  # the manifest
+    before: Obj
     after: Obj
 
     @property
@@ -58,7 +58,10 @@ class _Trial(NamedTuple):
         return self._replace(outcome=outcome, edits=(*self.edits, edit)) if outcome else None
 
     def candidates(self, reasons: list[Reason] | None = None) -> list[Edit]:
-        """For the reason that decides, and for any other that alone removes a node."""
+        """Returns the edits to try, the cheapest first.
+
+        They address the deciding reason, and any other reason that alone removes a node.
+        """
         outcome, placement = self.outcome, self.outcome.deciding
         running = [pod for pod in outcome.own if pod.bound]
         case = Case(outcome.workload.obj, outcome.pods, running, lambda: new_cycle(outcome.start, outcome.template))
@@ -70,12 +73,16 @@ class _Trial(NamedTuple):
                 found += () if outcome.template.source_of(reason.path) else reason.constraint.edits(case)
                 found += [*remedies.moves(outcome, reason), *at_the_source(outcome, reason)]
         found += remedies.general_edits(outcome, self.avoided)
-        if any(edit.preempts for edit in found):  # a DaemonSet's request is for every node, and not for the fullest
+        # A DaemonSet's request holds for every node, so it is not lowered to suit the fullest.
+        if any(edit.preempts for edit in found):
             found = [edit for edit in found if edit.cost != Cost.RESIZE]
         return sorted(filter(outcome.workload.can_take, found), key=lambda edit: edit.cost)
 
     def fix(self) -> Fix:
-        """Its patch is for the object that the user edits, and is left out where none would apply or last."""
+        """Returns the trial as a fix.
+
+        Its patch is for the object that the user edits, and is left out if it would not apply or would be undone.
+        """
         workload, state = self.outcome.workload, self.outcome.state
         if not any(edit.changes for edit in self.edits):
             return Fix(self.edits, self.original, self.original)
@@ -92,19 +99,20 @@ class _Trial(NamedTuple):
 
 
 def placement_fixes(outcome: Outcome, reasons: list[Reason], avoided: NodeSet = 0) -> Iterator[Fix]:
-    """After each, every replica fits; after one to the manifest, the next update can finish too.
+    """Yields fixes with which every replica fits. If one edits the manifest, the next update can finish too.
 
     The least drastic comes first. No node like the `avoided` ones is added.
     """
     start, found = _Trial(outcome, outcome.workload.obj, avoided=avoided), False
-    unfinished: _Trial | None = None  # the first that was a step on the way
+    unfinished: _Trial | None = None  # This is the first trial that was not enough by itself.
     for edit in start.candidates(reasons)[:_TRIES]:
         if edit.cost == Cost.DROP and found:
             break
         trial = start.after(edit)
         if trial and not trial.works and not found and not unfinished:
             unfinished = trial
-            trial = _continued(trial) if edit.cost == Cost.TYPO else None  # a typo is to be mended whatever else is
+            # A typo should be mended whatever else is wrong.
+            trial = _continued(trial) if edit.cost == Cost.TYPO else None
         if trial and (fix := _finished(trial)):
             found = True
             yield fix
@@ -139,7 +147,7 @@ def _edit_of(workload: Workload, suggestion: Suggestion) -> Edit:
 
 
 def _judged(state: ClusterState, workload: Workload, edit: Edit, ask: Ask, *, preempts: bool = False) -> Outcome | None:
-    """A fix must not work by preempting, unless the workload does so already."""
+    """Judges the workload with an edit applied. A fix must not work by preempting, unless `preempts` allows that."""
     state = state.fork()
     if edit.apply:
         edit.apply(state)
@@ -154,7 +162,7 @@ def _judged(state: ClusterState, workload: Workload, edit: Edit, ask: Ask, *, pr
 
 
 def _continued(trial: _Trial | None) -> _Trial | None:
-    """Where one change is not enough, go on with the smallest for whatever is in the way next."""
+    """Adds edits to a trial that is not enough, each time the smallest for whatever is in the way next."""
     while trial and not trial.works and trial.outcome.verdict != UNKNOWN and len(trial.edits) < _STEPS:
         tried = [trial.after(edit) for edit in trial.candidates()[:4]]
         trial = min(filter(None, tried), key=lambda step: not step.works, default=None)

@@ -1,4 +1,4 @@
-"""Whether autoscaled workloads fit at their maxima, each alone and all together."""
+"""Finds whether autoscaled workloads fit at their maxima, each alone and all together."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _RESOURCES = ("cpu", "memory")
 
 
 class MaximaTogether(NamedTuple):
-    """Several autoscaled workloads, all at their maxima at once."""
+    """Records how several autoscaled workloads fare when all are at their maxima at once."""
 
     workloads: int
     replicas: int
@@ -40,11 +40,11 @@ class MaximaTogether(NamedTuple):
 
 
 class AtMaximum(NamedTuple):
-    """One autoscaled workload."""
+    """Records how one autoscaled workload fares at its maximum."""
 
     autoscaler: Autoscaler
     replicas: int  # the most that it can come to
-    placeable: int  # of those, while every other workload stays as it is
+    placeable: int  # So many of those fit while every other workload stays as it is.
     together: MaximaTogether | None = None
 
 

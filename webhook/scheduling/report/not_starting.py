@@ -1,4 +1,4 @@
-"""Why a pod that has a node is still Pending, where that is a matter of placement."""
+"""Explains why a pod that has a node is still Pending, where that is a matter of placement."""
 
 from webhook.model.labels import OS
 from webhook.model.paths import listed, printable, show
@@ -18,7 +18,10 @@ from webhook.scheduling.state.single_node_disks import single_node_disks, users_
 
 
 def not_starting(state: ClusterState, pod: PodInfo, ask: Ask) -> tuple[Reason, list[Fix]]:
-    """The reason's kind is `bound` where berth finds nothing."""
+    """Returns why a pod does not start on its node, and any fixes.
+
+    The reason's kind is `bound` if berth finds nothing.
+    """
     try:
         if found := _disk_elsewhere(state, pod) or _node_lacks_something(state, pod, ask):
             return found

@@ -1,4 +1,4 @@
-"""What else bears on a workload, and what a snapshot leaves open for all of them."""
+"""Words the notes on a workload, and on what a snapshot leaves open for all workloads."""
 
 from collections.abc import Iterator
 
@@ -48,7 +48,7 @@ def notes_on(outcome: Outcome, first_rollout: str) -> Iterator[str]:
 
 
 def assumptions(state: ClusterState) -> Iterator[str]:
-    """What holds for every workload."""
+    """Yields the notes that hold for every workload."""
     cluster, features = state.cluster, state.features
     if features.caveat:
         yield features.caveat

@@ -1,4 +1,4 @@
-"""A workload that the scheduler may put on Linux or on Windows. An image is seldom built for both."""
+"""Finds a workload that the scheduler may put on Linux or on Windows. An image is seldom built for both."""
 
 from webhook.model.labels import OS
 from webhook.model.paths import dig, listed, printable, text

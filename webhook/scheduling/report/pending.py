@@ -1,4 +1,4 @@
-"""What is stuck right now: pods that are Pending, and pods that could not be created."""
+"""Finds what is stuck right now: pods that are Pending, and pods that could not be created."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +38,7 @@ Validate = Callable[[Workload], None]  # raises Refused where the API server wou
 
 
 class StuckWorkload(NamedTuple):
-    """One workload that lacks pods."""
+    """Describes one workload that lacks running pods."""
 
     key: WorkloadKey
     pods: list[str]
@@ -53,7 +53,7 @@ class StuckWorkload(NamedTuple):
 def stuck_workloads(
     state: ClusterState, namespace: str | None, progress: Callable[[str], None], validate: Validate, ask: Ask
 ) -> list[StuckWorkload]:
-    """In one namespace, or with None in all."""
+    """Returns the stuck workloads of one namespace, or of all if `namespace` is None."""
     pending: dict[WorkloadKey, list[PodInfo]] = {}
     existing: Counter[WorkloadKey] = Counter()  # by direct owner
     for template in state.pods.templates(namespace):
@@ -72,7 +72,8 @@ def stuck_workloads(
         pods = sorted(pending.get(key, ()), key=lambda pod: pod.name)
         uncreated = _uncreated(state, key, *short[key], validate, ask) if key in short else None
         waiting = _pending(state, key, pods, ask) if pods else None
-        if waiting and uncreated:  # what cannot be created is the more lasting trouble, unless the rest is too
+        # Pods that cannot be created are the more lasting trouble, unless the Pending ones can never run.
+        if waiting and uncreated:
             first, second = (waiting, uncreated) if waiting.verdict == NEVER else (uncreated, waiting)
             found.append(
                 first._replace(pods=waiting.pods, missing=uncreated.missing, reasons=[*first.reasons, *second.reasons])
@@ -110,7 +111,8 @@ def _pending(state: ClusterState, key: WorkloadKey, pods: list[PodInfo], ask: As
             return StuckWorkload(key, names, 0, FITS, outcome.cause, [Reason("uncertainty", (), message)])
         diagnosis = diagnose(outcome)
         whole = None if diagnosis.rollout or outcome.verdict == UNKNOWN or key.kind == "Pod" else _stored(state, key)
-        if whole:  # it says more than its pods, such as that its own replicas are in the way for good
+        # The whole workload shows more than its pods do, such as that its own replicas are in the way for good.
+        if whole:
             judged = judge(state, whole, ask)
             if judged.verdict in (NEVER, BLOCKED) and judged.cause != QUOTA:
                 outcome, diagnosis = judged, diagnose(judged)
@@ -199,7 +201,10 @@ def _missing(state: ClusterState, workload: Workload, existing: int) -> int:
 def _uncreated(
     state: ClusterState, key: WorkloadKey, missing: int, failure: str, validate: Validate, ask: Ask
 ) -> StuckWorkload | None:
-    """None where nothing shows that they cannot be: a controller takes a moment, and a StatefulSet takes turns."""
+    """Explains why a workload's missing pods are not created, or returns None if nothing shows that they cannot be.
+
+    A controller takes a moment, and a StatefulSet creates its members in turn.
+    """
     stuck = StuckWorkload(key, [], missing, UNKNOWN, "", ())
     if (workload := _stored(state, key)) is not None:
         try:

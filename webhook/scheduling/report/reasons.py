@@ -1,4 +1,4 @@
-"""Why a pod has no place: each constraint that removes nodes, and how many."""
+"""Explains why a pod has no place, by each constraint that removes nodes."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 class Reason(NamedTuple):
-    """One thing in the way, in words that are safe to print."""
+    """Describes one thing in a pod's way, in words that are safe to print."""
 
     kind: str
     path: Path
@@ -22,7 +22,7 @@ class Reason(NamedTuple):
     only: NodeSet = 0  # the nodes that nothing else removes
     constraint: Constraint | None = None
     aside: bool = False  # it only removes nodes that the pod was never meant for
-    is_recorded: bool = False  # a baseline records this one's path, though another is told first
+    is_recorded: bool = False  # A baseline records this reason's path, though another reason is shown first.
 
 
 def uncertain(uncertainties: Iterable[Uncertainty]) -> list[Reason]:
@@ -35,7 +35,7 @@ def as_values(reasons: Iterable[Reason]) -> list[Reason]:
 
 
 def reasons_for(cycle: CycleState, pod: PodInfo) -> list[Reason]:
-    """First a claim that is missing, then the one that removes the last nodes."""
+    """Returns why a pod has no place. What no node could mend comes first, and then what removes the last nodes."""
     nodes = cycle.state.nodes
     wanted = nodes.named(pod.only_node) if pod.only_node else nodes.all  # a DaemonSet's pod wants one node
     constraints = [constraint for constraint in cycle.constraints(pod) if wanted & ~constraint.passes]
@@ -65,7 +65,7 @@ def reasons_for(cycle: CycleState, pod: PodInfo) -> list[Reason]:
     # Where the nodes that it is meant for fail for one cause alone, that cause decides.
     if first.constraint and first.constraint.chooses_nodes and rest and rest[0].only:
         first, rest = rest[0], [first._replace(is_recorded=True), *rest[1:]]
-    # What keeps it from nodes that it was never meant for is no news, unless that is all that is wrong with some.
+    # What keeps it off nodes that it was never meant for is set aside, unless that is all that is wrong with some.
     by_design = [reason.constraint is not None and reason.constraint.by_design for reason in rest]
     rest = [
         reason._replace(aside=flag and bool(meant or not reason.only))

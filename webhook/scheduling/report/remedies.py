@@ -1,4 +1,4 @@
-"""Edits that belong to no one plugin. Each must keep the author's intent and the workload's data."""
+"""Proposes edits that belong to no one plugin. Each must keep the author's intent and the workload's data."""
 
 from collections.abc import Iterator, Sequence
 
@@ -36,7 +36,7 @@ _KEYS_OF_ONE_POD = (
 
 
 def general_edits(outcome: Outcome, avoided: NodeSet = 0) -> Iterator[Edit]:
-    """No node like the `avoided` ones is added."""
+    """Yields edits to quotas, pools, nodes, priority and replicas. No node like the `avoided` ones is added."""
     if outcome.quota:
         yield raise_quota(outcome.quota)
     if outcome.shared_disk:
@@ -52,7 +52,7 @@ def general_edits(outcome: Outcome, avoided: NodeSet = 0) -> Iterator[Edit]:
 
 
 def raise_quota(shortage: Shortage, times: int = 1) -> Edit:
-    """Raises every line that is short, for so many `times` the pods that met the shortage."""
+    """Returns an edit that raises every short line of a quota, by enough for `times` the pods that met the shortage."""
     amounts = {
         short.line: format_amount(short.line.rpartition(".")[2], short.used + short.needed * times)
         for short in (shortage, *shortage.other_lines)
@@ -78,7 +78,7 @@ def adding(nodes: Sequence[NewNode], zone_key: str) -> str:
 
 
 def moves(outcome: Outcome, reason: Reason) -> Iterator[Edit]:
-    """Only pods that a controller replaces, and that have another place."""
+    """Yields an edit that moves the pods in the way, if a controller replaces each and each has another place."""
     namespace = outcome.template.namespace
 
     def movable(pod: PodInfo) -> bool:
@@ -131,7 +131,7 @@ def rollout_edits(outcome: Outcome, stuck: StuckUpdate) -> Iterator[Edit]:
         says = f"add matchLabelKeys: [{TEMPLATE_HASH}] to the anti-affinity term, so that old and new pods may meet"
         changes = tuple((at, [*sequence(value_at(outcome.workload.obj, at)), TEMPLATE_HASH]) for at in keys)
         yield Edit(Cost.SOFTEN, says, changes)
-    if not stuck.has_rivals:  # who would then have all of the room
+    if not stuck.has_rivals:  # Recreate would hand all of the room to such rivals.
         yield recreate
 
 
@@ -158,7 +158,10 @@ def _mend_pools(outcome: Outcome, refusals: Sequence[PoolRefusal], pods: int) ->
 
 
 def _fewer_replicas(outcome: Outcome) -> Iterator[Edit]:
-    """Not where replicas hold data, where the count is not the manifest's, or while their nodes are out of service."""
+    """Yields an edit that lowers the replicas to those that fit.
+
+    It yields none if they hold data, if the count is not the manifest's, or while their nodes are out of service.
+    """
     workload, template, nodes = outcome.workload, outcome.template, outcome.state.nodes
     if not 0 < outcome.placeable < outcome.replicas or not workload.count_field or workload.scale is not None:
         return
@@ -170,7 +173,7 @@ def _fewer_replicas(outcome: Outcome) -> Iterator[Edit]:
 
 
 def _exclude_nodes(outcome: Outcome) -> Iterator[Edit]:
-    """For a DaemonSet, the nodes of a kind that can never take its pod, such as serverless ones that run only one."""
+    """Yields an edit that keeps a DaemonSet off nodes that can never take its pod, such as serverless ones."""
     nodes, template = outcome.state.nodes, outcome.template
     failing = union(nodes.named(pod.only_node) for pod in outcome.deciding.left)
     if outcome.verdict != NEVER and any(node.capacity(PODS) > 1000 for node in nodes.each(failing)):
@@ -200,7 +203,7 @@ def _exclude_nodes(outcome: Outcome) -> Iterator[Edit]:
 
 
 def _raise_priority(outcome: Outcome) -> Iterator[Edit]:
-    """A DaemonSet's pod has only its own node, and the pods that were there first can go elsewhere."""
+    """Yields an edit that lets a DaemonSet preempt. Its pod has only one node, while the others can go elsewhere."""
     state, template = outcome.state, outcome.template
     in_the_way = [
         pod for left in outcome.now.left for pod in state.pods.on(left.only_node) if not pod.template.permanent
@@ -226,7 +229,7 @@ def _share_a_node(outcome: Outcome) -> Iterator[Edit]:
 
 
 def _keep_together(manifest: Obj, template: TemplateInfo, labels: dict[str, str]) -> Edit:
-    """`labels` are those of the pods that must share a node."""
+    """Returns an edit that requires the pod to share a node with the pods that have these labels."""
     path = (*template.path, "affinity", "podAffinity", REQUIRED)
     terms = [*sequence(value_at(manifest, path)), {"labelSelector": {"matchLabels": labels}, "topologyKey": HOSTNAME}]
     wanted = ", ".join(f"{key}={value}" for key, value in labels.items())
@@ -236,6 +239,6 @@ def _keep_together(manifest: Obj, template: TemplateInfo, labels: dict[str, str]
 
 
 def _lasting_labels(pod: PodInfo) -> dict[str, str]:
-    """Without those that a controller gives one pod or one revision."""
+    """Returns a pod's labels without those that a controller gives to one pod or one revision."""
     labels = pod.template.labels.items()
     return {key: value for key, value in labels if key != TEMPLATE_HASH and not key.startswith(_KEYS_OF_ONE_POD)}

@@ -1,4 +1,4 @@
-"""What Kubernetes itself says of a workload that lacks pods. It outweighs a forecast that finds nothing wrong."""
+"""Quotes what Kubernetes says of a workload that lacks pods. That outweighs a forecast that finds nothing wrong."""
 
 from collections.abc import Iterable
 

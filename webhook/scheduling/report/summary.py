@@ -1,4 +1,4 @@
-"""A verdict in words: what the checker, the webhook and `berth explain` all say."""
+"""Puts a verdict into the words that the checker, the webhook and `berth explain` all use."""
 
 from collections.abc import Iterable
 
@@ -36,12 +36,12 @@ def headline(outcome: Outcome) -> str:
 
 
 def could_nodes_help(cause: str) -> str:
-    """For `never`."""
+    """Says in words whether other nodes could help a workload whose verdict is `never`."""
     return "no node that could be added would help" if cause in (ANY_NODE, QUOTA) else "other nodes could help"
 
 
 def in_one_line(outcome: Outcome, reason: Reason) -> str:
-    """For `never` and `blocked`."""
+    """Words a verdict of `never` or `blocked`, with its reason, as one line."""
     if outcome.verdict == BLOCKED or outcome.cause == QUOTA:
         return f"{outcome.placeable:,} of {outcome.replicas:,} fit now: {reason.message}"
     most = len(outcome.emptied.placed) if outcome.emptied else 0
@@ -63,7 +63,10 @@ def _key(pod: PodInfo) -> str:
 
 
 def why(outcome: Outcome) -> list[Reason]:
-    """The deciding reason first. For `never`, what is in the way even on empty nodes; else what is now."""
+    """Returns the reasons for a verdict, the deciding one first.
+
+    For `never` they are what is in the way even on empty nodes, and otherwise what is in the way now.
+    """
     reasons, placement = uncertain(outcome.uncertainties), outcome.deciding
     if placement.left and not (outcome.cause == ANY_NODE and outcome.emptied is None):
         said = {reason.message for reason in reasons}
@@ -87,7 +90,7 @@ def why(outcome: Outcome) -> list[Reason]:
 
 
 def why_stuck(stuck: StuckUpdate, replicas: int) -> list[Reason]:
-    """The strategy first, then what keeps the new pod from running."""
+    """Returns why an update sticks: first its strategy, and then what keeps the new pod from running."""
     strategy, template = stuck.strategy, stuck.cycle.template
     surge, unavailable = (
         f"{written}, which rounds to {number}" if isinstance(written, str) else str(number)

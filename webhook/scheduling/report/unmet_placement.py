@@ -25,12 +25,12 @@ from webhook.scheduling.state.terms import PodTerm
 
 
 class _Unmet(NamedTuple):
-    """A constraint that some pods of one template do not meet."""
+    """Describes a constraint that some pods of one template do not meet."""
 
     path: Path  # in a pod
     wants: str  # completes "it ...", such as "needs a node with pool=app"
     pods: list[PodInfo]
-    instead: Callable[[PodInfo], str] = lambda _: ""  # what holds where one of them runs
+    instead: Callable[[PodInfo], str] = lambda _: ""  # This says what is true instead where one of the pods runs.
 
 
 def unmet_placement(state: ClusterState) -> Iterator[tuple[WorkloadKey, Problem]]:
@@ -64,7 +64,10 @@ def _holder(state: ClusterState, pod: PodInfo) -> WorkloadKey:
 
 
 class _Constraints:
-    """Each member of a StatefulSet has a template of its own, so the pods that a term selects are found only once."""
+    """Checks running pods against their constraints.
+
+    It finds the pods that a term selects only once, because each member of a StatefulSet has a template of its own.
+    """
 
     def __init__(self, state: ClusterState) -> None:
         self._state, self._nodes = state, state.nodes
@@ -148,6 +151,6 @@ class _Constraints:
         return not term.scope or self._state.listed("Namespace")
 
     def _sees_all_pods_of(self, term: PodTerm) -> bool:
-        """A partner that could not be listed is not missing."""
+        """Says whether every pod that the term could select was listed. If not, a partner may exist unseen."""
         namespaces = term.namespaces if term.scope is None else [""]
         return self._knows_namespaces_of(term) and all(self._state.listed("Pod", name) for name in namespaces)

@@ -1,1 +1,1 @@
-"""The answer of `berth capacity`, with its reasons and notes."""
+"""Builds the answer of `berth capacity`, with its reasons and notes."""

@@ -1,4 +1,4 @@
-"""Why a node must stay."""
+"""Explains why a node must stay."""
 
 from webhook.model.amounts import describe_amount
 from webhook.model.cluster import claim_ref

@@ -1,4 +1,4 @@
-"""What a plan costs, what it rests on, and what keeps it from its lower bound."""
+"""Words what a plan costs, what it rests on, and what keeps it above its lower bound."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +31,10 @@ _LOCAL = {
 
 
 def gap(needed: int, least: int, holding: Sequence[Reason], lack: Sequence[Reason]) -> Iterator[str]:
-    """`holding` has a reason for each node that stays, and `lack` one for the last node that is added."""
+    """Yields a note on why the plan is well above its lower bound, if it is.
+
+    `holding` has a reason for each node that stays, and `lack` has one for the last node that is added.
+    """
     if needed <= least * _CLOSE:
         return
     said = [f"This is {count(needed - least, 'node')} above the lower bound, which counts on a perfect packing."]
@@ -55,7 +58,7 @@ def local_data(question: Question, answer: Answer) -> dict[str, str]:
 
 
 def drain_risks(question: Question, answer: Answer) -> Iterator[str]:
-    """Yields what, beside Kubernetes itself, has a say in the drains."""
+    """Yields a note for each operator, webhook or the like that has a say in the plan's drains."""
     risks: dict[str, set[str]] = {}
     for drain in answer.checked.play.drains:
         for told in (told for told in drain.pods if told.pod.obj):
@@ -65,7 +68,7 @@ def drain_risks(question: Question, answer: Answer) -> Iterator[str]:
 
 
 def doubts(question: Question, answer: Answer) -> Iterator[str]:
-    """Yields the pods that the answer could not be worked out for."""
+    """Yields a note for each part of the answer that could not be worked out."""
     state, baseline, demands = question.state, question.baseline, question.demands
     unknown = (pods[0] for template, pods in pending_by_template(state).items() if template not in baseline.pending)
     if keys := {key_of_workload(state, pod) for pod in unknown}:
@@ -80,7 +83,7 @@ def doubts(question: Question, answer: Answer) -> Iterator[str]:
 
 
 def is_elsewhere(question: Question, found: Unplaced) -> bool:
-    """Says whether they are Pending pods that only wait for other nodes than those being sized."""
+    """Says whether the unplaced pods are Pending now and are meant only for nodes that are not being sized."""
     meant = found.pods[0].pod.template.meant_nodes(question.state.nodes)
     return found.failure.phase is Phase.PENDING and bool(meant) and not meant & question.sized
 

@@ -1,4 +1,4 @@
-"""What `berth capacity` says."""
+"""Builds the report of `berth capacity`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -32,12 +32,12 @@ class Addition(NamedTuple):
 
 
 class NodeLoad(NamedTuple):
-    """One sized or new node. What it has `after` is how one order ended."""
+    """Holds the load of one sized or new node. `after` is how one of the orders ended."""
 
     name: str
     zone: str
     action: str
-    like: str  # of a new node
+    like: str  # For a new node, this names its model.
     allocatable: Amounts
     before: Amounts  # requested
     after: Amounts
@@ -69,7 +69,7 @@ class CapacityReport(NamedTuple):
 
     @property
     def needed(self) -> int:
-        """What `at_least` is a bound on. A node that was to be replaced, and must stay, is not among them."""
+        """Returns the count that `at_least` bounds. A node that was to be replaced, and must stay, is not counted."""
         return self.nodes_to(ADD) if self.retires else self.nodes_to(ADD, STAY)
 
 
@@ -146,7 +146,7 @@ def _explained(question: Question, key: WorkloadKey, found: Unplaced, *, with_fi
     simulation = found.failure.simulation
     reasons, fixes, workload = why_stranded(simulation, alike, question.sized if question.retires else 0)
     if workload and question.retires:
-        new = simulation.state.new_nodes  # what keeps it off the nodes that are not being sized is no news
+        new = simulation.state.new_nodes  # What keeps it off the nodes that are not being sized needs no mention.
         reasons = [reason._replace(aside=False) for reason in reasons if reason.removes & new] or reasons
         fixes = chain(selector_fixes(simulation.state, workload, question.models), fixes)
     return UnplacedWorkload(key, len(found.pods), reasons, list(islice(fixes, _FIXES * with_fixes)))

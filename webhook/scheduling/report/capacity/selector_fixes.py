@@ -1,4 +1,4 @@
-"""Fixes for a workload that selects labels which only the old nodes have."""
+"""Proposes fixes for a workload that selects labels which only the old nodes have."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from webhook.scheduling.state.templates import NODE_AFFINITY
 
 
 def selector_fixes(state: ClusterState, workload: Workload, models: Sequence[NewNode]) -> Iterator[Fix]:
-    """Either the workload comes to select a model, or a model comes to have what it selects."""
+    """Yields a fix that makes the workload select a new model of node, and one that relabels the model instead."""
     outcome = judge(state, workload, Ask(Work(0), risks=False), depth=Depth.WHETHER)
     edits = [found for model in models if (found := _toward(workload, model))]
     for edit, lacking in sorted(edits, key=lambda found: len(found[1])):
@@ -29,7 +29,10 @@ def selector_fixes(state: ClusterState, workload: Workload, models: Sequence[New
 
 
 def _toward(workload: Workload, model: NewNode) -> tuple[Edit, dict[str, str]] | None:
-    """Returns the edit, and the labels that the model lacks. Of a node affinity it widens the first term's lists."""
+    """Returns an edit that makes the workload select the model, and the labels that the model lacks.
+
+    In a node affinity, the edit widens the lists of the first term.
+    """
     changes: list[tuple[Path, Any]] = []
     says, lacking = [], {}
     for key, value in mapping(value_at(workload.obj, at := (*workload.path, "nodeSelector"))).items():

@@ -1,1 +1,1 @@
-"""Drains and outages in words, with how sure each verdict is and with fixes that were tried."""
+"""Puts drains and outages into words, with how sure each verdict is and with fixes that were tried."""

@@ -1,4 +1,4 @@
-"""Why a budget holds a pod, and what could be changed."""
+"""Explains why a budget holds a pod, and what could be changed."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ _AMOUNTS = ("minAvailable", "maxUnavailable")
 
 
 def budget_reason(state: ClusterState, pod: PodInfo, refusal: RefusedEviction) -> Reason:
-    """Its details say why a budget is not to be edited, and what to do instead."""
+    """Returns why a budget holds the pod. The details say if the budget must not be edited, and what to do instead."""
     details = [printable(line) for status in refusal.budgets for line in _why_not_to_edit(state, status)]
     if pod.template.daemon:
         details.append(
@@ -35,7 +35,7 @@ def unknown_scale_words(owner: Owner) -> str:
 
 
 def _why_not_to_edit(state: ClusterState, status: BudgetStatus) -> list[str]:
-    """Returns no sentence at all for a budget that berth may offer to edit."""
+    """Returns sentences on why a budget must not be edited, or none if berth may offer to edit it."""
     name = show(status.key[1])
     if manager := status.manager:
         return [f"{name} is managed by {manager}, which would undo an edit.", manager.behaviour, manager.remedy]
@@ -70,7 +70,7 @@ def _refusal_reason(refusal: RefusedEviction) -> Reason:
 
 
 def budget_fixes(state: ClusterState, pod: PodInfo, refusal: RefusedEviction, draining: NodeSet) -> Iterator[Fix]:
-    """Candidates, the least drastic first. They are yet to be tried."""
+    """Yields possible fixes for a budget that holds the pod, the least drastic first. They have not been tried yet."""
     status = refusal.budgets[0]
     if refusal.why is Why.OVERLAP:
         for kept in refusal.budgets:
@@ -128,7 +128,7 @@ def _only(kept: BudgetStatus, budgets: list[BudgetStatus]) -> Fix:
 
 
 def _one_more_replica(state: ClusterState, pod: PodInfo, draining: NodeSet) -> Iterator[Fix]:
-    """Not for pods that have volumes: another replica would need data of its own."""
+    """Yields a fix that adds a replica, unless the pod has volumes, since a new replica would need its own data."""
     template, owner = pod.template, workload_owner(state, pod.template)
     stored = stored_owner(state, owner, template.namespace) if owner else None
     replicas = dig(stored, "spec", "replicas")

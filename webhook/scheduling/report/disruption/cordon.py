@@ -15,11 +15,14 @@ from webhook.scheduling.simulate.scenarios.sure_drain import SureDrains
 from webhook.scheduling.state.cluster_state import ClusterState
 
 _PATH = ("spec", "unschedulable")
-_MOST = 3  # causes that are told
+_MOST = 3  # At most so many causes are reported.
 
 
 def drain_problems(state: ClusterState, name: str) -> Iterator[Problem]:
-    """Pods that would hold the drain come first. Fixes are tried last, as far as there is time."""
+    """Yields the problems of a node's drain, starting with pods that hold it.
+
+    Fixes are tried last, if there is time.
+    """
     baseline = Baseline(state)
     play = Play(baseline, partial(drain, names=[name]), SureDrains(baseline).of(name))
     (node,) = play.nodes

@@ -1,4 +1,4 @@
-"""What `berth drain` says of each node."""
+"""Builds what `berth drain` says of each node."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -46,7 +46,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class PodReport(NamedTuple):
-    """One pod of a drained node, or one that is preempted for its successor."""
+    """Reports on one pod of a drained node, or on a pod that is preempted for such a pod's successor."""
 
     namespace: str
     name: str
@@ -59,7 +59,7 @@ class PodReport(NamedTuple):
 
 
 class PodAtRisk(NamedTuple):
-    """A pod through which a node's drain may end otherwise than is likely."""
+    """Names a pod that may make a node's drain end differently than is likely."""
 
     namespace: str
     name: str
@@ -69,17 +69,17 @@ class PodAtRisk(NamedTuple):
 
 
 class NodeReport(NamedTuple):
-    """The likely verdict, and any other that another order gave or that a webhook or an operator could give."""
+    """Holds a node's likely verdict, and any other that another order, a webhook or an operator could give."""
 
     name: str
     zone: str
     verdict: str
     pods: list[PodReport]
-    reasons: list[Reason]  # that belong to no one pod
+    reasons: list[Reason]  # These belong to no one pod.
     other_verdicts: list[str]
     scale_up: dict[str, int]
     certainty: Certainty
-    orders_tried: int  # beside the likely one
+    orders_tried: int  # The likely order is not counted.
     pods_at_risk: list[PodAtRisk]
 
     @property
@@ -88,17 +88,17 @@ class NodeReport(NamedTuple):
 
 
 class Upgrade(NamedTuple):
-    """How a rolling upgrade ends."""
+    """Records how a rolling upgrade ends."""
 
     surge: int
     stops_at: str
-    least_surge: int | None  # with which it ends; None where none was found
+    least_surge: int | None  # The upgrade ends with this surge. It is None if no such surge was found.
     not_reached: list[str]
     is_certain: bool  # no node on the way is unknown, at risk or unexamined
 
 
 class DrainReport(NamedTuple):
-    """The nodes are in the order that they were played in."""
+    """Holds the reports on the nodes, in the order in which they were played."""
 
     nodes: list[NodeReport]
     notes: list[str]
@@ -151,7 +151,10 @@ def rolling(state: ClusterState, names: Sequence[str], surge: int, progress: Cal
 
 
 def _least(ends: Callable[[int], bool], most: int) -> int | None:
-    """A small surge is the usual answer, and each try is a whole upgrade, so it doubles before it halves."""
+    """Returns the least surge with which the upgrade ends, or None.
+
+    A small surge is the usual answer and each try is a whole upgrade, so the search doubles before it bisects.
+    """
     fails, works = -1, 0
     while not ends(works):
         if works == most or (works == 1 and not ends(most)):
@@ -167,7 +170,7 @@ class _Reporter:
         self._keys: dict[TemplateInfo, WorkloadKey] = {}
         self._has_no_risk = cache(partial(has_no_risk, self.baseline))
         self._waited: list[str] = []
-        self._names: list[str] = []  # of the nodes that have been reported
+        self._names: list[str] = []  # These nodes have been reported.
         self._unexamined = self._without_fixes = 0
 
     def proven(self, node: NodeDrain) -> NodeReport:
@@ -178,7 +181,8 @@ class _Reporter:
         play = Play(self.baseline, script)
         likely = play.played[0]
         verdicts = {node.name: node.verdict for node in play.nodes}
-        others: dict[str, list[NodeDrain]] = {name: [] for name in verdicts}  # those that ended otherwise
+        # It collects the plays that ended otherwise.
+        others: dict[str, list[NodeDrain]] = {name: [] for name in verdicts}
         orders = OtherOrders(work, likely.choices.steps, had_choices=likely.choices.had_choices)
         for choices in orders:
             for node in script(Simulation(self.baseline, choices)):

@@ -1,4 +1,4 @@
-"""Why a drain holds or strands some pods, and the fixes that were seen to let them move."""
+"""Explains why a drain holds or strands some pods, and finds the fixes that let them move."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -25,15 +25,15 @@ from webhook.scheduling.simulate.work import STEPS, Work
 from webhook.scheduling.state.nodes import union
 from webhook.scheduling.state.templates import TemplateInfo
 
-_FIXES, _CANDIDATES = 2, 5  # for one cause
-_NODES_FOR_A_CAUSE = 2  # that get trials once half of the work is spent
+_FIXES, _CANDIDATES = 2, 5  # Each limit is for one cause.
+_NODES_FOR_A_CAUSE = 2  # Once half of the work is spent, fixes are tried on only so many nodes for each cause.
 _STEPS_OF_REASONS, _STEPS_OF_A_TRIAL = 40, 100  # a trial also takes two for each pod
 
 Candidate = tuple[Fix, StoredPods | None]  # a fix to try, with the pods whose template it edits
 
 
 class Play:
-    """The likely play of a script. A drain that was proven is played only if its reasons need that."""
+    """Holds the likely play of a script. A drain that was proven is played only if its reasons need that."""
 
     def __init__(self, baseline: Baseline, script: Script, proven: NodeDrain | None = None) -> None:
         self._baseline, self.script = baseline, script
@@ -97,7 +97,10 @@ class Troubles:
         return None
 
     def _as_many_nodes(self, play: Play) -> Iterable[Candidate]:
-        """Where several are drained, the node that one pod lacks may not be the last."""
+        """Yields a fix that adds a node for each drained one.
+
+        Adding only the node that one pod lacks may not be enough.
+        """
         if len(play.nodes) > 1:
             nodes, names = self._state.nodes, [node.name for node in play.nodes]
             copies = [copy_of(nodes, nodes.by_name[name]) for name in names]
@@ -107,7 +110,10 @@ class Troubles:
     def _stranded(
         self, play: Play, node: NodeDrain, pod: PodOutcome, with_fixes: bool
     ) -> tuple[list[Reason], Iterable[Candidate]]:
-        """Once the work is spent, a template's pods are given the reasons that the last of them had."""
+        """Returns why a pod's successor does not run, and fixes to try.
+
+        Once the work is spent, a pod gets the reasons that were last found for its template.
+        """
         template = pod.pod.template
         if not with_fixes and not self._for_reasons.affords(1) and template in self._first_reasons:
             return self._first_reasons[template], ()
@@ -116,12 +122,12 @@ class Troubles:
         pods = next(played.pods for played in nodes if played.name == node.name)
         alike = [other.successor for other in pods if other.successor and cause_of(other) == cause_of(pod)]
         reasons, fixes, workload = why_stranded(simulation, alike)
-        if reasons[0].kind != "cordon":  # that the drained node is cordoned is no news
+        if reasons[0].kind != "cordon":  # That the drained node is cordoned needs no mention.
             reasons = self._first_reasons[template] = [reason for reason in reasons if reason.kind != "cordon"]
         return reasons, ((fix, workload) for fix in fixes)
 
     def _works(self, play: Play, node: NodeDrain, pod: PodOutcome, fix: Fix, edited: StoredPods | None) -> bool:
-        """Whether the pods in this trouble move when it is all played again, and no other fares worse."""
+        """Says whether the fix lets the pods with this cause move when all is played again, and harms no other pod."""
         self._for_fixes.spend(_STEPS_OF_A_TRIAL + 2 * sum(len(played.pods) for played in play.nodes))
         state = self._state.fork()
         for edit in fix.edits:
@@ -133,7 +139,7 @@ class Troubles:
         except Refused:
             return False
         simulation = Simulation(Baseline(state, self._baseline), Choices())
-        if state.new_nodes != self._state.new_nodes:  # Pending pods would not leave them empty
+        if state.new_nodes != self._state.new_nodes:  # Pending pods would take room on the new nodes first.
             simulation.queue.retry_all()
             simulation.run()
         again = next((played for played in play.script(simulation) if played.name == node.name), None)
@@ -143,7 +149,10 @@ class Troubles:
 
 
 def cause_of(pod: PodOutcome) -> Hashable:
-    """Pods of one node with the same cause have the same reasons and fixes."""
+    """Returns a key for the cause of a pod's trouble.
+
+    Pods of one node with the same key share their reasons and fixes.
+    """
     if pod.finalizers:
         return pod.pod.key
     if pod.refusal:

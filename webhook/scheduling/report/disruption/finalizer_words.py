@@ -1,4 +1,4 @@
-"""Why a finalizer holds a drain, and what could be done."""
+"""Explains why a finalizer holds a drain, and what could be done."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,10 @@ def finalizer_reason(told: PodOutcome) -> Reason:
 
 
 def finalizer_fixes(told: PodOutcome) -> Iterator[Fix]:
-    """Only for a pod that is stuck already. Any other's finalizer is probably doing its job."""
+    """Yields a fix that removes the finalizers, but only of a pod that is stuck.
+
+    Any other is probably doing its job.
+    """
     if told.outcome == HELD:
         pod, names = told.pod, listed(list(map(show, told.finalizers)))
         kept = [name for name in dig(pod.obj, *_PATH) if name not in told.finalizers]

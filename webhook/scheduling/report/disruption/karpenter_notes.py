@@ -1,4 +1,4 @@
-"""What keeps Karpenter from replacing a node that kubectl would drain (pkg/controllers/disruption/types.go)."""
+"""Notes what keeps Karpenter from replacing a node that kubectl would drain (pkg/controllers/disruption/types.go)."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 def karpenter_notes(state: ClusterState, names: Sequence[str]) -> Iterator[str]:
-    """Yields the notes on those of these nodes that are Karpenter's."""
+    """Yields notes on those of the named nodes that belong to Karpenter."""
     nodes = [node for name in names if POOL_LABEL in (node := state.nodes.by_name[name]).labels]
     if nodes and not state.cluster.has_fields_of(3):
         yield f"This snapshot is too old to show {DO_NOT_DISRUPT}, or a NodePool's disruption budgets."
@@ -52,7 +52,10 @@ def _of_pods(state: ClusterState, name: str, pool: Obj | None, nodes: list[NodeI
 
 
 def _of_budgets(name: str, pool: Obj | None) -> Iterator[str]:
-    """An upgrade reaches Karpenter as drift. A percentage rounds up, so only a budget of zero stops it."""
+    """Yields a note for each disruption budget that stops an upgrade.
+
+    An upgrade reaches Karpenter as drift. A percentage rounds up, so only a budget of zero stops it.
+    """
     for budget in sequence(dig(pool, "spec", "disruption", "budgets")):
         reasons = sequence(dig(budget, "reasons"))
         if str(dig(budget, "nodes")) in ("0", "0%") and (not reasons or "Drifted" in reasons):
@@ -69,7 +72,10 @@ def _annotation(obj: Obj | None) -> str:
 
 
 def _is_protected(pod: PodInfo, now: str) -> bool:
-    """The value is "true", or how long after its start the pod is protected. Karpenter ignores any other."""
+    """Says whether do-not-disrupt protects the pod now.
+
+    The value is "true", or how long after its start the pod is protected. Karpenter ignores any other value.
+    """
     if pod.terminating or not (value := _annotation(pod.obj)):
         return False
     if not re.fullmatch(f"(?:{_DURATION_PART})+", value):

@@ -1,4 +1,4 @@
-"""A StatefulSet in an outage: its majority, and the disks that tie its members to the dead nodes."""
+"""Explains an outage of a StatefulSet: whether it keeps its majority, and which disks tie members to dead nodes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +19,10 @@ from webhook.scheduling.state.terms import PodTerm
 
 
 def loses_majority(loss: Loss) -> bool:
-    """Nobody runs two members for a quorum, since it would then bear the loss of neither."""
+    """Says whether at most half of a StatefulSet's members run.
+
+    A set of two never counts, since nobody runs a quorum that could lose neither member.
+    """
     return loss.key.kind == "StatefulSet" and loss.replicas > 2 and 2 * loss.running <= loss.replicas
 
 
@@ -61,7 +64,7 @@ def _all_run_elsewhere(simulation: Simulation, lost: list[PodInfo]) -> bool:
 
 
 def _rebalanced(simulation: Simulation, loss: Loss, lost: list[PodInfo]) -> list[tuple[str, str]]:
-    """Before the outage, the fewest members to move, and where to, so that no zone holds half of them."""
+    """Returns the fewest members to move beforehand, each with its new zone, so that the set keeps its majority."""
     state = simulation.baseline.state.fork()
     nodes, owner = state.nodes, lost[0].template.owner
     templates = [t for t in state.pods.templates(loss.key.namespace) if t.owner == owner and not t.terminating]

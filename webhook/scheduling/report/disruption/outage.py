@@ -1,4 +1,4 @@
-"""What `berth outage` says of each workload."""
+"""Builds what `berth outage` says of each workload."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -48,7 +48,7 @@ _WHY = {
 
 
 class WorkloadReport(NamedTuple):
-    """The likely outcome, and the range that Kubernetes' own choices were seen to give."""
+    """Holds a workload's likely outcome, and the range that Kubernetes' own choices were seen to give."""
 
     key: WorkloadKey
     verdict: str
@@ -68,29 +68,29 @@ class WorkloadReport(NamedTuple):
 
 
 class OutageReport(NamedTuple):
-    """One set of nodes going down."""
+    """Reports on one set of nodes going down."""
 
     name: str
     nodes: list[str]
     workloads: list[WorkloadReport]
-    fixes: list[Fix]  # for all of them together
+    fixes: list[Fix]  # These are for all the workloads together.
     scale_up: dict[str, int]
     notes: list[str]
-    orders_tried: int  # beside the likely one
+    orders_tried: int  # The likely order is not counted.
 
 
 class OutageCase(NamedTuple):
-    """An outage to play."""
+    """Describes an outage to play."""
 
     name: str
     nodes: NodeSet
-    zone: str = ""  # if it is a whole one
+    zone: str = ""  # This is set if the nodes are a whole zone.
 
 
 def outages(
     state: ClusterState, cases: Sequence[OutageCase], progress: Callable[[str], None]
 ) -> Iterator[OutageReport]:
-    """Each outage has a budget of its own, so it is reported the same whether or not others are asked for."""
+    """Yields a report on each outage. Each has its own budget of work, so asking for others does not change it."""
     baseline = Baseline(state, many_plays=True)
     before = ReplicaCounts.of(baseline)
     return (_outage(baseline, before, case, progress) for case in cases)
@@ -187,13 +187,13 @@ def _workload(
 
 
 def _past_the_outage(reasons: list[Reason]) -> list[Reason]:
-    """That the dead nodes are tainted is no news, unless it is all that there is to say."""
+    """Drops the reasons that only say that nodes are tainted, as the dead ones are. The first reason is always kept."""
     first, *rest = reasons
     return [first, *(reason for reason in rest if reason.kind != "taint" or reason.aside)]
 
 
 def _more_nodes(simulation: Simulation) -> list[Fix] | None:
-    """The nodes that the other zones lack, for all the pods that more nodes can help."""
+    """Returns a fix that adds nodes for all the pods that more nodes can help, or None if that is too much work."""
     pending: dict[TemplateInfo, list[PodInfo]] = {}
     for new in simulation.waiting():
         if new.created and new.predecessor and not new.pod.node:

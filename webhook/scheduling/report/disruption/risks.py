@@ -1,4 +1,4 @@
-"""Why a pod puts a drain at risk: another order ended otherwise, or it is not Kubernetes alone that decides."""
+"""Explains why a pod puts a drain at risk: another order ended otherwise, or something beside Kubernetes decides."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import UNSCHEDULABLE
 from webhook.scheduling.state.templates import TemplateInfo
 
-# The kinds of their reasons.
+# These are the kinds of the reasons for a risk.
 OPERATOR, WEBHOOK, RETURNS, BUDGET, OTHER_ORDER = "operator", "webhook", "tolerates-cordon", "budget", "other-order"
 _OUTCOMES = {
     MOVES: "it had a place",
@@ -32,7 +32,7 @@ def other_order_reason(outcomes: list[str]) -> Reason:
 
 
 def has_no_risk(baseline: Baseline, template: TemplateInfo) -> bool:
-    """Whether `outside_risks` can find nothing for such a pod, unless an operator got it past a budget."""
+    """Says whether `outside_risks` can find nothing for such a pod, unless an operator got it past a budget."""
     if eviction_hooks_of(baseline.state) or template.tolerates(UNSCHEDULABLE):
         return False
     is_custom = template.owner is not None and may_lack_scale(template.owner)

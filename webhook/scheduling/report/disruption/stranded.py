@@ -1,4 +1,4 @@
-"""Why some pods' successors do not run, in `explain`'s words."""
+"""Explains, in `explain`'s words, why some pods' successors do not run."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ JOB_FAILS = (
 
 
 class Stranded(NamedTuple):
-    """The fixes are tried on the state as it ended, each as it is asked for."""
+    """Holds why successors do not run. Each fix is tried when it is asked for, on the state in which the play ended."""
 
     reasons: list[Reason]
     fixes: Iterator[Fix]
@@ -35,7 +35,7 @@ class Stranded(NamedTuple):
 
 
 def why_stranded(simulation: Simulation, successors: Sequence[WantedPod], avoided: NodeSet = 0) -> Stranded:
-    """For successors of one template. No fix adds a node like the `avoided` ones."""
+    """Explains why these successors, all of one template, do not run. No fix adds a node like the `avoided` ones."""
     first = successors[0]
     if first.uncertainty:
         return Stranded(uncertain([first.uncertainty]), iter(()))
@@ -75,5 +75,8 @@ def _unattached(simulation: Simulation, wanted: WantedPod, use: ClaimUse) -> Str
 
 
 def _outlasts_the_event(edit: Edit) -> bool:
-    """It is no help to undo the drain, to shuffle pods that have just moved, or to give up a requirement for good."""
+    """Says whether an edit is worth offering after a drain or an outage.
+
+    It is no help to undo the drain, to shuffle pods that have just moved, or to give up a requirement for good.
+    """
     return edit.cost < Cost.DISRUPT and not edit.only_after_the_fact

@@ -1,4 +1,4 @@
-"""The likely verdicts of drains and outages, for a caller that reports no reason, no fix and no other order."""
+"""Finds the likely verdicts of drains and outages, for a caller that needs no reasons, fixes or other orders."""
 
 from collections.abc import Iterator
 
