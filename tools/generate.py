@@ -1,4 +1,4 @@
-"""Write the files in deploy/ that are made from the code."""
+"""Write the files in deploy/ and docs/ that are made from the code."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from tools.dashboard import dashboard
+from tools.reference import chart_values, commands, policy_keys
 from tools.values_schema import values_schema
 from webhook import __version__
 from webhook.install import (
@@ -23,7 +24,8 @@ from webhook.manifests.writer import to_yaml
 from webhook.model.findings import SEVERITIES
 from webhook.policy import parse_policy
 
-DEPLOY = Path(__file__).resolve().parent.parent / "deploy"
+ROOT = Path(__file__).resolve().parent.parent
+DEPLOY, DOCS = ROOT / "deploy", ROOT / "docs"
 
 
 def files() -> dict[Path, str]:
@@ -73,6 +75,9 @@ def files() -> dict[Path, str]:
         DEPLOY / "helm/berth/files/alerts.yaml": header + to_yaml(yaml.safe_load((DEPLOY / "alerts.yaml").read_text())),
         DEPLOY / "helm/berth/files/dashboard.json": json.dumps(dashboard(), indent=2) + "\n",
         DEPLOY / "helm/berth/values.schema.json": json.dumps(values_schema(), indent=2) + "\n",
+        DEPLOY / "helm/berth/README.md": chart_values.page((DEPLOY / "helm/berth/values.yaml").read_text()),
+        DOCS / "commands.md": commands.page(),
+        DOCS / "policy.md": policy_keys.page((DOCS / "policy.md").read_text()),
     }
 
 

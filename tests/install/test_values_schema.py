@@ -16,7 +16,7 @@ CHART = Draft202012Validator(SCHEMA)
 ABSENT = object()
 VALUES = [ABSENT, None, True, False, 0, 1, 1.31, -1, 10**7, "", " ", "a", "1.31", "a b", "off", "warning"]
 VALUES += [[], ["a"], [{}], [None], {}, {"a": "b"}, {"a": ["b"]}, {"a": {}}]
-# What JSON Schema cannot say, or is not told. docs/install.md lists them.
+# What JSON Schema cannot say, or is not told. The chart's values.yaml lists them.
 SERVER_ONLY = ("placeholder", "kind", "paths", "labels", "allocatable", "value")
 
 

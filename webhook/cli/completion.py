@@ -1,6 +1,6 @@
 """`berth completion`."""
 
-from argparse import Action, ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Iterator
 
 import shtab
@@ -11,8 +11,17 @@ from webhook.rules.catalog import RULES
 
 _PATHS = {"FILE": shtab.FILE, "PATH": shtab.FILE, "SNAPSHOT": shtab.FILE, "DIR": shtab.DIRECTORY}  # by metavar
 
+_HOW = """\
+bash  add `source <(berth completion bash)` to ~/.bashrc
+zsh   add `source <(berth completion zsh)` to ~/.zshrc, after compinit
+fish  add `berth completion fish | source` to ~/.config/fish/config.fish
+
+The scripts complete commands, flags, formats, rule names and paths. They never contact a cluster,
+so they do not complete contexts, namespaces or objects. They do not complete `kubectl berth`."""
+
 
 def configure(parser: ArgumentParser) -> None:
+    parser.epilog, parser.formatter_class = _HOW, RawDescriptionHelpFormatter
     parser.add_argument("shell", choices=("bash", "zsh", "fish"))
 
 

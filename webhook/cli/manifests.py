@@ -34,21 +34,30 @@ _IN_CLUSTER = (
 def configure(parser: ArgumentParser) -> None:
     namespace, name = _checked(labels.is_namespace, "a namespace"), _checked(labels.is_subdomain, "a Secret's name")
     add = parser.add_argument
-    add("--policy", metavar="FILE")
-    add("--namespace", type=namespace, help=f"default: {Options().namespace}")
-    add("--exclude-namespace", type=namespace, action="append", default=[], help="beside its own and kube-system")
-    add("--failure-policy", choices=_FAILURE, help="of validation, while berth is down; default: Ignore")
-    add("--volume-failure-policy", choices=_FAILURE, help="of a volume's creation; default: Fail")
+    add("--policy", metavar="FILE", help="the policy file to install")
+    add("--namespace", type=namespace, help=f"where to install; default: {Options().namespace}")
+    add(
+        "--exclude-namespace",
+        type=namespace,
+        action="append",
+        default=[],
+        metavar="NAMESPACE",
+        help="never send it to berth; repeatable",
+    )
+    add("--failure-policy", choices=_FAILURE, help="for validation while berth is down; default: Ignore")
+    add("--volume-failure-policy", choices=_FAILURE, help="for a new volume; default: Fail")
     add(
         "--anti-affinity-failure-policy",
         choices=_FAILURE,
-        help="of a workload that adds an all-namespaces anti-affinity term; default: Fail",
+        help="for a new all-namespaces anti-affinity term; default: Fail",
     )
     add("--backstop", action="store_true", help="add the all-namespaces rule as a ValidatingAdmissionPolicy")
 
     add = parser.add_argument_group("a server outside the cluster").add_argument
     url = _checked(re.compile(r"https://[^\s/?#@]+(/[^\s?#]*)?").fullmatch, "an https:// URL with no query")
-    add("--url", type=url, metavar="https://HOST:PORT", help="print only the webhook configurations")
+    add(
+        "--url", type=url, metavar="https://HOST:PORT", help="print only the webhook configurations, for a server there"
+    )
     add("--ca-file", metavar="FILE", help="the CA of that server's certificate, or of the one in --tls-secret")
 
     group = parser.add_argument_group("a server in the cluster")
@@ -56,8 +65,8 @@ def configure(parser: ArgumentParser) -> None:
     add("--image", help=f"with no tag or digest, it takes berth's version; default: {Options().image}")
     add("--replicas", type=int, metavar="N", help=f"default: {Options().replicas}")
     add("--host-network", action="store_true", help="for an API server that cannot reach pod addresses")
-    add("--port", type=int, metavar="N", help=f"on which the pods listen; default: {Options().port}")
-    add("--no-monitor", action="store_true", help="leave out the monitor, which gives metrics and Events")
+    add("--port", type=int, metavar="N", help=f"the pods' port; default: {Options().port}")
+    add("--no-monitor", action="store_true", help="leave out the monitor")
     add("--attach-limits", action="store_true", help="cap attachable disks per node")
     add("--cloud-provider", choices=[driver.provider for driver in DRIVERS], help="look disks up in this cloud")
     add("--cloud-secret", type=name, metavar="NAME", help="a Secret whose key `config` is the cloud's config file")

@@ -13,11 +13,9 @@ from webhook.rules.rule import Rule
 _INTRODUCTION = """\
 # Rules
 
-<!-- Written by `make generate` from webhook/rules/checks/. Edit the rule there, not this file. -->
+<!-- Written by `make generate` from webhook/rules/checks/. -->
 
-An `error` is a denial at admission, and exit status 1 from `berth check`. A `warning` is an admission warning, and
-fails a check only with `--fail-on warning`. The [policy file](policy.md) changes a rule's mode.
-"""
+Each rule has a default [mode](policy.md#modes), which the policy can change."""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -52,8 +50,7 @@ def _markdown(rules: list[Rule]) -> str:
     """Every rule makes a whole page, and fewer make only their sections."""
     sections = [f"## {r.name}\n\nDefault: {r.default}.\n\n{r.reason}\n\n**Fix:** {r.remedy}" for r in rules]
     if len(rules) == len(RULES):
-        rows = [f"| [`{r.name}`](#{r.name}) | {r.default} |" for r in rules]
-        sections.insert(0, _INTRODUCTION + "\n| Rule | Default |\n|---|---|\n" + "\n".join(rows))
+        sections.insert(0, _INTRODUCTION)
     return "\n\n".join(sections)
 
 

@@ -1,85 +1,121 @@
-# With no tag or digest it takes the chart's version, so that an upgrade of the chart moves the image too.
+# The image. With no tag or digest it takes the chart's version, so that an upgrade of the chart moves the image too.
 image: berth
-imagePullPolicy: "" # Kubernetes' default
+# Leave it empty for Kubernetes' default.
+imagePullPolicy: ""
+# How many replicas the webhook has. The least is 2.
 replicas: 2
 
-# For a cluster whose API server cannot reach pod addresses, such as EKS with an overlay network. The pods' port must
-# then be free on the nodes.
+# Runs the webhook on the host's network, for an API server that cannot reach pod addresses, as on EKS with an overlay
+# network. Each replica then needs a node of its own on which the port is free, and an update replaces one replica at a
+# time, with no surge.
 hostNetwork: false
+# The port on which the webhook's pods listen, from 1024 up. The Service's port stays 8443.
 port: 8443
 
-# The policy file, as YAML. The chart adds the rights that its keys need.
+# The policy file, as YAML. The chart adds the rights that its keys need. Helm refuses unknown keys and rules, wrong types
+# and values, and missing fields. It does not check a custom resource's `kind`, `placeholder` or the spelling of its
+# paths, or a node pool's labels and amounts. `berth manifests --policy FILE` checks those too.
 policy: {}
 
-# What the API server does while berth is down: for validation, for a workload that adds an all-namespaces
-# anti-affinity term, and for the creation of a cloud volume.
+# What the API server does with a request for validation while berth is down: `Ignore` or `Fail`.
 failurePolicy: Ignore
+# The same, for a workload that adds an all-namespaces anti-affinity term.
 antiAffinityFailurePolicy: Fail
+# The same, for a new volume that berth would have to confine to its zone.
 volumeFailurePolicy: Fail
-# Never sent to berth, beside its own namespace and kube-system.
+# Namespaces that are never sent to berth, beside its own and `kube-system`.
 excludeNamespaces: []
-# The all-namespaces rule as a ValidatingAdmissionPolicy too.
+# Adds the all-namespaces rule as a ValidatingAdmissionPolicy too.
 backstop: false
-# Cap attachable disks per node.
+# Caps the disks that can be attached to each node.
 attachLimits: false
 
-# By default berth issues and renews its own certificates. Or set one of these two.
+# Has cert-manager issue the certificate. By default berth issues and renews its own.
 certManager: false
+# The name of your own Secret with `tls.crt` and `tls.key`, in place of either of those.
 tlsSecret: ""
-caBundle: "" # with tlsSecret: the PEM of its CA
+# With `tlsSecret`, the PEM of its CA.
+caBundle: ""
 
-# aws, gce, azure, openstack or vsphere; and a Secret whose key `config` is the cloud's config file.
+# The cloud in which to look disks up: `aws`, `gce`, `azure`, `openstack` or `vsphere`. Build the image with that cloud's
+# SDK, as in `--build-arg CLOUD=aws`.
 cloudProvider: ""
+# The name of a Secret whose key `config` is the cloud's config file.
 cloudSecret: ""
 
+# The webhook's resources. Its memory grows with the cluster's pods, unless `scheduling.warnAtAdmission` is off.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
 
-# The monitor watches the cluster, and tells of trouble through metrics and Events. Of the values at the end of this
-# file it shares podLabels, podAnnotations, imagePullSecrets, nodeSelector, tolerations and priorityClassName.
 monitor:
+  # Runs the monitor, which watches the cluster and tells of trouble through metrics and Events.
   enabled: true
+  # The monitor's resources.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 4Gi}
-  extraArgs: [] # such as --no-events or --interval=30
+  # More flags for `berth monitor`, such as `--no-events` or `--interval=30`.
+  extraArgs: []
+  # The affinity of the monitor's pod.
   affinity: {}
+  # Annotations for the monitor's pod alone.
   podAnnotations: {}
 
-# For the Prometheus Operator. `labels` are those by which your Prometheus selects them, such as `release`.
 serviceMonitor:
+  # Has the Prometheus Operator scrape the monitor and the webhook. It does not verify the webhook's certificate.
   enabled: false
+  # The labels by which your Prometheus selects ServiceMonitors, such as `release`.
   labels: {}
 prometheusRule:
+  # Adds berth's alerts as a PrometheusRule.
   enabled: false
+  # The labels by which your Prometheus selects rules.
   labels: {}
-  runbookUrl: "" # where your people can read docs/monitor.md
-# A ConfigMap for Grafana's sidecar. With no labels, it has `grafana_dashboard: "1"`.
+  # The address at which your people can read docs/monitor.md. Each alert links to its section there.
+  runbookUrl: ""
 dashboard:
+  # Adds the dashboard as a ConfigMap for Grafana's sidecar.
   enabled: false
+  # The labels by which the sidecar selects it. With none, it has `grafana_dashboard: "1"`.
   labels: {}
 
-# Lets in only the pods' ports. `from` lists the peers that may use them, which must include the API server and whatever
-# scrapes /metrics. `egress` lists rules, which must allow the API server. An empty list allows all.
 networkPolicy:
+  # Adds a NetworkPolicy that lets in only the pods' ports.
   enabled: false
+  # The peers that may use those ports, which must include the API server and whatever scrapes `/metrics`. An empty list
+  # allows all.
   from: []
+  # Egress rules, which must allow the API server. An empty list allows all.
   egress: []
 
+# The affinity of the webhook's pods.
 affinity: {}
-# These replace berth's own, which prefer to spread over nodes and zones. With no labelSelector, one counts its pods.
+# These replace the webhook's own constraints, which prefer to spread over nodes and zones. One with no `labelSelector`
+# counts the webhook's pods.
 topologySpreadConstraints: []
-
+# Annotations for the webhook's ServiceAccount, such as a cloud role.
 serviceAccountAnnotations: {}
-podLabels: {}
-podAnnotations: {}
+# More environment variables for the webhook.
 env: []
+# ConfigMaps and Secrets that the webhook takes environment variables from.
 envFrom: []
+# More flags for `berth serve`.
 extraArgs: []
+# More volumes for the webhook's pods.
 extraVolumes: []
+# Where the webhook mounts them.
 extraVolumeMounts: []
+
+# Labels for the pods of both the webhook and the monitor.
+podLabels: {}
+# Annotations for the pods of both.
+podAnnotations: {}
+# Pull secrets for the pods of both.
 imagePullSecrets: []
+# A node selector for the pods of both.
 nodeSelector: {}
+# Tolerations for the pods of both.
 tolerations: []
+# The PriorityClass of the pods of both.
 priorityClassName: ""
