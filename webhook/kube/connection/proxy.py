@@ -1,6 +1,8 @@
 """Chooses a proxy as Go's net/http does, so that berth takes the same route as kubectl.
 
-Python's libraries each read NO_PROXY in another way, and none of them in Go's.
+Python's libraries each read NO_PROXY in another way, and none of them in Go's. In Go, `corp.example` covers that name
+and the names below it, and `.corp.example` or `*.corp.example` only those below. An entry may also be an IPv4 or IPv6
+address or range, and may have a port.
 """
 
 import ipaddress

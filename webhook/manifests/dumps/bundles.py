@@ -1,4 +1,9 @@
-"""Knows where each tool that collects a bundle puts a cluster's objects, and what it records about its own run."""
+"""Knows where each tool that collects a bundle puts a cluster's objects, and what it records about its own run.
+
+must-gather has them in `cluster-scoped-resources/` and `namespaces/`, its version in the ClusterOperator
+`kube-apiserver`, and its time in `timestamp`. troubleshoot.sh has `cluster-resources/` and
+`cluster-info/cluster_version.json`. Sonobuoy has `resources/`, `serverversion.json` and `meta/run.log`.
+"""
 
 import json
 import re
