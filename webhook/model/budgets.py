@@ -1,4 +1,4 @@
-"""The arithmetic of a PodDisruptionBudget, as the disruption controller does it (pkg/controller/disruption)."""
+"""Does the arithmetic of a PodDisruptionBudget as the disruption controller does (pkg/controller/disruption)."""
 
 import re
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from webhook.model.paths import Obj, dig
 from webhook.model.selectors import Selector, parse_label_selector
 
 _PERCENT = re.compile(r"([0-9]{1,3})%").fullmatch
-# The kinds whose `spec.replicas` is the number of their pods. Each has a scale subresource.
+# In these kinds, `spec.replicas` is the number of pods. Each has a scale subresource.
 REPLICATED = {
     *(("apps", kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet")),
     *(("apps.kruise.io", kind) for kind in ("CloneSet", "StatefulSet")),
@@ -17,7 +17,7 @@ REPLICATED = {
 
 
 class Amount(NamedTuple):
-    """A number of pods, or a percentage of them."""
+    """Holds a number of pods, or a percentage of them."""
 
     number: int
     percent: bool = False
@@ -40,7 +40,7 @@ def parse_pod_amount(value: Any) -> Amount | None:
 
 
 class Budget(NamedTuple):
-    """A PodDisruptionBudget's spec, in which at most one of the two amounts is set.
+    """Holds a PodDisruptionBudget's spec, in which at most one of the two amounts is set.
 
     In its methods, `scale` is the sum of the replicas that the selected pods' controllers ask for. A pod with no
     controller adds nothing to it, and it is None if some controller, such as a DaemonSet or a Job, has no replica
@@ -56,7 +56,10 @@ class Budget(NamedTuple):
         return self.min_available is None or self.min_available.percent
 
     def desired_healthy(self, scale: int) -> int:
-        """Both percentages round up: 50% of 3 keeps 2 pods as minAvailable, and lets 2 go as maxUnavailable."""
+        """Returns how many pods must stay healthy.
+
+        Both percentages round up, so 50% of 3 keeps 2 pods as minAvailable, and lets 2 go as maxUnavailable.
+        """
         if self.max_unavailable is not None:
             return max(0, scale - self.max_unavailable.of(scale))
         return self.min_available.of(scale) if self.min_available else 0

@@ -18,14 +18,16 @@ def claim_ref(volume: Obj) -> Key:
 
 
 class Cluster:
-    """Plain objects by kind. A kind that was never listed is unknown, which is not the same as empty."""
+    """Holds a cluster's objects by kind. A kind that was never listed is unknown, which is not the same as empty."""
 
     def __init__(self) -> None:
         self._objects: dict[str, dict[Key, Obj]] = {}
-        self._by_namespace: dict[str, dict[str, dict[Key, Obj]]] = {}  # for the kinds that have been asked for so
+        # A kind is indexed here once it has been asked for by namespace.
+        self._by_namespace: dict[str, dict[str, dict[Key, Obj]]] = {}
         self._listeners: list[Listener] = []
         self.withheld: set[str] = set()  # kinds that were asked for across the cluster, and refused
-        # Of those kinds, the namespaces that could be listed, and the objects that could be read by name.
+        # These hold the namespaces in which a withheld kind could be listed, and the objects that could be read by
+        # name.
         self.known_namespaces: dict[str, set[str]] = {}
         self.known_names: dict[str, set[Key]] = {}
         # The version of the snapshot format whose fields it has. With 0, it is not berth's own list: its objects are
@@ -36,7 +38,8 @@ class Cluster:
         self.version = ""  # the API server's gitVersion, such as v1.34.3-eks-113cf36
         self.read_at = ""  # when the reading began, such as 2026-01-31T09:30:00Z
         self.read_at_is_lower_bound = False  # the dump states no time, so `read_at` is its newest timestamp
-        self.api_versions: set[str] = set()  # that it is known to serve, each also as group/version/Kind
+        # The cluster is known to serve these. Each is also there as group/version/Kind.
+        self.api_versions: set[str] = set()
         self.gaps: list[str] = []  # sentences that say what a dump is known to lack
 
     def knows(self, kind: str, namespace: str = "", name: str = "") -> bool:
@@ -56,7 +59,7 @@ class Cluster:
         return self._objects.get(kind, {})
 
     def in_namespace(self, kind: str, namespace: str) -> Mapping[Key, Obj]:
-        """Returns one namespace's objects, in a time that other namespaces do not add to."""
+        """Returns one namespace's objects from an index, so that other namespaces do not slow it down."""
         if kind not in self._by_namespace:
             grouped: dict[str, dict[Key, Obj]] = {}
             for key, obj in self.objects(kind).items():
@@ -72,7 +75,7 @@ class Cluster:
         self._listeners.append(listener)
 
     def declare(self, kind: str) -> None:
-        """Mark a kind as known, even if there are none of it."""
+        """Marks a kind as known, even if it has no objects."""
         self._objects.setdefault(kind, {})
 
     def put(self, kind: str, obj: Obj) -> None:

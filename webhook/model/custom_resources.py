@@ -1,4 +1,4 @@
-"""Custom resources that embed core/v1 placement.
+"""Lists the custom resources that embed core/v1 placement, and where each has it.
 
 A field is listed only where the operator's own type for it is the core/v1 one. Karpenter's requirements are the
 exception, and have their own rules. What only looks like placement, such as Argo Rollouts' antiAffinity, is never read.
@@ -40,7 +40,7 @@ _CLICKHOUSE_MACRO = r"\{[A-Za-z]+\}"
 
 
 def _expand(pattern: str) -> list[str]:
-    """`spec.{a,b}` stands for `spec.a` and `spec.b`."""
+    """Expands the braces in a pattern, so that `spec.{a,b}` gives `spec.a` and `spec.b`."""
     pieces = pattern.replace("}", "{").split("{")
     return ["".join(choice) for choice in product(*(piece.split(",") for piece in pieces))]
 
@@ -54,14 +54,14 @@ def _at(fields: Fields, *patterns: str, **options: Any) -> tuple[Location, ...]:
 
 
 def _prometheus_defaults(constraint: Obj) -> Obj:
-    """The operator supplies a selector only when it is asked to."""
+    """Completes a spread constraint as the Prometheus operator does. It adds a selector only if asked to."""
     if constraint.get("additionalLabelSelectors") is None or constraint.get("labelSelector") is not None:
         return constraint
     return {**constraint, "labelSelector": {}}
 
 
 def _percona_defaults(constraint: Obj) -> Obj:
-    """The operator replaces these three where they hold Go's zero value."""
+    """Completes a spread constraint as Percona's operator does. It replaces three fields that hold a zero value."""
     filled = dict(constraint)
     if constraint.get("maxSkew") in (None, 0):
         filled["maxSkew"] = 1

@@ -1,4 +1,4 @@
-"""The cloud disks that berth knows: how a volume names one, and how nodes name its zone."""
+"""Describes the cloud disks that berth knows: how a volume names one, and how nodes name its zone."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class Driver(NamedTuple):
     zone_key: str
 
 
-# One for each cloud.
+# Each cloud has one driver here.
 DRIVERS = (
     Driver("aws", "ebs.csi.aws.com", "awsElasticBlockStore", "volumeID", "topology.ebs.csi.aws.com/zone"),
     Driver("gce", "pd.csi.storage.gke.io", "gcePersistentDisk", "pdName", "topology.gke.io/zone"),
@@ -50,7 +50,7 @@ class Disk(NamedTuple):
 
 
 class Topology(NamedTuple):
-    """The zones and regions that a disk is in. Both are sorted, and either may be empty."""
+    """Holds the zones and regions that a disk is in. Both are sorted, and either may be empty."""
 
     zones: tuple[str, ...] = ()
     regions: tuple[str, ...] = ()
@@ -67,7 +67,7 @@ def cloud_disk(spec: Obj) -> Disk | None:
 
 
 class Attachment(NamedTuple):
-    """A disk as it counts against a node's attach limit. Volumes that share a disk count once."""
+    """Identifies a disk as it counts against a node's attach limit. Volumes that share a disk count once."""
 
     driver: str
     handle: str

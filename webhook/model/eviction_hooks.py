@@ -1,4 +1,4 @@
-"""Which admission webhooks and policies the API server asks about an eviction.
+"""Finds which admission webhooks and policies the API server asks about an eviction.
 
 It follows k8s.io/apiserver's pkg/admission/plugin/webhook/predicates. The object of that request is the Eviction and
 not the pod, and kubectl gives it no labels. So an objectSelector is held against no labels at all.
@@ -18,7 +18,7 @@ _RESOURCES = ("pods/eviction", "pods/*", "*/eviction", "*/*")  # a bare `*` cove
 
 
 class EvictionHook(NamedTuple):
-    """A webhook, or a policy with one of its bindings, that may refuse an eviction."""
+    """Describes a webhook, or a policy with one of its bindings, that may refuse an eviction."""
 
     kind: str
     name: str  # of the configuration or the policy
@@ -28,7 +28,10 @@ class EvictionHook(NamedTuple):
     has_conditions: bool  # it has matchConditions, which berth does not evaluate
 
     def is_asked(self, namespace_labels: Labels, pod_name: str, *, has_all_labels: bool) -> bool:
-        """Where the Namespace was not read, a requirement on a label that is not known is taken to be met."""
+        """Says whether the hook sees a pod's eviction.
+
+        If the Namespace was not read, a requirement on an unknown label is taken to be met.
+        """
         for criteria in self.criteria:
             namespaces, objects = (parse_label_selector(dig(criteria, field)) or () for field in _SELECTORS)
             known = tuple(needed for needed in namespaces if has_all_labels or needed.key in namespace_labels)
@@ -53,7 +56,7 @@ def is_for_evictions(webhook: Any) -> bool:
 
 
 def eviction_hooks(objects: Callable[[str], Sequence[Obj]]) -> Iterator[EvictionHook]:
-    """`objects` returns the cluster's objects of a kind."""
+    """Yields the cluster's eviction hooks. `objects` returns the cluster's objects of a kind."""
     for kind in CONFIGURATIONS:
         for configuration in objects(kind):
             for webhook in filter(is_for_evictions, sequence(configuration.get("webhooks"))):

@@ -1,4 +1,4 @@
-"""The fields that placement reads, as shapes. What a shape keeps holds no secret."""
+"""Defines the fields that placement reads, as shapes. What a shape keeps holds no secret."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ Shape = dict[str, Any]
 
 
 class Only(NamedTuple):
-    """Keep the keys of a mapping, or the items of a list, that pass a test."""
+    """Keeps those keys of a mapping, or those items of a list, that pass a test."""
 
     test: Callable[[Any], bool]
     shape: Any = True
@@ -58,7 +58,7 @@ def conditions(*types: str) -> Only:
 
 
 class RuleField(NamedTuple):
-    """A field of a pod spec that a rule reads. The webhook decodes these alone, and snapshots keep them."""
+    """Names a field of a pod spec that a rule reads. The webhook decodes these alone, and snapshots keep them."""
 
     name: str
     needs_call: bool = False  # the API server may accept a value that a rule does not, so the webhook must see it
@@ -143,7 +143,7 @@ JOB_SPEC = {
     "template": TEMPLATE,
 }
 
-# Of admission webhooks and policies, only what says whether they are asked about an eviction: no address or CEL.
+# Only what says whether a webhook or a policy is asked about an eviction is kept, and never an address or CEL.
 _RULE = keep("operations", "apiGroups", "apiVersions", "resources", "resourceNames", "scope")
 _SELECTORS = keep("namespaceSelector", "objectSelector")
 ADMISSION_SETTINGS = {"failurePolicy": True, "matchConditions": keep("name")}

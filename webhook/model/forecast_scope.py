@@ -1,4 +1,4 @@
-"""Which requests get a forecast at admission. The webhook's match conditions and the server both go by this.
+"""Decides which requests get a forecast at admission, for both the webhook's match conditions and the server.
 
 A warning goes to whoever made the request, so what Kubernetes' own components write gets none.
 """
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 KUBELETS = "system:nodes"  # a group
 KUBE_SYSTEM = "system:serviceaccount:kube-system:"
-CONTROLLER_SUFFIX = "-controller"  # of most of the service accounts that the controller managers use
+CONTROLLER_SUFFIX = "-controller"  # The names of most of the controller managers' service accounts end like this.
 OTHER_COMPONENTS = (
     "system:apiserver",
     "system:cloud-controller-manager",
@@ -23,7 +23,7 @@ OTHER_COMPONENTS = (
 # One of these that has an owner was made by a program, and was judged in the owner's template if it can be.
 CHILDREN = ("Pod", "ReplicaSet", "Job", "PersistentVolumeClaim", "PodDisruptionBudget")
 
-# The kinds beside workloads, with the operations that can bring trouble.
+# Beside workloads, these kinds and operations can bring trouble.
 CHANGES = {
     "PersistentVolumeClaim": ("CREATE",),
     "PodDisruptionBudget": ("CREATE", "UPDATE"),

@@ -1,4 +1,4 @@
-"""Patterns for files, as --exclude and the policy's ignores use them."""
+"""Matches patterns for files, as --exclude and the policy's ignores use them."""
 
 from fnmatch import fnmatchcase
 

@@ -1,4 +1,4 @@
-"""Which kinds hold placement, and where. Rules, the checker and the webhook's registration all read this."""
+"""Says which kinds hold placement, and where. The rules, the checker and the webhook's registration read this."""
 
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
@@ -35,14 +35,14 @@ class Kind(NamedTuple):
     namespaced: bool = True
     complete: bool = True  # the locations are all there are, so placement elsewhere near them is a mistake
     replicas: Mapping[tuple[str, ...], tuple[str, ...] | int] = {}  # by a pod spec's path: its count, or where that is
-    runs_pods: bool = True  # else it only holds settings for the pods of other objects
+    runs_pods: bool = True  # If this is false, the kind only holds settings for the pods of other objects.
 
 
 KindTable = Mapping[tuple[str, str], Kind]
 
 
 def steps(path: str) -> tuple[str, ...]:
-    """Split `spec.groups[*].pods.*` into keys and wildcards."""
+    """Splits a path such as `spec.groups[*].pods.*` into keys and wildcards."""
     return tuple(path.replace(EACH_ITEM, "." + EACH_ITEM).split("."))
 
 
@@ -55,12 +55,12 @@ def group_kind(obj: Obj) -> tuple[str, str]:
 
 
 def qualified(kind: Kind) -> str:
-    """What a Cluster files a custom resource under, since bare names such as StatefulSet are in several groups."""
+    """Returns the name that a Cluster files a custom resource under. A bare kind may be in several groups."""
     return f"{kind.kind}.{kind.group}"
 
 
 def is_stored(obj: Obj) -> bool:
-    """Whether it came from an API server, which merges a Pod's matchLabelKeys into its selectors."""
+    """Says whether an object came from an API server, which merges a Pod's matchLabelKeys into its selectors."""
     return bool(dig(obj, "metadata", "uid"))
 
 

@@ -1,4 +1,4 @@
-"""Well-known label keys, and the syntax of keys, values and names."""
+"""Defines well-known label keys, and the syntax of keys, values and names."""
 
 import re
 from functools import lru_cache

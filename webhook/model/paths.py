@@ -7,17 +7,17 @@ Obj = dict[str, Any]
 Path = tuple[str | int, ...]
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
-_SHOWN = 100  # characters of a value; enough to recognise it, short enough for a terminal
+_SHOWN = 100  # So many characters of a value are enough to recognise it, and fit in a terminal.
 
 
 def dotted(path: Path) -> str:
-    """Spell a path as the API server does: `spec.tolerations[0].key`."""
+    """Spells a path as the API server does, such as `spec.tolerations[0].key`."""
     text = "".join([f"[{step}]" if isinstance(step, int) else f".{step}" for step in path])
     return printable(text.removeprefix("."))
 
 
 def printable(text: str) -> str:
-    """Escape what would break a line or steer a terminal."""
+    """Escapes what would break a line or steer a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -1,4 +1,4 @@
-"""One row for each kind that berth reads or writes.
+"""Has one row for each kind that berth reads or writes.
 
 The rows drive listing, trimming, the snapshot decoder, the webhook's registration and its RBAC rules, so a new kind
 needs a row here and nothing else.
@@ -13,14 +13,15 @@ from webhook.model.products import injectors, keda
 
 SNAPSHOT_FORMAT = 3  # raise it when a shape gains a field, so that an older file's silence is not read as "unset"
 LIMITS_CONFIG_MAP = ("kube-system", "berth-volume-limits")
-# The only other ConfigMap that a snapshot holds, in any namespace. Its name stands in for a kind in `Cluster.withheld`,
+# This is the only other ConfigMap that a snapshot holds. Its name stands in for a kind in `Cluster.withheld`,
 # and in a Cluster that watches fill, where it must not be mixed up with the watch of the limits.
 AUTOSCALER_STATUS = "cluster-autoscaler-status"
 
-# Who needs a kind.
+# These say which feature needs a kind.
 FORECAST = "forecast"  # the webhook's warnings, which wait until they have it
-FORECAST_IF_ALLOWED = "forecast, if allowed"  # they do without it, since an older install's role does not grant it
-SIMULATION = "simulation"  # explain, pending, drain and outage, beyond those two and the workloads
+# The warnings can do without it, since an older install's role does not grant it.
+FORECAST_IF_ALLOWED = "forecast, if allowed"
+SIMULATION = "simulation"  # explain, pending, drain and outage need it too, beside those above and the workloads.
 ZONE_SPREAD, LIMITS = "zoneSpread", "limits"
 
 
@@ -31,10 +32,10 @@ class Resource(NamedTuple):
     namespaced: bool
     shape: Shape | None = None  # the fields that are kept; without one, the kind is in no snapshot
     needed_by: tuple[str, ...] = ()
-    pod_spec: str = ""  # where it holds one
+    pod_spec: str = ""  # This is the path of its pod spec, if it has one.
     short_name: str = ""  # as kubectl spells it
     applied: bool = False  # one among the manifests counts as part of the cluster
-    other_versions: tuple[str, ...] = ()  # with the same fields, for a cluster that does not serve `api_version`
+    other_versions: tuple[str, ...] = ()  # These have the same fields, for a cluster that does not serve `api_version`.
 
     @property
     def group(self) -> str:
@@ -473,7 +474,7 @@ MONITORED_KINDS = (*SIMULATED_KINDS, "PodTemplate")
 
 
 def trim(kind: str, obj: Obj) -> Obj:
-    """Only the fields that placement reads, without apiVersion and kind. A kind with no shape is kept whole."""
+    """Returns only the fields that placement reads, without apiVersion and kind. A kind with no shape stays whole."""
     row = RESOURCES.get(kind)
     trimmed: Obj = fields.cut(obj, row.shape) if row and row.shape else obj
     return trimmed

@@ -1,4 +1,4 @@
-"""A ControllerRevision, from whose template the StatefulSet controller makes the pods below a partition.
+"""Reads a ControllerRevision, from whose template the StatefulSet controller makes the pods below a partition.
 
 The controller decodes a revision with Go's JSON decoder, which takes a key in any case. The API server leaves a
 revision's data as it was sent, so `Affinity` is as good as `affinity` there.

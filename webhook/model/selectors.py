@@ -1,4 +1,4 @@
-"""Label and node selectors, matched as the scheduler matches them. Parsing accepts any JSON."""
+"""Parses and matches label and node selectors as the scheduler does. Parsing accepts any JSON."""
 
 import re
 from collections.abc import Mapping
@@ -100,7 +100,7 @@ class NodeTerm(NamedTuple):
 
 
 def is_live(term: NodeTerm) -> bool:
-    """An empty or unparsable term matches no node."""
+    """Says whether a term can match a node at all. An empty or unparsable term cannot."""
     return term.parsable and not term.empty
 
 
@@ -176,5 +176,5 @@ def _requirements(items: Any) -> Selector | None:
 
 
 def _string(value: Any) -> str | None:
-    """Go decodes null into the empty string."""
+    """Returns a string as Go decodes it, with null as the empty string, or None for any other type."""
     return "" if value is None else value if isinstance(value, str) else None

@@ -1,4 +1,4 @@
-"""Placement sites: each place in an object that says where one kind of pod, or a volume, may go."""
+"""Finds placement sites, which are the places in an object that say where a pod or a volume may go."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ AFFINITY_PARTS = ("nodeAffinity", "podAffinity", "podAntiAffinity")
 
 
 class Part(NamedTuple):
-    """A piece of an object exactly as written: it may be of any type."""
+    """Holds a piece of an object with its path. The value is exactly as written, and so may be of any type."""
 
     path: Path
     value: Any
@@ -37,7 +37,7 @@ class Term(NamedTuple):
 
 
 class Site:
-    """The placement fields at one location, by role. Absent and null fields have no entry in `parts`."""
+    """Holds the placement fields at one location, by role. Absent and null fields have no entry in `parts`."""
 
     def __init__(
         self, obj: Obj, kind: Kind, location: Location, at: Part, parent: Part, stored: bool, features: Features
@@ -49,9 +49,9 @@ class Site:
         self.spec = mapping(at.value)
         self.metadata = parent.child("metadata") if location.pod_spec else Part((), None)
         self.stored = stored  # the API server has been over it, so a Pod's matchLabelKeys are merged
-        self.features = features  # of the Kubernetes version that it is judged by
+        self.features = features  # These belong to the Kubernetes version that it is judged by.
         self.parts: dict[str, Part] = {}
-        self.mistyped: list[Part] = []  # on the way to the fields, where a mapping must be
+        self.mistyped: list[Part] = []  # These lie on the way to the fields, and should have been mappings.
         for role, keys in location.fields.items():
             if not keys or keys[0] in self.spec:
                 part = at.child(*keys)
@@ -71,7 +71,7 @@ class Site:
         return self.kind is VOLUME
 
     def pod_terms(self, role: str, *, preferred: bool = True) -> list[Part]:
-        """The terms of "podAffinity" or "podAntiAffinity", required ones first."""
+        """Returns the terms of "podAffinity" or "podAntiAffinity", with the required ones first."""
         if role not in self._pod_terms:
             part = self.parts.get(role)
             if part is None:
@@ -82,7 +82,7 @@ class Site:
         return hard + soft if preferred else hard[:]
 
     def constraints(self) -> list[Part]:
-        """The topology spread constraints."""
+        """Returns the topology spread constraints."""
         part = self.parts.get("topologySpreadConstraints")
         return part.items() if part else []
 
@@ -99,7 +99,7 @@ class Site:
         if part := self.parts.get("nodeSelectorTerm"):
             if self.location.term == "preferred":
                 return [], [_term(*part)]
-            if self.location.term == "required" and part.value != {}:  # which here means no constraint
+            if self.location.term == "required" and part.value != {}:  # Here an empty term means no constraint.
                 return [_term(*part)], []
         return [], []
 
@@ -118,18 +118,21 @@ def find_sites(obj: Obj, kind: Kind, *, stored: bool = False, features: Features
 
 
 def is_validated(kind: Kind, features: Features) -> bool:
-    """Whether the API server checks a kind's placement when it stores one, and not only in its pods."""
+    """Says whether the API server checks a kind's placement when it stores one, and not only in its pods."""
     return kind.builtin and (kind.kind != "StatefulSet" or features.validates_stateful_sets)
 
 
 def parts_at(obj: Obj, path: tuple[str, ...]) -> list[Part]:
-    """The values at a path that may hold wildcards."""
+    """Returns the values at a path that may hold wildcards."""
     root = Part((), obj)
     return [at for at, _, sound in _walk(root, root, path) if sound]
 
 
 def _walk(at: Part, parent: Part, path: tuple[str, ...]) -> list[tuple[Part, Part, bool]]:
-    """Each value at the path with its parent; or, marked False, a value in the way that is no mapping."""
+    """Returns each value at the path with its parent and True.
+
+    A value on the way that is not a mapping is returned with False instead.
+    """
     for i, step in enumerate(path):
         if at.value is None:
             return []

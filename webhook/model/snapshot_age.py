@@ -1,4 +1,4 @@
-"""How old a snapshot is. The caller reads the clock."""
+"""Works out how old a snapshot is. The caller reads the clock."""
 
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Claims and volumes, read as the binder and the scheduler read them."""
+"""Reads claims and volumes as the binder and the scheduler read them."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ def class_of(obj: Obj) -> str | None:
 
 
 class VolumeSpec(NamedTuple):
-    """What a volume offers, or what a claim asks of one."""
+    """Holds what a volume offers, or what a claim asks of one."""
 
     size: int
     access_modes: frozenset[str]
@@ -42,7 +42,7 @@ class VolumeSpec(NamedTuple):
 
 
 class ClaimSpec(NamedTuple):
-    """What a claim asks of a volume of its class. Claims that ask the same are equal."""
+    """Holds what a claim asks of a volume of its class. Claims that ask the same are equal."""
 
     wanted: VolumeSpec
     selector: Selector | None

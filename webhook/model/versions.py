@@ -39,27 +39,28 @@ def version_of(cluster: "Cluster") -> Version | None:
 
 
 class Features(NamedTuple):
-    """What a version does with its default feature gates. Code asks these, and never compares versions."""
+    """Says what a version does with its default feature gates. Code asks these, and never compares versions."""
 
     version: Version | None  # as it was given, if it was
     modelled: Version  # the nearest that berth knows
-    affinity_label_keys: bool  # matchLabelKeys and mismatchLabelKeys in pod affinity; else they are dropped
+    affinity_label_keys: bool  # Pod affinity keeps matchLabelKeys and mismatchLabelKeys.
     in_tree_attach_limits: bool  # the scheduler has limits of its own for in-tree disks on a node with no CSINode
-    portworx_migrated: bool  # so that its in-tree volumes count against its CSI driver's limit
-    volume_attachments_count: bool  # against a node's attach limit
-    validates_required_values: bool  # label values in required node affinity
+    portworx_migrated: bool  # In-tree Portworx volumes count against its CSI driver's limit.
+    volume_attachments_count: bool  # VolumeAttachments count against a node's attach limit.
+    validates_required_values: bool  # The API server checks label values in required node affinity.
     container_resize: bool
-    merges_spread_label_keys: bool  # into the pod's selector; else a template with a key in both is refused
-    validates_stateful_sets: bool  # their pod templates; else only their pods are refused
-    pod_level_resources: bool  # else they are dropped
+    # Without this, a template with a key in both matchLabelKeys and the selector is refused.
+    merges_spread_label_keys: bool
+    validates_stateful_sets: bool  # Without this, a bad template is stored and only its pods are refused.
+    pod_level_resources: bool  # Without this, a pod's own resources are dropped.
     filters_sidecar_ports: bool
     negative_namespace_selector_reaches_all: bool
     may_have_fixed_namespace_selector: bool  # a fix for that was approved, for releases that we could not run
     may_compare_tolerations: bool  # Gt and Lt, behind a gate that is off by default
-    may_move_volumes: bool  # by a change of nodeAffinity, likewise
+    may_move_volumes: bool  # A volume's nodeAffinity may change, behind a gate that is off by default.
     pod_topology_labels: bool  # binding copies the node's zone and region onto the pod
     pod_level_resize: bool
-    resize_compares_sums: bool  # of all containers; else each container counts for its largest
+    resize_compares_sums: bool  # Without this, each container counts for its own largest size.
     devices_as_extended_resources: bool
     filters_missing_drivers: bool
 

@@ -1,1 +1,1 @@
-"""What berth knows of particular autoscalers, operators and add-ons, as data. Each entry names its source upstream."""
+"""Holds what berth knows of particular autoscalers, operators and add-ons. Each entry names its upstream source."""

@@ -1,4 +1,4 @@
-"""Add-ons that make a node usable: they advertise a resource, or remove a taint that a new node starts with."""
+"""Lists the add-ons that make a node usable, by advertising a resource or by removing a startup taint."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Operators that make PodDisruptionBudgets of their own, and what each does when a node is cordoned."""
+"""Lists the operators that make PodDisruptionBudgets, and what each does when a node is cordoned."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from webhook.model.selectors import Labels
 
 
 class Switchover(NamedTuple):
-    """The operator makes a replica the primary once the primary's node is cordoned, and swaps their labels."""
+    """Describes an operator that promotes a replica once the primary's node is cordoned, and swaps their labels."""
 
     cluster_key: str  # the label that names the database to which a pod belongs
     role_keys: tuple[str, ...]
@@ -22,7 +22,7 @@ class Switchover(NamedTuple):
 
 
 class NodePods(NamedTuple):
-    """The operator runs a pod for each node, and deletes its budget once the node's volumes are detached."""
+    """Describes an operator that runs a pod on each node, and deletes its budget once the volumes are detached."""
 
     owner_kind: str
     driver: str
@@ -34,11 +34,11 @@ class BudgetOperator(NamedTuple):
     marks: tuple[tuple[str, str | None], ...]  # its budgets select by one of these labels; None is any value
     behaviour: str  # a sentence for someone whose drain the budget holds
     remedy: str
-    sets_owner: bool = True  # else only `marks` tell its budgets
-    namespace: str = ""  # where `marks` count, if they are not its own everywhere
+    sets_owner: bool = True  # If this is false, only `marks` identify its budgets.
+    namespace: str = ""  # If other pods may have the same labels, `marks` count only in this namespace.
     switchover: Switchover | None = None
     node_pods: NodePods | None = None
-    # By kind, a check for a resource of which the operator makes a budget that allows no eviction.
+    # These checks, by kind, find a resource from which the operator makes a budget that allows no eviction.
     resource_checks: Mapping[str, Callable[[Obj], Iterator[Problem]]] = {}
 
 
@@ -189,7 +189,7 @@ _NODE_POD_OWNERS = {(entry.group, entry.node_pods.owner_kind) for entry in OPERA
 
 
 class BudgetManager(NamedTuple):
-    """Whatever keeps a budget as it is, and would undo an edit. At least one of the two is known."""
+    """Identifies what would undo an edit of a budget. The operator is known, or the owner, or both."""
 
     operator: BudgetOperator | None
     owner: Owner | None
@@ -212,7 +212,10 @@ class BudgetManager(NamedTuple):
 
 
 def manager_of(budget: Obj, *, owners_known: bool = True) -> BudgetManager | None:
-    """A person's own budget may select an operator's pods, so the selector counts only where no owner is expected."""
+    """Returns what manages a budget, if anything does.
+
+    A person's own budget may select an operator's pods, so the selector counts only where no owner is expected.
+    """
     owner = owner_of(budget.get("metadata"))
     for operator in OPERATORS:
         by_marks = not operator.sets_owner or not (owner or owners_known)
@@ -222,7 +225,7 @@ def manager_of(budget: Obj, *, owners_known: bool = True) -> BudgetManager | Non
 
 
 def is_made_for_its_node(owner: Owner | None) -> bool:
-    """Whether a pod of this controller is never made again on another node, as with a DaemonSet of any API group."""
+    """Says whether a pod of this controller is never made again on another node, as with any group's DaemonSet."""
     return owner is not None and (owner.kind == "DaemonSet" or owner[:2] in _NODE_POD_OWNERS)
 
 
@@ -233,7 +236,7 @@ def _is_marked(operator: BudgetOperator, budget: Obj) -> bool:
 
 
 def overlap_remedy(unmanaged: list[str]) -> str:
-    """For two budgets that select one pod. `unmanaged` names those of them that may be edited."""
+    """Returns the remedy for two budgets that select one pod. `unmanaged` names those that may be edited."""
     if len(unmanaged) == 2:
         return "Narrow one of the selectors, or remove one budget."
     if unmanaged:

@@ -1,4 +1,4 @@
-"""cluster-autoscaler's node groups as its status lists them, and how to tell which nodes are in each.
+"""Reads the node groups in cluster-autoscaler's status, and tells which nodes are in each.
 
 A group's name is the cloud's own (`Id` in cloudprovider/*). The status says nothing of its labels, taints or size.
 """
@@ -13,9 +13,9 @@ from webhook.model.selectors import Labels
 EXPENDABLE_BELOW = -10  # the default of --expendable-pods-priority-cutoff
 GKE_POOL, AKS_POOL = "cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"
 COMPUTE_CLASS = "cloud.google.com/compute-class"
-AUTOPILOT_PREFIX = "gk3-"  # of the names of its nodes and groups
-AUTO_CREATED_PREFIX = "nap-"  # of the node pools that GKE creates by itself
-# Each label that names a node's group, with the pattern of the group's own name.
+AUTOPILOT_PREFIX = "gk3-"  # The names of Autopilot's nodes and groups start like this.
+AUTO_CREATED_PREFIX = "nap-"  # The names of the node pools that GKE creates by itself start like this.
+# This maps each label that names a node's group to the pattern of the group's own name.
 GROUP_LABELS = {
     "eks.amazonaws.com/nodegroup": "eks-{}-[0-9a-f]{{8}}(-[0-9a-f]+){{4}}",
     "alpha.eksctl.io/nodegroup-name": "eksctl-.+-nodegroup-{}-NodeGroup-[^-]+",
@@ -31,10 +31,10 @@ _GCE_GROUP = re.compile(r"zones/([^/]+)/instanceGroups/(.+)").fullmatch
 
 
 class Group(NamedTuple):
-    """One node group."""
+    """Holds one node group as the status lists it."""
 
     name: str  # without the path that GCE and Cluster API put before it
-    zone: str  # where the name tells
+    zone: str  # This is empty unless the name includes it.
     target: int  # the size that it has asked the cloud for
     registered: int
     max_size: int | None
@@ -80,7 +80,10 @@ def with_max_size(config_map: Obj, position: int, size: int) -> Obj:
 
 
 def is_its_pod(labels: Labels) -> bool:
-    """The official chart names it after the cloud, as in aws-cluster-autoscaler. OpenShift has a label of that name."""
+    """Says whether a pod's labels are cluster-autoscaler's.
+
+    The official chart names it after the cloud, as in aws-cluster-autoscaler. OpenShift has a label of that name.
+    """
     return _NAME_LABELS[-1] in labels or any(labels.get(key, "").endswith(_NAME_LABELS[-1]) for key in _NAME_LABELS)
 
 

@@ -1,4 +1,4 @@
-"""Webhooks on pods/eviction whose answers are known. Most are asked about every pod, and care for only a few."""
+"""Lists the known webhooks on pods/eviction. Most are asked about every pod, and care about only a few."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,12 +9,12 @@ from webhook.model.selectors import Labels
 
 class EvictionWebhook(NamedTuple):
     name: str
-    name_part: str  # of the webhook or of its configuration
+    name_part: str  # This is part of the name of the webhook or of its configuration.
     concerns: Callable[[Labels], bool]  # it lets every other pod go
     behaviour: str
     moves_pods: bool = False  # it has its operator move the pod, whatever a budget allows
     migrates: bool = False  # it does so only if a copy can first start on another node, with the same volumes
-    note: str = ""  # said once, where it is asked about pods that it normally lets go
+    note: str = ""  # This is shown once if the webhook is asked about pods that it normally lets go.
 
 
 def _is_kafka(labels: Labels) -> bool:

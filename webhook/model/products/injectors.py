@@ -1,4 +1,4 @@
-"""Mutating webhooks that add containers to pods."""
+"""Lists the known mutating webhooks that add containers to pods."""
 
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ class Injector(NamedTuple):
     containers: tuple[str, ...]  # the sidecar first, and then any init containers
     pod_switch: str  # a label or an annotation of the pod
     namespace_switch: str = ""  # the same for its namespace, which counts where the pod has none
-    revision_label: str = ""  # on either, with any value, it also switches the injector on
+    # This label, on the pod or its namespace and with any value, also switches the injector on.
+    revision_label: str = ""
     size_annotations: tuple[str, ...] = ()  # in the order of _SIZES
-    namespace_may_refuse: bool = False  # even where the pod asks for it
+    namespace_may_refuse: bool = False  # The namespace can switch it off even for a pod that asks for it.
 
     @property
     def sizes(self) -> dict[tuple[str, str], str]:

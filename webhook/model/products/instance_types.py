@@ -1,4 +1,4 @@
-"""What the name of an instance type, or one of its labels, says of its other labels.
+"""Infers an instance type's other labels from its name, or from one of its labels.
 
 berth has no catalogue of instance types, which would soon be out of date. The clouds' naming schemes say enough to tell
 that an m6g is never amd64, and that a c6i has no GPU. Only what holds for every such type is stated.
@@ -19,7 +19,7 @@ _EC2_FAMILY = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]{1,2})([a-z]*)(-[a-z0-9]+
 _EC2_SIZE = re.compile(r"([0-9]{0,3})xlarge").fullmatch
 _EC2_GENERAL = ("c", "m", "r", "t")
 _EC2_WITHOUT_GPU = (*_EC2_GENERAL, "a", "d", "h", "hpc", "i", "im", "is", "u", "x", "z")
-_EC2_MIB_PER_CPU = {"c": 2048, "m": 4096, "r": 8192}  # from the sixth generation
+_EC2_MIB_PER_CPU = {"c": 2048, "m": 4096, "r": 8192}  # These ratios hold from the sixth generation.
 _AZURE_SIZE = re.compile(r"Standard_([A-Z])[A-Z]{0,2}([0-9]{1,4})([a-z]*)(?:_[A-Za-z0-9]+?)??(?:_v([0-9]))?").fullmatch
 
 
@@ -82,7 +82,10 @@ def _ec2_category(category: str) -> Facts:
 
 
 def _ec2_size(size: str) -> Facts:
-    """The usual number of CPUs comes first. Some families have half as many. The c1.xlarge of 2008 is left out."""
+    """Returns the CPU counts that an EC2 size can have.
+
+    The usual count comes first, and some families have half as many. The c1.xlarge of 2008 is left out.
+    """
     if size in ("nano", "micro", "small", "medium", "large"):
         return {"cpu": ("2",) if size == "large" else ("1", "2")}
     if not (parts := _EC2_SIZE(size)):
@@ -157,7 +160,7 @@ def _obstacles(facts: Facts, grouped: Mapping[str, list[Requirement]]) -> Iterab
 
 
 def _common(each: list[Facts]) -> Facts:
-    """Returns what holds whichever of them is chosen."""
+    """Returns the facts that hold whichever of these alternatives is chosen."""
     return {
         key: tuple(dict.fromkeys(value for facts in each for value in facts[key]))
         for key, values in each[0].items()

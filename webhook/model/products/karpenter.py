@@ -1,4 +1,4 @@
-"""Karpenter and its providers: which labels and resources each knows of, and what its node class decides.
+"""Describes Karpenter's providers: the labels and resources that each knows, and what its node class decides.
 
 The sources are pkg/apis/v1/labels.go of kubernetes-sigs/karpenter, labels.go and instancetype of the AWS and Azure
 providers, and the page "Create a Node Pool for EKS Auto Mode". To add a provider, add an entry to PROVIDERS.
@@ -18,8 +18,8 @@ POOL_LABEL, CAPACITY_TYPE = f"{DOMAIN}/nodepool", f"{DOMAIN}/capacity-type"
 WELL_KNOWN = frozenset({POOL_LABEL, CAPACITY_TYPE, ZONE, REGION, INSTANCE_TYPE, ARCH, OS, WINDOWS_BUILD})
 CAPACITY_TYPES = ("on-demand", "spot", "reserved")
 PLACEMENT_SCOPE = "karpenter.azure.com/placement-scope"  # zonal or regional
-AZURE_ZONES = 3  # in a region that has any
-RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")  # that every provider knows
+AZURE_ZONES = 3  # An Azure region that has zones has this many.
+RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")  # Every provider knows these.
 
 _AKS = "kubernetes.azure.com/"
 _WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
@@ -40,7 +40,7 @@ _AKS_LABELS = "cluster mode scalesetpriority priority os-sku fips_enabled sku-cp
 
 
 class RootDisk(NamedTuple):
-    """Where a node class sets the size of the disk that holds ephemeral storage, whatever the instance type."""
+    """Says where a node class sets the size of the disk for ephemeral storage, whatever the instance type."""
 
     field: str
     sizes: Callable[[Obj], list[str]]  # the quantities that it may have; none where the instance type decides
@@ -48,15 +48,15 @@ class RootDisk(NamedTuple):
 
 
 class Provider(NamedTuple):
-    """A cloud's part of Karpenter."""
+    """Describes one cloud's part of Karpenter."""
 
     group: str  # of its node class, and the domain of its own labels
     node_class: str  # the kind
-    type_prefix: str  # of the labels that describe an instance type, among which are `cpu` and `memory`
-    labels: frozenset[str]  # that a pod may select though the pool does not list them
-    zone_key: str  # its CSI driver's, which it reads as the zone
+    type_prefix: str  # The labels that describe an instance type, such as its `cpu` and `memory`, start like this.
+    labels: frozenset[str]  # A pod may select these even if the pool does not list them.
+    zone_key: str  # Karpenter reads this key of the CSI driver as the zone.
     implications: Implications
-    fixed: Facts  # whatever the node class is
+    fixed: Facts  # These hold whatever the node class is.
     of_class: Callable[[Obj], Facts]
     same_in_class: tuple[str, ...]  # where the class is not known, its nodes show what these labels are
     devices: Mapping[str, Requirement | None]  # the extended resources that it knows, and which types have each
@@ -70,7 +70,10 @@ class Provider(NamedTuple):
 
 
 def _of_ec2_class(node_class: Obj) -> Facts:
-    """The AMI family decides the operating system, and the AMIs that were found decide the architectures."""
+    """Returns the labels that an EC2NodeClass decides.
+
+    Its AMI family decides the operating system, and the AMIs that were found decide the architectures.
+    """
     aliases = [text(dig(term, "alias")) for term in sequence(dig(node_class, "spec", "amiSelectorTerms"))]
     family = text(dig(node_class, "spec", "amiFamily")).lower() or next(filter(None, aliases), "").partition("@")[0]
     if family.startswith("windows"):

@@ -1,4 +1,4 @@
-"""KEDA's names and defaults (apis/keda/v1alpha1/scaledobject_types.go and scaledjob_types.go)."""
+"""Holds KEDA's names and defaults (apis/keda/v1alpha1/scaledobject_types.go and scaledjob_types.go)."""
 
 from webhook.model.paths import Obj, dig, mapping
 
@@ -12,6 +12,6 @@ JOB_LABEL = "scaledjob.keda.sh/name"
 
 
 def is_set(obj: Obj, annotation: str) -> bool:
-    """KEDA takes any value that is not a spelling of false to mean true."""
+    """Says whether an annotation is on. KEDA takes any value that is not a spelling of false to mean true."""
     annotations = mapping(dig(obj, "metadata", "annotations"))
     return annotation in annotations and str(annotations[annotation]).lower() not in ("0", "f", "false")

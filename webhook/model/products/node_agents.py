@@ -1,4 +1,4 @@
-"""The places in custom resources whose pods are meant to run on every node, as a DaemonSet's are."""
+"""Finds the places in custom resources whose pods are meant to run on every node, as a DaemonSet's are."""
 
 from webhook.model.paths import dig, text
 from webhook.model.sites import Site
