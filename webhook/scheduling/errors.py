@@ -1,4 +1,4 @@
-"""What ends a forecast early, or leaves it open."""
+"""Defines what ends a forecast early, or leaves it open."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from webhook.model.paths import Obj, Path
 
 
 class Suggestion(NamedTuple):
-    """What might get a pod admitted: a field of its spec to set, or to remove with None, or an object to create."""
+    """Suggests what might get a pod admitted: a field to set, or to remove with None, or an object to create."""
 
     says: str
     path: Path = ()
@@ -42,7 +42,7 @@ class OutOfTime(Exception):
 
 
 class Uncertainty(NamedTuple):
-    """Something that may decide a verdict and cannot be judged. It always stands in the way of `fits`."""
+    """Describes something that may decide a verdict and cannot be judged. It always rules out `fits`."""
 
     path: Path
     message: str

@@ -1,4 +1,4 @@
-"""Which plugins run, and in what order. To add a plugin, write its file and name it here."""
+"""Lists which plugins run, and in what order. To add a plugin, write its file and name it here."""
 
 from collections.abc import Sequence
 
@@ -69,7 +69,7 @@ def complete_new_node(state: ClusterState, node: NodeInfo, like: NodeInfo | None
 
 
 def new_cycle(state: ClusterState, template: TemplateInfo, with_pods: Sequence[PodInfo] = ()) -> CycleState:
-    """It changes `state` itself."""
+    """Returns a cycle with the template's usual profile. It changes `state` itself, so give it a fork."""
     return CycleState(state, template, profile_for(template), with_pods)
 
 

@@ -1,4 +1,4 @@
-"""The API server's admission, as far as it changes or refuses a pod in a way that bears on placement."""
+"""Models the API server's admission, as far as it changes or refuses a pod in a way that bears on placement."""
 
 from webhook.scheduling.admission import (
     default_tolerations,
@@ -31,7 +31,7 @@ _FOR_ALL_PODS = (default_tolerations.admit,)
 
 
 def admit(state: ClusterState, draft: Draft, made_for: WorkloadId | None = None) -> TemplateInfo:
-    """The pods as they would be stored. Raises Refused for a spec that can never become a pod."""
+    """Returns the template of the pods as they would be stored. Raises Refused for a spec that can never be a pod."""
     written, draft.spec = draft.spec, dict(draft.spec)
     try:
         if not draft.stored:  # Kubernetes' own plugins run again after a webhook has changed the pod

@@ -1,4 +1,4 @@
-"""DefaultTolerationSeconds, and ExtendedResourceToleration where the policy says that the API server runs it."""
+"""Models DefaultTolerationSeconds, and ExtendedResourceToleration if the policy says that it runs."""
 
 from webhook.model.paths import dig, sequence
 from webhook.scheduling.admission.draft import Draft

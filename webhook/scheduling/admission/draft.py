@@ -1,4 +1,4 @@
-"""A pod on its way through admission."""
+"""Holds a pod on its way through admission."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from webhook.scheduling.errors import Uncertainty
 
 @dataclass
 class Draft:
-    """A plugin may set keys of `spec`, and must copy whatever it changes below them.
+    """Holds the pod that admission plugins change. A plugin may set keys of `spec`, but must copy anything deeper.
 
     The path of a Refused starts at the spec. Every other path starts at the workload.
     """

@@ -1,4 +1,4 @@
-"""Fields that the cluster's version drops in silence, because their feature gate is off."""
+"""Drops the fields that the cluster's version drops in silence, because their feature gate is off."""
 
 from typing import Any
 

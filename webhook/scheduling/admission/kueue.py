@@ -1,4 +1,4 @@
-"""Kueue (kubernetes-sigs/kueue, pkg/scheduler/flavorassigner), which keeps a Job suspended until it admits it.
+"""Models Kueue (kubernetes-sigs/kueue, pkg/scheduler/flavorassigner), which suspends a Job until it admits it.
 
 berth tells where Kueue never would. It does not follow quota that is in use or borrowed.
 """
@@ -18,11 +18,11 @@ QUEUE_LABEL, GATE = "kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/admission"
 
 
 class Wait(NamedTuple):
-    """Why Kueue has not admitted a workload."""
+    """Says why Kueue has not admitted a workload."""
 
     message: str
     is_lasting: bool = False
-    taint: Taint | None = None  # a toleration of which would end it
+    taint: Taint | None = None  # Tolerating this taint would end the wait.
 
 
 def wait_in(state: ClusterState, queue: str, template: TemplateInfo, pods: int) -> Wait:

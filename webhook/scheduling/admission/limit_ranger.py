@@ -1,4 +1,4 @@
-"""LimitRanger: the defaults that a namespace's LimitRanges give a container, and the bounds that they set."""
+"""Models LimitRanger, which gives containers a namespace's default resources and enforces its bounds."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def _add_defaults(state: ClusterState, draft: Draft) -> None:
         requests = mapping(item.get("min")) | default | mapping(item.get("defaultRequest")) | requests
     defaulted: Obj = {"initContainers": [], "containers": []}
     for path, container in containers(draft.spec):
-        container_amounts(container, "requests", path)  # refuses what is no mapping of quantities
+        container_amounts(container, "requests", path)  # This refuses anything but a mapping of quantities.
         own_limits, own_requests = (mapping(dig(container, "resources", side)) for side in ("limits", "requests"))
         resources = {"limits": limits | own_limits, "requests": requests | own_limits | own_requests}
         defaulted[str(path[0])].append({**container, "resources": resources})
@@ -61,7 +61,7 @@ def _enforce(name: str, item: Obj, requests: Amounts, limits: Amounts, path: Pat
 
 
 def _items(state: ClusterState, namespace: str, type_: str) -> Iterator[tuple[str, Obj]]:
-    """Each with the name of its LimitRange."""
+    """Yields a namespace's limits of one type, each with the name of its LimitRange."""
     for limit_range in state.objects("LimitRange", namespace):
         for item in sequence(dig(limit_range, "spec", "limits")):
             if dig(item, "type") == type_:

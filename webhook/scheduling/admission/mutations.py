@@ -1,4 +1,4 @@
-"""How a stored pod differs from the template that it was made from."""
+"""Finds how a stored pod differs from the template that it was made from."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,18 +14,19 @@ _DEFAULTED = re.compile(r"([^;:]+) (request|limit) for (?:init )?container ([^;]
 
 
 class Mutations(NamedTuple):
-    """What admission did to a pod, in the fields that bear on placement."""
+    """Holds what admission did to a pod, in the fields that bear on placement."""
 
     containers: Sequence[tuple[str, Obj]] = ()  # each with the list that it is in
     node_selector: Mapping[str, str] = {}
     tolerations: Sequence[Obj] = ()
     resources: Mapping[str, tuple[Any, Any]] = {}  # by container: as they are written, and as they are stored
-    fields: Mapping[Path, Any] = {}  # that the template leaves unset
+    fields: Mapping[Path, Any] = {}  # The template leaves these unset.
 
 
 def mutations_between(written: Obj, stored: Obj, *, is_exact: bool) -> Mutations:
-    """Unless the pod is known to come from exactly this template, a difference may be that of an older revision.
+    """Returns what was added to the stored spec.
 
+    Unless the pod is known to come from exactly this template, a difference may be that of an older revision.
     Then only known sidecars count, and tolerations, which can raise no false alarm.
     """
     own = {container.get("name"): container for _, container in containers(written)}

@@ -1,4 +1,4 @@
-"""PodNodeSelector and PodTolerationRestriction, which give pods what their namespace's annotations say.
+"""Models PodNodeSelector and PodTolerationRestriction, which apply a namespace's annotations to its pods.
 
 Neither plugin is on by default. An annotation is taken to count unless the namespace's pods show that it does not.
 """

@@ -1,4 +1,4 @@
-"""What a pod may ask for that berth does not model. Each makes a verdict `unknown` rather than wrong."""
+"""Finds what a pod asks for that berth does not model. Each makes a verdict `unknown` rather than wrong."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def uncertainties(state: ClusterState, template: TemplateInfo) -> Iterator[Uncer
     for field in ("schedulingGroup", "workloadRef"):
         if spec.get(field):
             yield Uncertainty((*path, field), GANGS)
-    # On any version: one that is too old to have nodes declare these refuses the pod, or drops the field.
+    # This holds on any version, since one that is too old for these refuses the pod or drops the field.
     if needed := _declared_feature(template):
         message = f"{needed} needs Kubernetes 1.36 or later and a node that declares it, which is not modelled"
         yield Uncertainty(path, message)

@@ -1,4 +1,4 @@
-"""Priority: the pod's priority and preemptionPolicy, from its PriorityClass."""
+"""Models the Priority plugin, which sets a pod's priority and preemptionPolicy from its PriorityClass."""
 
 from difflib import get_close_matches
 
@@ -47,7 +47,7 @@ def _value(priority_class: Obj) -> int:
 
 
 def _default_class(state: ClusterState) -> Obj:
-    """Empty where there is none. Of several, the lowest."""
+    """Returns the default PriorityClass, the lowest if there are several, or an empty mapping if there is none."""
     return min(
         (priority_class for priority_class in state.objects(_KIND) if priority_class.get("globalDefault") is True),
         key=_value,
@@ -67,7 +67,7 @@ def _missing(state: ClusterState, name: str) -> Refused:
 
 
 def _without_classes(state: ClusterState, draft: Draft, name: str) -> None:
-    """Running pods of the same class show its value."""
+    """Takes the priority from running pods of the same class, for when PriorityClasses were not read."""
     if not name:
         return
     alike = (

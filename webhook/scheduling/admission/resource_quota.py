@@ -1,4 +1,4 @@
-"""ResourceQuota: how many more pods a namespace's quotas let be created.
+"""Works out how many more pods a namespace's ResourceQuotas allow to be created.
 
 What is used is counted from the state's pods and claims, so that it follows a what-if. Whatever the quota's own status
 counts beyond those is taken to stay.
@@ -28,23 +28,26 @@ _ALL_PODS = "count/pods"
 
 
 class Shortage(NamedTuple):
-    """The line of a quota that lets the fewest of some pods be created."""
+    """Describes the line of a quota that lets the fewest of some pods be created."""
 
     quota: Obj
     line: str  # its key in `hard`
     hard: int
     used: int
-    needed: int  # by all of the pods
-    allowed: int  # how many of them
+    needed: int  # All of the pods together need this much.
+    allowed: int  # So many of the pods can be created.
     hopeless: bool  # they would not all fit if nothing else used it
-    other_lines: Sequence["Shortage"] = ()  # of the same quota, that are short too
+    other_lines: Sequence["Shortage"] = ()  # These lines of the same quota are short too.
 
     def describe(self, amount: int) -> str:
         return describe_amount(self.line.rpartition(".")[2], amount)
 
 
 def require_values(state: ClusterState, template: TemplateInfo) -> None:
-    """A quota on cpu or memory demands that value of every container, unless the pod has resources of its own."""
+    """Raises Refused if a quota on cpu or memory demands a value that a container lacks.
+
+    A pod that has resources of its own is exempt.
+    """
     if template.spec.get("resources"):
         return
     for quota in _matching(state, template):
@@ -60,7 +63,10 @@ def require_values(state: ClusterState, template: TemplateInfo) -> None:
 
 
 def shortage(state: ClusterState, pods: Sequence[PodInfo], objects: Iterable[str] = ()) -> Shortage | None:
-    """For pods of one template that are not in the state. `objects` are lines that they need one of, all together."""
+    """Returns the quota's line that keeps some of these pods from being created, or None if all can be.
+
+    The pods are of one template and are not in the state. `objects` are lines of which the whole workload needs one.
+    """
     if not pods or not (quotas := list(_matching(state, pods[0].template))):
         return None
     each = [_with_new_claims(state, pod) for pod in pods] if pods[0].mounts else None
@@ -88,7 +94,7 @@ def is_limited(state: ClusterState, template: TemplateInfo) -> bool:
 
 
 def usage_of(template: TemplateInfo) -> Amounts:
-    """What one pod counts for. One that has ended counts only as an object."""
+    """Returns what one pod counts for in a quota. A pod that has ended counts only as an object."""
     if template.ended:
         return {_ALL_PODS: _ONE}
     usage = {f"requests.{name}": amount for name, amount in template.requests.items() if name != PODS}
@@ -119,7 +125,7 @@ def _hard(quota: Obj) -> Amounts:
 
 
 def _used(state: ClusterState, quota: Obj) -> Amounts:
-    """A terminating pod counts only until its grace period is over, so here it counts for nothing."""
+    """Returns what is used of a quota. A terminating pod is left out, since it counts only for its grace period."""
     namespace, name = key_of(quota)
     used = _of_pods(state.pods, quota, terminating=False)
     stored = state.cluster.get(KIND, name, namespace)
@@ -199,7 +205,7 @@ def _plain_scopes(template: TemplateInfo) -> set[str]:
 
 
 def _asks_for_compute(template: TemplateInfo) -> bool:
-    """Whether anything asks for cpu or memory, which is what takes a pod out of the class BestEffort."""
+    """Says whether anything asks for cpu or memory, which is what takes a pod out of the class BestEffort."""
     holders = [((), template.spec), *containers(template.spec)]
     asked = (container_amounts(holder, side, path) for path, holder in holders for side in ("requests", "limits"))
     return any(amounts.get(resource) for amounts in asked for resource in _COMPUTE)

@@ -1,4 +1,4 @@
-"""RuntimeClass: the class's overhead, node selector and tolerations."""
+"""Models the RuntimeClass plugin, which adds the class's overhead, node selector and tolerations."""
 
 from difflib import get_close_matches
 

@@ -1,4 +1,4 @@
-"""A VerticalPodAutoscaler's admission controller (kubernetes/autoscaler), which gives new pods its recommendation."""
+"""Models a VerticalPodAutoscaler (kubernetes/autoscaler), which gives new pods its recommendation."""
 
 from webhook.model.amounts import format_amount
 from webhook.model.paths import Obj, dig, mapping, sequence, show

@@ -1,4 +1,4 @@
-"""Mutating webhooks, which berth cannot call. New pods are taken to get what the running ones got."""
+"""Stands in for mutating webhooks, which berth cannot call. New pods are taken to get what running ones got."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What each of Kubernetes' controllers makes of its object: how many pods, with which names, labels and volumes."""
+"""Models what each controller makes of its object: how many pods, and with which names, labels and volumes."""
 
 from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj
@@ -22,5 +22,5 @@ CONTROLLERS: dict[tuple[str, str], type[Workload]] = {
 
 
 def workload_of(obj: Obj, namespace: str) -> Workload:
-    """For a built-in kind. `namespace` is for an object that names none."""
+    """Returns the workload for an object of a built-in kind. `namespace` is for an object that names none."""
     return CONTROLLERS[group_kind(obj)](obj, namespace)

@@ -1,4 +1,4 @@
-"""HorizontalPodAutoscalers and KEDA, and how many replicas a workload has when its manifest is not the last word."""
+"""Reads HorizontalPodAutoscalers and KEDA's kinds, and works out how many replicas a workload will really have."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ KIND = "HorizontalPodAutoscaler"
 
 
 class Autoscaler(NamedTuple):
-    """The bounds of one workload's replicas, or of a ScaledJob's pods. An autoscaler heeds neither room nor quota."""
+    """Holds the bounds of a workload's replicas, or of a ScaledJob's pods. An autoscaler heeds no room or quota."""
 
     kind: str
     name: str
@@ -22,19 +22,19 @@ class Autoscaler(NamedTuple):
     most: int
     scales_from_zero: bool = False  # an ordinary HPA leaves a workload alone that has no replicas
     is_paused: bool = False  # it leaves any count alone
-    scales_out: bool = True  # else it only keeps to its minimum
+    scales_out: bool = True  # If this is false, it only keeps the workload at its minimum.
 
     def __str__(self) -> str:
         return f"{self.kind} {show(self.name)}"
 
     def settled(self, count: int) -> int:
-        """Returns the replicas that a workload with so many will have whenever it has any work."""
+        """Returns how many replicas a workload that now has `count` will have whenever it has any work."""
         if self.is_paused or not (count or self.scales_from_zero):
             return count
         return min(max(count, self.least, 1), self.most)
 
     def peak(self, count: int) -> int:
-        """Returns the most replicas that a workload with so many can come to."""
+        """Returns the most replicas that a workload which now has `count` can reach."""
         settled = self.settled(count)
         return self.most if settled and self.scales_out and not self.is_paused else settled
 
@@ -58,7 +58,10 @@ def autoscaler_for(state: ClusterState, namespace: str, kind: str, name: str) ->
 
 
 def as_it_will_scale(state: ClusterState, workload: Workload) -> Workload:
-    """Without `replicas` it keeps its live count. An autoscaler then brings the count within its bounds."""
+    """Returns the workload with the count that it will really have.
+
+    Without `replicas` it keeps its live count, and an autoscaler then brings the count within its bounds.
+    """
     if not workload.is_scalable:
         return workload
     count, source = workload.replicas(), ""
@@ -89,7 +92,7 @@ def scaling_note(autoscaler: Autoscaler, count: int) -> str:
 
 
 def of_scaled_job(obj: Obj) -> Autoscaler:
-    """KEDA counts Jobs, and each of them may run several pods at once."""
+    """Returns a ScaledJob's bounds in pods. KEDA counts Jobs, and each Job may run several pods at once."""
     job = dig(obj, "spec", "jobTargetRef")
     parallelism = _count(dig(job, "parallelism"), 1)
     pods = min(parallelism, _count(dig(job, "completions"), parallelism))
@@ -100,7 +103,7 @@ def of_scaled_job(obj: Obj) -> Autoscaler:
 
 
 def _in_namespace(state: ClusterState, namespace: str) -> Mapping[WorkloadKey, Autoscaler]:
-    """A ScaledObject comes after the HPA that KEDA makes of it, and so takes its place."""
+    """Returns a namespace's autoscalers by their target. A ScaledObject replaces the HPA that KEDA makes of it."""
 
     def read() -> Iterator[tuple[WorkloadKey, Autoscaler]]:
         for kind, reader in ((KIND, _of_hpa), (keda.SCALED_OBJECT, _of_scaled_object)):
@@ -126,13 +129,13 @@ def _of_hpa(obj: Obj) -> Autoscaler | None:
 
 
 def _of_scaled_object(obj: Obj) -> Autoscaler | None:
-    """Follows controllers/keda/hpa.go and pkg/scaling/executor/scale_scaledobjects.go."""
+    """Returns a ScaledObject's bounds (controllers/keda/hpa.go and pkg/scaling/executor/scale_scaledobjects.go)."""
     name, spec = obj["metadata"]["name"], mapping(obj.get("spec"))
     held_at = parse_int(str(dig(obj, "metadata", "annotations", keda.PAUSED_REPLICAS)))
     if held_at is not None and held_at >= 0:
         return Autoscaler(keda.SCALED_OBJECT, name, held_at, held_at, scales_from_zero=True)
     least, most = _count(spec.get("minReplicaCount"), 0), _count(spec.get("maxReplicaCount"), keda.DEFAULT_MAX_REPLICAS)
-    if least > most or not most:  # KEDA refuses it, or the API server its HPA
+    if least > most or not most:  # KEDA refuses such an object, or the API server refuses its HPA.
         return None
     scales_out = not keda.is_set(obj, keda.PAUSED_SCALE_OUT)
     from_zero = scales_out or (least > 0 and spec.get("idleReplicaCount") is None)

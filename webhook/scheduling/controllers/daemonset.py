@@ -1,4 +1,4 @@
-"""DaemonSets."""
+"""Models the DaemonSet controller."""
 
 from webhook.model.paths import dig, mapping
 from webhook.scheduling.admission.draft import Draft
@@ -14,13 +14,13 @@ _PRESSURES = tuple(f"node.kubernetes.io/{what}-pressure" for what in ("disk", "m
 
 
 class DaemonSet(Workload):
-    """One pod for each node that its selectors and tolerations allow, tied to that node."""
+    """Asks for one pod on each node that its selectors and tolerations allow, and ties the pod to that node."""
 
     count_field = ""
     has_named_pods = True
 
     def replicas(self) -> int:
-        """The nodes decide."""
+        """Returns 0, because a DaemonSet has no count of its own. The nodes decide."""
         return 0
 
     def rolling_update(self, replicas: int) -> RollingUpdate | None:
@@ -35,7 +35,7 @@ class DaemonSet(Workload):
         return self.pods_for(template, state.nodes.names(self.wanted_nodes(state)), suffix)
 
     def wanted_nodes(self, state: ClusterState) -> NodeSet:
-        """Returns the nodes for which its controller makes pods. That knows nothing of what admission adds to them."""
+        """Returns the nodes for which the controller makes pods. It ignores what admission later adds to them."""
         draft = Draft(self.namespace, {}, mapping(self.pod_spec), self.path, None)
         self._prepare(draft)
         return wanted_nodes(state.nodes, TemplateInfo(self.namespace, {}, draft.spec, None, {}, NO_TERMS))

@@ -1,4 +1,4 @@
-"""Deployments, ReplicaSets and ReplicationControllers."""
+"""Models the controllers of Deployments, ReplicaSets and ReplicationControllers."""
 
 from webhook.model.paths import dig
 from webhook.model.selectors import Selector, parse_label_map
@@ -11,7 +11,7 @@ _STRATEGY = ("spec", "strategy")
 
 
 class Deployment(Workload):
-    """Replicas that are alike, replaced by a rolling update unless the strategy is Recreate."""
+    """Asks for identical replicas, and replaces them by a rolling update unless the strategy is Recreate."""
 
     revision_label = TEMPLATE_HASH
 
@@ -32,14 +32,14 @@ class Deployment(Workload):
 
 
 class ReplicaSet(Workload):
-    """Replicas that are alike. It takes over any pod that it selects and that has no controller."""
+    """Asks for identical replicas, and takes over any pod that it selects and that has no controller."""
 
     def _adopts(self, orphan: PodInfo) -> bool:
         return True
 
 
 class ReplicationController(ReplicaSet):
-    """A ReplicaSet whose selector is a plain map."""
+    """Acts as a ReplicaSet whose selector is a plain map."""
 
     def _selector(self) -> Selector | None:
         written = self.spec.get("selector")

@@ -1,4 +1,4 @@
-"""The workloads among some objects."""
+"""Picks out the workloads among some objects."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,10 +16,10 @@ from webhook.scheduling.state.cluster_state import ClusterState
 
 
 class Unknown(NamedTuple):
-    """An object that asks for pods, though it cannot be told for which."""
+    """Describes an object that asks for pods, though berth cannot tell which."""
 
     position: int
-    workload: Workload  # only for its names
+    workload: Workload  # Only its names are used.
     why: Uncertainty
 
 
@@ -31,7 +31,10 @@ def is_workload(obj: Obj, kinds: KindTable) -> bool:
 def workloads_among(
     objects: Sequence[Obj], kinds: KindTable, namespace: str, state: ClusterState, undecided: Mapping[int, Uncertainty]
 ) -> tuple[list[tuple[int, Workload]], list[Unknown]]:
-    """Each with its object's position. One whose controller is there too is that controller's business."""
+    """Returns the workloads, each with its object's position, and the objects whose pods are unknown.
+
+    A workload is left out if its controller is among the objects too.
+    """
     found, unknown = list[tuple[int, Workload]](), list[Unknown]()
     for position, obj in enumerate(objects):
         if not is_workload(obj, kinds):

@@ -1,4 +1,4 @@
-"""Jobs and CronJobs."""
+"""Models the controllers of Jobs and CronJobs."""
 
 from webhook.model.paths import dig, sequence, text, value_at
 from webhook.model.selectors import Selector
@@ -12,7 +12,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class Job(Workload):
-    """As many pods at once as `parallelism` says, or `completions` if that is less."""
+    """Asks for as many pods at once as `parallelism` says, or `completions` if that is less."""
 
     count_field = "parallelism"
 
@@ -53,7 +53,7 @@ class Job(Workload):
         return template
 
     def disruptions_borne(self) -> int | None:
-        """How many of its pods may yet be evicted before it fails. None: any number, or it is not known."""
+        """Returns how many more evictions the Job can bear without failing, or None if no limit is known."""
         for rule in sequence(dig(self.spec, "podFailurePolicy", "rules")):
             if any(
                 dig(condition, "type") == "DisruptionTarget" for condition in sequence(dig(rule, "onPodConditions"))
@@ -80,7 +80,7 @@ class Job(Workload):
 
 
 class CronJob(Job):
-    """One run of it."""
+    """Stands for one run of a CronJob."""
 
     @property
     def starts_now(self) -> bool:

@@ -1,4 +1,4 @@
-"""The template that a stored pod was made from, and what admission did to it on the way."""
+"""Finds the template that a stored pod was made from, and what admission did to it on the way."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 class Origin(NamedTuple):
-    """A pod's template, as a controller stores it."""
+    """Holds a pod's template as its controller stores it."""
 
     template: Obj
-    is_exact: bool  # else the pod may be of an older revision
+    is_exact: bool  # If this is false, the pod may be of an older revision.
 
 
 def origin_of(state: ClusterState, pod: PodInfo) -> Origin | None:

@@ -1,4 +1,4 @@
-"""From a pod up to the object that a person edits."""
+"""Follows owner references from a pod up to the object that a person edits."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _DEEPEST = 6  # owners may go round in a circle
 
 
 class WorkloadKey(NamedTuple):
-    """A workload, by name. A pod with no controller is its own."""
+    """Names a workload. A pod with no controller is a workload of its own."""
 
     namespace: str
     kind: str
@@ -25,7 +25,7 @@ class WorkloadKey(NamedTuple):
 
 
 def owners_of(state: ClusterState, template: TemplateInfo) -> list[Owner]:
-    """The pods' controller, then its controller, and so on."""
+    """Returns the pods' controller, then that one's controller, and so on."""
     chain: list[Owner] = []
     owner = template.owner
     while owner and len(chain) < _DEEPEST:
@@ -35,7 +35,7 @@ def owners_of(state: ClusterState, template: TemplateInfo) -> list[Owner]:
 
 
 def workload_owner(state: ClusterState, template: TemplateInfo) -> Owner | None:
-    """The controller that holds the count of replicas. A ReplicaSet stands for what owns it."""
+    """Returns the controller that holds the count of replicas. A ReplicaSet stands for what owns it."""
     owner = template.owner
     return (_above(state, template, owner) or owner) if owner and owner.kind == "ReplicaSet" else owner
 
@@ -46,7 +46,10 @@ def key_of_workload(state: ClusterState, pod: PodInfo) -> WorkloadKey:
 
 
 def stored_owner(state: ClusterState, owner: Owner, namespace: str) -> Obj | None:
-    """Its object, if it is of a built-in kind and in the snapshot. An owner written by hand may name no group."""
+    """Returns an owner's object, if it is of a built-in kind and was read.
+
+    An owner that was written by hand may name no group.
+    """
     builtin = owner.kind in RESOURCES and owner.group in ("", RESOURCES[owner.kind].group)
     return state.get(owner.kind, owner.name, namespace) if builtin else None
 

@@ -1,4 +1,4 @@
-"""A pod on its own."""
+"""Models a pod that is judged on its own."""
 
 from webhook.model.owners import controller_of
 from webhook.model.paths import dig, text
@@ -11,7 +11,7 @@ from webhook.scheduling.state.terms import PodTerm
 
 
 class Pod(Workload):
-    """A manifest, or a pod that the cluster stores, which admission has dealt with already."""
+    """Stands for one pod, which is either a manifest or a stored pod that has been through admission."""
 
     count_field = ""
 

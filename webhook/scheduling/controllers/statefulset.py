@@ -1,4 +1,4 @@
-"""StatefulSets."""
+"""Models the StatefulSet controller."""
 
 from webhook.model.paths import dig, mapping, sequence, text, value_at
 from webhook.scheduling.controllers.workload import CURRENT, MOST_REPLICAS, Workload
@@ -13,7 +13,7 @@ POD_NAME, POD_INDEX = "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/
 
 
 class StatefulSet(Workload):
-    """Members with lasting names and claims of their own. Each is removed before its successor is made."""
+    """Asks for members with lasting names and their own claims. Each is removed before its successor is made."""
 
     has_named_pods = True
 
@@ -32,7 +32,7 @@ class StatefulSet(Workload):
         return template
 
     def next_pod(self, state: ClusterState, template: TemplateInfo) -> PodInfo:
-        """The first member that is not running."""
+        """Returns the first member that is not running."""
         names = self._names(max(1, min(self.replicas(), MOST_REPLICAS)))
         absent = (name for name in names if not getattr(state.pods.stored((self.namespace, name)), "node", ""))
         return self._pods_named(template, [next(absent, names[0])])[0]
@@ -46,7 +46,7 @@ class StatefulSet(Workload):
         return [f"{self.name}-{i}" for i in range(start, start + count)]
 
     def _claim_templates(self) -> list[Mount]:
-        """Each is named after its volume. A member's name is still to be added."""
+        """Returns a mount for each claim template, named after its volume. The member's name is added later."""
         at = (*self.path[:-2], "volumeClaimTemplates")
         return [
             Mount(CLAIM, text(dig(written, "metadata", "name")), (*at, i), {}, mapping(written))
@@ -54,7 +54,7 @@ class StatefulSet(Workload):
         ]
 
     def _pods_named(self, template: TemplateInfo, names: list[str]) -> list[PodInfo]:
-        """A claim template takes the place of the pod's own volume of that name."""
+        """Returns the members of these names. A claim template replaces the pod's own volume of the same name."""
         claims = {mount.name: mount for mount in self._claim_templates()}
         volumes = [
             None if text(dig(volume, "name")) in claims else volume for volume in sequence(template.spec.get("volumes"))

@@ -1,4 +1,4 @@
-"""Pods that exist, or that a controller is about to make again, judged as they are."""
+"""Presents pods that exist, or that a controller is about to make again, as a workload to be judged."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ _DEFAULT_TOLERATIONS = [
 
 
 class StoredPods(Workload):
-    """Some pods of one template. Its object stands in for their workload's, so that a fix points into that manifest.
+    """Stands for some pods of one template. Its object mimics their workload's, so that a fix points into that.
 
     Unedited, they are judged by their own spec, which has whatever admission gave them. Edited, or `made_again`, they
     go through admission once more.
@@ -50,7 +50,7 @@ class StoredPods(Workload):
         self._unedited, self._state = self.obj, state
 
     def _as_written(self) -> Obj:
-        """Guesses at their template, where that was not read."""
+        """Guesses at the pods' template, for when it was not read."""
         spec = spec_before_defaults(self._example) if self._made_again else self._stored.spec
         tolerations = [kept for kept in sequence(spec.get("tolerations")) if kept not in _DEFAULT_TOLERATIONS]
         spec = {**spec, "tolerations": tolerations or None}
@@ -99,7 +99,7 @@ class StoredPods(Workload):
         return [pod for pod in current if pod and pod in state.pods]
 
     def roll_out(self, state: ClusterState) -> None:
-        """An edit reaches every pod of the workload, and those that run bear on where these may go."""
+        """Applies an edit to every pod of the workload, since those that run bear on where these may go."""
         if self.obj is self._unedited or self._owner is None:
             return
         edited = self.template(state)

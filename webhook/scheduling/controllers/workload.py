@@ -1,4 +1,4 @@
-"""What all controllers have in common."""
+"""Defines what all controllers have in common."""
 
 import copy
 import re
@@ -33,7 +33,7 @@ _PERCENT = re.compile(r"[0-9]{1,9}%").fullmatch
 
 
 class RollingUpdate(NamedTuple):
-    """A strategy under which new pods come before the old ones have all gone."""
+    """Holds a strategy under which new pods come before the old ones have all gone."""
 
     path: Path
     surge: int
@@ -42,7 +42,7 @@ class RollingUpdate(NamedTuple):
 
 
 class Workload:
-    """An object that asks for pods of one template. Making one checks nothing; its methods raise Refused."""
+    """Wraps an object that asks for pods of one template. Making one checks nothing, and its methods raise Refused."""
 
     count_field = "replicas"  # empty where the count is not the author's to set
     has_named_pods: ClassVar[bool] = False  # whether its pods differ, so that it matters which one has no place
@@ -73,7 +73,7 @@ class Workload:
         return other
 
     def can_take(self, edit: Edit) -> bool:
-        """Whether the fields that it changes are this object's."""
+        """Says whether the fields that an edit changes belong to this object."""
         return edit.applies_to(self.obj)
 
     def owner_of_spec(self, state: ClusterState) -> Owner | None:
@@ -90,7 +90,7 @@ class Workload:
         return stored is not None and dig(stored, "spec", "suspend") is not True
 
     def roll_out(self, state: ClusterState) -> None:
-        """After an edit, bring it to any of its pods that are not among `own_pods`."""
+        """Applies an edit to any of the workload's pods that are not among `own_pods`."""
 
     # The object
 
@@ -104,12 +104,12 @@ class Workload:
 
     @property
     def path(self) -> Path:
-        """Of the pod's spec."""
+        """Returns the path of the pod's spec in the object."""
         return steps(RESOURCES[self.kind].pod_spec)
 
     @property
     def spec(self) -> Obj:
-        """Where its counts are."""
+        """Returns the mapping that holds the workload's counts."""
         return mapping(value_at(self.obj, self.path[:-2] or self.path))
 
     @property
@@ -122,7 +122,7 @@ class Workload:
 
     @property
     def is_scalable(self) -> bool:
-        """Whether an autoscaler can set its count."""
+        """Says whether an autoscaler can set its count."""
         return self.count_field == "replicas"
 
     @property
@@ -131,7 +131,7 @@ class Workload:
 
     @property
     def starts_now(self) -> bool:
-        """Whether its pods come at once, so that other workloads must count them."""
+        """Says whether its pods come at once, so that other workloads must count them."""
         return True
 
     @property
@@ -139,11 +139,11 @@ class Workload:
         return False
 
     def stored(self, state: ClusterState) -> Obj | None:
-        """The cluster's object of its name."""
+        """Returns the cluster's object of the same kind and name, if there is one."""
         return state.cluster.get(self.kind, self.name, self.namespace)
 
     def is_stored(self, state: ClusterState) -> bool:
-        """Whether it is the cluster's own object, so that its pods are where they are."""
+        """Says whether this is the cluster's own object, unchanged, so that its pods need not move."""
         stored = self.stored(state)
         if stored is None or not ("uid" in self.metadata or self.spec.get("nodeName")):
             return False
@@ -153,7 +153,7 @@ class Workload:
         return self.number(self.count_path, 1) if self.scale is None else self.scale
 
     def new_objects(self, state: ClusterState) -> list[str]:
-        """What applying it creates besides pods and claims, as a ResourceQuota names them."""
+        """Returns the objects that applying it creates besides pods and claims, as a ResourceQuota names them."""
         row = RESOURCES.get(self.kind)
         is_new = row and state.listed(self.kind, self.namespace) and not state.get(self.kind, self.name, self.namespace)
         return [f"count/{row.plural}.{row.group}".rstrip(".")] if row and row.kind != "Pod" and is_new else []
@@ -170,7 +170,7 @@ class Workload:
         return value
 
     def number_or_percent(self, path: Path, default: int | str, replicas: int, *, up: bool) -> tuple[int, Any]:
-        """A number or a percentage, as a count and as it is written."""
+        """Returns a field that is a number or a percentage, both as a count of pods and as it is written."""
         written = value_at(self.obj, path)
         written = default if written is None else written
         if type(written) is int and written >= 0:
@@ -182,7 +182,7 @@ class Workload:
     # Its pods
 
     def labels(self, revision: str = CURRENT) -> dict[str, str]:
-        """With those that the controller adds."""
+        """Returns the pods' labels, with those that the controller adds."""
         try:
             written = labels_of(value_at(self.obj, (*self.path[:-1], "metadata")))
         except Refused as fault:
@@ -202,7 +202,7 @@ class Workload:
 
     def pods(self, state: ClusterState, template: TemplateInfo, suffix: str = "") -> list[PodInfo]:
         count = self.replicas()
-        if count > 1000:  # one more than the nodes can hold says all there is to say
+        if count > 1000:  # Trying one more pod than the nodes can hold is enough to decide.
             slots = sum(node.capacity(PODS) // 1000 for node in state.nodes.by_name.values())
             count = min(count, MOST_REPLICAS, slots + 1)
         return self._pods_named(template, [name + suffix for name in self._names(count)])
@@ -211,7 +211,7 @@ class Workload:
         return self._pods_named(template, self._names(1))[0]
 
     def own_pods(self, state: ClusterState) -> list[PodInfo]:
-        """The pods that its replicas replace: on a node or Pending, stored or from earlier in the input."""
+        """Returns the pods that the replicas replace, whether on a node or Pending, stored or earlier in the input."""
         templates = state.selected_templates(PodTerm(self._selector(), frozenset({self.namespace})))
         found = [pod for template in templates for pod in self._owned(state, template)]
         return sorted((pod for pod in found if pod.node or not pod.ended), key=attrgetter("node", "name"))
@@ -241,7 +241,7 @@ class Workload:
         return labels
 
     def _prepare(self, draft: Draft) -> None:
-        """What the controller does to a pod before it creates it."""
+        """Changes the draft as the controller changes a pod before creating it."""
         if self.replicas() > MOST_REPLICAS:
             message = f"only the first {MOST_REPLICAS:,} replicas were placed"
             draft.uncertainties.append(Uncertainty(self.count_path, message))
@@ -269,5 +269,8 @@ class Workload:
         return pods if any(owner[1:] == (self.kind, self.name) for owner in owners_of(state, template)) else ()
 
     def _adopts(self, orphan: PodInfo) -> bool:
-        """A snapshot that was written by hand often leaves out the owners."""
+        """Says whether a pod with no owner is this workload's, going by its name.
+
+        A snapshot that was written by hand often leaves out the owners.
+        """
         return orphan.name.startswith(f"{self.name}-")

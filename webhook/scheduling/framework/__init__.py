@@ -1,1 +1,1 @@
-"""What a plugin implements, and the cycle that runs the plugins for one template."""
+"""Defines what a plugin implements, and the cycle that runs the plugins for one template."""

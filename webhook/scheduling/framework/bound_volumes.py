@@ -1,4 +1,4 @@
-"""The wording that VolumeBinding and VolumeZone share, for a volume that ties its pod to some nodes."""
+"""Holds the wording that VolumeBinding and VolumeZone share, for a volume that ties its pod to some nodes."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from webhook.scheduling.state.nodes import NodeSet
 
 @dataclass(eq=False)
 class BoundVolume(Constraint):
-    """`message` says what the volume needs."""
+    """Describes a bound volume that some nodes cannot reach. Its `message` says what the volume needs."""
 
     stage = Stage.VOLUMES
     use: ClaimUse

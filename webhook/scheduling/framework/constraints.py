@@ -1,4 +1,4 @@
-"""The extension point at which a filter says why nodes fail, and what might be changed so that they pass."""
+"""Defines the extension point at which a filter says why nodes fail, and what might make them pass."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 class Stage(IntEnum):
-    """Constraints are told in this order, the most lasting first, and within a stage in the order of the profile.
+    """Orders constraints in a report, with the most lasting first. Within a stage they follow the profile.
 
     A baseline records the path of a workload's first reason, so this order must hold. It is not upstream's.
     """
@@ -27,11 +27,11 @@ class Stage(IntEnum):
     OTHER_PODS = 4
 
 
-OUT_OF_SERVICE = 1  # the position of a cordon or the like, after what says which nodes a pod is meant for
+OUT_OF_SERVICE = 1  # This position puts a cordon or the like after what says which nodes a pod is meant for.
 
 
 class Case(NamedTuple):
-    """The workload that an edit is sought for."""
+    """Holds the workload for which an edit is sought."""
 
     manifest: Obj
     pods: Sequence[PodInfo]
@@ -41,7 +41,7 @@ class Case(NamedTuple):
 
 @dataclass(eq=False)
 class Constraint:
-    """One thing that a pod asks of a node, and the nodes that pass. Each plugin has a subclass for each such thing."""
+    """Holds one thing that a pod asks of a node, and the nodes that pass. A plugin has a subclass for each."""
 
     kind: ClassVar[str] = "other"
     stage: ClassVar[Stage] = Stage.OTHER_PODS
@@ -56,19 +56,19 @@ class Constraint:
 
     @property
     def by_design(self) -> bool:
-        """Whether it only keeps the pod from nodes that it was never meant for."""
+        """Says whether the constraint only keeps the pod off nodes that it was never meant for."""
         return False
 
     def describe(self, focus: NodeSet) -> list[str]:
-        """The message, and then any details. `focus` is the failing nodes that matter most."""
+        """Returns the message, and then any details. `focus` is the failing nodes that matter most."""
         return [self.message]
 
     def edits(self, case: Case) -> Iterable[Edit]:
-        """Changes that might mend it. None is offered until it has been tried."""
+        """Yields changes that might satisfy the constraint. None is offered until it has been tried."""
         return ()
 
     def blockers(self, nodes: NodeSet, movable: Callable[[PodInfo], bool]) -> Iterable[PodInfo]:
-        """The pods that would have to leave for one of these nodes to pass."""
+        """Returns the pods that would have to leave for one of these nodes to pass."""
         return ()
 
     @property
@@ -81,7 +81,7 @@ class Constraint:
 
 
 class Explains:
-    """For a filter that has words of its own."""
+    """Lets a filter word its own reasons, uncertainties and notes."""
 
     def constraints(self, pod: PodInfo) -> Iterable[Constraint]:
         """Yields each reason for which a node can fail, made from the filter's own predicates."""

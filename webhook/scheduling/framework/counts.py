@@ -1,4 +1,4 @@
-"""Counts of pods by topology domain, each keeping a set of nodes current as pods come and go."""
+"""Counts pods by topology domain, and keeps sets of nodes current as pods come and go."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from webhook.scheduling.state.nodes import NodeIndex, NodeInfo, NodeSet
 
 
 class TopologyCounts:
-    """`occupied` is the nodes whose domain holds a counted pod."""
+    """Counts pods in each domain of one key. `occupied` is the nodes whose domain holds a counted pod."""
 
     def __init__(self, nodes: NodeIndex, key: str) -> None:
         self.key = key
@@ -36,7 +36,7 @@ class TopologyCounts:
 
 
 class SpreadCounts:
-    """One spread constraint. Only `eligible` nodes make a domain count, and only their pods are counted."""
+    """Counts pods for one spread constraint. Only `eligible` nodes make a domain count, and only their pods count."""
 
     def __init__(self, nodes: NodeIndex, key: str, eligible: NodeSet, max_skew: int, min_domains: int) -> None:
         self.key, self.eligible, self.max_skew, self.min_domains = key, eligible, max_skew, min_domains
@@ -79,7 +79,7 @@ class SpreadCounts:
         return 0 if self.too_few else min(self._levels)
 
     def allowed(self, added: int) -> NodeSet:
-        """The nodes whose domain can take so many more."""
+        """Returns the nodes whose domain can take `added` more pods within maxSkew."""
         most, allowed = self.least + self.max_skew - added, self._outside
         for count, nodes in self._levels.items():
             if count <= most:

@@ -1,4 +1,4 @@
-"""One template's filters, kept current over one state."""
+"""Runs one template's filters, and keeps them current as one state changes."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -17,12 +17,12 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 T = TypeVar("T")
 
-_SCORE_WEIGHT = 2  # of each scoring plugin that is modelled, in the default profile
+_SCORE_WEIGHT = 2  # The default profile gives this weight to each scoring plugin that is modelled.
 _CAUTIOUS = Provable()
 
 
 class CycleState(Handle):
-    """The scheduler's cycle for every replica of a template, since they all meet the same filters.
+    """Runs the scheduler's cycle for every replica of a template, since they all meet the same filters.
 
     It changes the state that it is given, so give it a fork. While it is in use, add and remove pods through it, so
     that its filters hear of them, and leave the nodes alone. Add only replicas, and pods that were there at its start:
@@ -69,7 +69,7 @@ class CycleState(Handle):
     # Asking
 
     def pinned(self, pod: PodInfo) -> NodeSet:
-        """The nodes that what is particular to this replica allows."""
+        """Returns the nodes that are allowed by what is particular to this replica, such as its volumes."""
         if not self.replicas_differ and not pod.only_node:
             return self.state.nodes.all
         if pod not in self._pinned:
@@ -80,7 +80,7 @@ class CycleState(Handle):
         return self._pinned[pod]
 
     def candidates(self, pod: PodInfo) -> NodeSet:
-        """The nodes that pass all but `fits`."""
+        """Returns the nodes that pass every test except `fits`."""
         nodes = self.eligible & self.pinned(pod)
         for plugin in self._with["mask"]:
             nodes &= plugin.mask(pod)
@@ -99,7 +99,7 @@ class CycleState(Handle):
         return union(plugin.ruled_out(pod) for plugin in self._with["fits"])
 
     def feasible(self, pod: PodInfo, within: NodeSet = -1) -> Iterator[NodeInfo]:
-        """The nodes that pass now, found as they are asked for."""
+        """Yields the nodes that pass now, and tests each only when it is asked for."""
         nodes, left, misses = self.state.nodes, self.candidates(pod) & within, 0
         while left:
             node = nodes.first(left)
@@ -132,7 +132,7 @@ class CycleState(Handle):
         return found
 
     def shape(self, pod: PodInfo) -> int:
-        """Replicas of one shape can stand in for each other."""
+        """Returns a number that is equal for replicas that can stand in for each other."""
         if not self.replicas_differ and not pod.only_node:
             return -1
         if pod not in self._shapes:
@@ -154,7 +154,7 @@ class CycleState(Handle):
         return placed
 
     def place(self, pod: PodInfo, node: NodeInfo) -> PodInfo:
-        """Returns the pod as it is on the node."""
+        """Puts the pod on the node, and returns it as it is there."""
         placed = self.reserve(pod, node)
         self.add_pod(placed)
         return placed
@@ -185,14 +185,14 @@ def _overridden(plugin: type[Filter]) -> list[str]:
 
 
 class Score(NamedTuple):
-    """What the scoring plugins think of one node."""
+    """Holds one node's total from the scoring plugins."""
 
     node: NodeInfo
     total: int
 
 
 def rank(state: ClusterState, template: TemplateInfo, profile: Profile, nodes: NodeSet) -> list[Score]:
-    """The best first, and equals by name. Each plugin's scores are scaled among these nodes."""
+    """Returns the nodes' scores, best first and then by name. Each plugin's scores are scaled among these nodes."""
     each: Sequence[NodeInfo] = list(state.nodes.each(nodes))
     scoring = (plugin for plugin in profile if issubclass(plugin, Scores))
     opinions = [scores for plugin in scoring if (scores := plugin.score(state, template, each))]

@@ -1,4 +1,4 @@
-"""One change to a manifest or to the cluster."""
+"""Defines an edit, which is one change to a manifest or to the cluster."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -12,30 +12,30 @@ REMOVE = object()
 
 
 class Cost(IntEnum):
-    """How much a change costs, or how much of the author's intent it gives up."""
+    """Ranks a change by what it costs, or by how much of the author's intent it gives up."""
 
     TYPO = 0
     SETTING = 1
     RESIZE = 2
     SOFTEN = 3
-    ADD_NODES = 4  # unless the lack of a node is the cause
+    ADD_NODES = 4  # Adding nodes ranks as a SETTING instead if the lack of a node is the cause.
     DISRUPT = 5
     DROP = 6
 
 
 class Edit(NamedTuple):
-    """What to change, in words and as something that can be tried."""
+    """Says what to change, both in words and in a form that can be tried."""
 
     cost: Cost
     says: str
-    changes: tuple[tuple[Path, Any], ...] = ()  # to the manifest
-    apply: Callable[[ClusterState], object] | None = None  # to a fork of the cluster
+    changes: tuple[tuple[Path, Any], ...] = ()  # These are made to the manifest.
+    apply: Callable[[ClusterState], object] | None = None  # This changes a fork of the cluster.
     scales_up: bool = False  # it works if a node pool then adds the nodes
     preempts: bool = False  # it works by letting the pods preempt others
     only_after_the_fact: bool = False  # it undoes what is being done to the nodes, or gives their data up
 
     def undoes(self, earlier: "Edit") -> bool:
-        """Whether it changes what the other has changed, so that together they would say two things."""
+        """Says whether this edit changes what an earlier one changed, so that the two would contradict each other."""
         paths = [(mine, theirs) for mine, _ in self.changes for theirs, _ in earlier.changes]
         overlaps = any(
             mine[: len(theirs)] == theirs[: len(mine)] for mine, theirs in paths if not _is_list(mine, theirs)
@@ -43,7 +43,7 @@ class Edit(NamedTuple):
         return overlaps or self.says == earlier.says
 
     def applies_to(self, manifest: Obj) -> bool:
-        """Whether the manifest has each field that is removed, and each item of a list on the way to a field."""
+        """Says whether the manifest has each field that is removed, and each item of a list on the way to a field."""
         try:
             self.edited(manifest)
         except (KeyError, IndexError, TypeError):
@@ -57,12 +57,12 @@ class Edit(NamedTuple):
 
 
 def _is_list(path: Path, other: Path) -> bool:
-    """Two edits may each add to the same list."""
+    """Says whether both paths are one list, to which two edits may each add."""
     return path == other and path[-1] in ("tolerations", PREFERRED)
 
 
 def changed(value: Any, path: Path, new: Any) -> Any:
-    """A copy with one value set or removed. Mappings on the way are made where they are missing."""
+    """Returns a copy with one value set or removed. Mappings on the way are made where they are missing."""
     if not path:
         return new
     step = path[0]

@@ -1,4 +1,4 @@
-"""The extension points at which a plugin takes part in scheduling a pod.
+"""Defines the extension points at which a plugin takes part in scheduling a pod.
 
 A plugin subclasses `Filter`, and mixes in each further point that it implements: those here, `Provable` (proofs.py),
 `Explains` (constraints.py) and `NewNodes` (new_nodes.py). For a point that a plugin lacks, the cycle assumes the
@@ -15,7 +15,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class Filter:
-    """One of the scheduler's plugins, as it applies to one template on one state.
+    """Applies one of the scheduler's plugins to one template on one state.
 
     A node passes if it is in `eligible`, `pinned` and `mask`, which are set algebra, and then passes `fits`, which
     looks inside it and is asked only of nodes that are about to be chosen.
@@ -58,7 +58,7 @@ class Filter:
 
 
 class CountsPods:
-    """For a filter that keeps counts of pods, as upstream's PreFilterExtensions do. The state is changed first."""
+    """Lets a filter keep counts of pods, as upstream's PreFilterExtensions do. The state is changed first."""
 
     def add_pod(self, pod: PodInfo, node: NodeInfo) -> None:
         raise NotImplementedError
@@ -68,7 +68,7 @@ class CountsPods:
 
 
 class Reserves:
-    """For a filter under which a pod takes more than room on its node."""
+    """Lets a filter record that a pod takes more than room on its node, such as a volume."""
 
     def reserve(self, pod: PodInfo, node: NodeInfo, placed: PodInfo) -> None:
         """Records in `placed`, or in the state's `plugin_data`, what the pod takes by going to the node."""
@@ -76,7 +76,7 @@ class Reserves:
 
 
 class Scores:
-    """For a plugin that prefers some nodes."""
+    """Lets a plugin prefer some nodes."""
 
     @classmethod
     def score(cls, state: ClusterState, template: TemplateInfo, nodes: Sequence[NodeInfo]) -> Sequence[int] | None:

@@ -1,4 +1,4 @@
-"""What a plugin or a constraint may see of the cycle that runs it (upstream's framework.Handle)."""
+"""Defines what a plugin or a constraint may see of the cycle that runs it (upstream's framework.Handle)."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,7 +9,7 @@ from webhook.scheduling.state.templates import TemplateInfo
 
 
 class Handle(ABC):
-    """The pods of one template are being scheduled on one state."""
+    """Gives a view of a cycle, in which the pods of one template are being scheduled on one state."""
 
     state: ClusterState
     template: TemplateInfo
@@ -23,4 +23,4 @@ class Handle(ABC):
     @property
     @abstractmethod
     def one_per_node(self) -> bool:
-        """Whether some filter keeps the replicas on different nodes."""
+        """Says whether some filter keeps the replicas on different nodes."""

@@ -1,4 +1,4 @@
-"""What the author of a label that no node has probably meant."""
+"""Guesses what the author meant by a label that no node has."""
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -16,7 +16,7 @@ ROLE_KEYS = ("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-
 
 
 class NearMiss(NamedTuple):
-    """What the nodes have, in words, and the requirement that was probably meant."""
+    """Holds what the nodes have, in words, and the requirement that was probably meant."""
 
     hint: str
     instead: Requirement | None = None
@@ -52,7 +52,7 @@ def hints_for(nodes: NodeIndex, requirements: Iterable[Requirement]) -> list[str
 
 
 def topology_key_edits(nodes: NodeIndex, path: Path, key: str) -> Iterator[Edit]:
-    """For the term or the spread constraint at `path`."""
+    """Yields an edit that corrects the topologyKey of the term or spread constraint at `path`, if it is a typo."""
     miss = near_miss(nodes, Requirement(key, "Exists"))
     if miss and miss.instead:
         yield Edit(Cost.TYPO, f"set topologyKey: {miss.instead.key}", (((*path, "topologyKey"), miss.instead.key),))

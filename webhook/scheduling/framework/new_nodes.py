@@ -1,4 +1,4 @@
-"""The extension point at which a plugin deals with nodes that do not exist yet."""
+"""Defines the extension point at which a plugin deals with nodes that do not exist yet."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,7 +12,7 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 class NewNodes:
-    """For a filter that is right about a node which a what-if adds. The defaults suit one that reads only the Node."""
+    """Marks a filter as right about a node that a what-if adds. The defaults suit one that reads only the Node."""
 
     @classmethod
     def add_node(cls, state: ClusterState, node: NodeInfo, like: NodeInfo | None) -> None:
@@ -23,11 +23,11 @@ class NewNodes:
         return ()
 
     def needs_more_than_a_node(self, pod: PodInfo) -> bool:
-        """Whether the pod lacks something that is set up along with a node, so that its terms prove nothing."""
+        """Says whether the pod lacks something that is set up along with a node, so that its terms prove nothing."""
         return False
 
     def fails_on_any_node(self, pods: Sequence[PodInfo]) -> bool:
-        """Whether these pods could not all run, whatever nodes were added."""
+        """Says whether these pods could not all run, whatever nodes were added."""
         return False
 
 

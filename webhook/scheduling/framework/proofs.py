@@ -1,4 +1,4 @@
-"""The extension point at which a filter helps to prove how many replicas fit."""
+"""Defines the extension point at which a filter helps to prove how many replicas fit."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import ClassVar, NamedTuple
@@ -13,7 +13,7 @@ NodeKey = Callable[[NodeInfo], Hashable]
 
 
 class Bounds(NamedTuple):
-    """What one filter knows of how many more of some pods can be placed. Each may be too high, and never too low."""
+    """Holds one filter's bounds on how many more pods can be placed. Each may be too high, and never too low."""
 
     total: int = UNLIMITED
     per_node: Callable[[Sequence[NodeInfo]], Iterable[int]] | None = None
@@ -23,7 +23,10 @@ class Bounds(NamedTuple):
 
 
 class Provable:
-    """Every default is the cautious one, and an instance of this class stands in for a filter that does not have it."""
+    """Lets a filter help with proofs.
+
+    Every default is the cautious one, and an instance of this class stands in for a filter that does not implement it.
+    """
 
     # Whether a node may pass only because some other pod is there. Such a filter has no part in proving `never`.
     needs_other_pods: ClassVar[bool] = True
@@ -50,20 +53,23 @@ class Provable:
         return None
 
     def pod_key(self, pod: PodInfo) -> Hashable:
-        """Replicas with equal keys can stand in for each other."""
+        """Returns a key that is equal for replicas that can stand in for each other."""
         return pod
 
     def node_key(self, pods: Sequence[PodInfo]) -> NodeKey | None:
-        """Nodes with equal keys and equal `per_node` bounds can stand in for each other. With None, no two can."""
+        """Returns a function that gives equal keys to nodes that can stand in for each other, or None if no two can.
+
+        Such nodes must also have equal `per_node` bounds.
+        """
         return None
 
     def hides_choices(self, pods: Sequence[PodInfo]) -> bool:
-        """Whether `reserve` chooses among things that differ, so that trying every node is not trying everything."""
+        """Says whether `reserve` chooses among things that differ, so that trying every node may miss a placement."""
         return False
 
 
 class LocalFilter(Filter, Provable):
-    """A filter that looks at a single node and the pods on it, and that more pods can only make stricter."""
+    """Marks a filter that looks at a single node and its pods, and that more pods can only make stricter."""
 
     needs_other_pods = False
     opens_nodes = False
@@ -73,7 +79,7 @@ class LocalFilter(Filter, Provable):
 
 
 class TemplateFilter(LocalFilter):
-    """A local filter that treats all replicas alike, and whose `bounds` say exactly how many each node can take."""
+    """Marks a local filter that treats all replicas alike, and whose `bounds` say exactly what each node can take."""
 
     tells_replicas_apart = False
 
@@ -86,7 +92,7 @@ def needs_other_pods(plugin: type[Filter]) -> bool:
 
 
 def any_node(_: NodeInfo) -> None:
-    """The NodeKey of a filter to which all nodes are alike."""
+    """Serves as the NodeKey of a filter to which all nodes are alike."""
 
 
 def domain_key(nodes: NodeIndex, node: NodeInfo, key: str) -> Hashable:

@@ -1,4 +1,4 @@
-"""Selectors and pods, in words."""
+"""Puts selectors and pods into words."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -24,7 +24,7 @@ def spelled_terms(terms: Iterable[NodeTerm]) -> str:
 
 
 def is_replica(pod: PodInfo, template: TemplateInfo) -> bool:
-    """Whether it is one that has been placed for the same workload, and so has no name that anyone knows."""
+    """Says whether a pod is a placed replica of the same workload, and so has no name that anyone knows."""
     return not pod.obj and (pod.template.made_for, pod.template.namespace) == (template.made_for, template.namespace)
 
 
@@ -55,5 +55,5 @@ def _on_its_node(pod: PodInfo) -> str:
 
 
 def with_hints(message: str, hints: list[str]) -> list[str]:
-    """The first hint is often the whole answer, so it goes wherever the message goes."""
+    """Joins the first hint to the message, since it is often the whole answer. Other hints follow as details."""
     return [f"{message}: {hints[0]}", *hints[1:]] if hints else [message]

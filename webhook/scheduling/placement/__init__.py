@@ -1,4 +1,4 @@
-"""How many of a workload's replicas fit: greedy first, then an upper bound, then a search. It knows no plugin."""
+"""Finds how many replicas fit, by greedy placement, then an upper bound, then a search. It knows no plugin."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from webhook.scheduling.state.pods import PodInfo
 
 
 class Placement(NamedTuple):
-    """The best that was found, and how much better any could be."""
+    """Holds the best placement that was found, and how much better any could be."""
 
     cycle: CycleState  # its state has the replicas
     placed: Placed
@@ -28,7 +28,8 @@ class Placement(NamedTuple):
 def place_all(cycle: CycleState, pods: Sequence[PodInfo], options: PlacementOptions) -> Placement:
     everywhere = cycle.state.nodes.all
     placed = greedy(cycle, pods, options, everywhere)
-    most, searched = len(pods) if placed else 0, False  # with no first step there is no other way
+    # If not even one replica has a place, no other order could do better.
+    most, searched = len(pods) if placed else 0, False
     if 0 < len(placed) < len(pods):
         first = len(placed)
         best, most = _improve(cycle, pods, options, _undo(cycle, placed))
@@ -39,7 +40,7 @@ def place_all(cycle: CycleState, pods: Sequence[PodInfo], options: PlacementOpti
 def _improve(
     cycle: CycleState, pods: Sequence[PodInfo], options: PlacementOptions, best: search.Choices
 ) -> tuple[search.Choices, int]:
-    """The best placement that is found, and the most that any could hold."""
+    """Returns the best placement that is found, and the most replicas that any placement could hold."""
     upper_bound, most = UpperBound(cycle, pods), len(best)
     bounds = sorted(((upper_bound.within(part), part) for part in _partitions(cycle)), key=lambda entry: -entry[0])
     steps = search.STEPS
@@ -65,6 +66,6 @@ def _undo(cycle: CycleState, placed: Placed) -> search.Choices:
 
 
 def _partitions(cycle: CycleState) -> list[NodeSet]:
-    """Each is a problem of its own."""
+    """Returns the sets of nodes to search separately, because all replicas must end up within one of them."""
     found = (proof.partitions(cycle.reach()) for proof in cycle.proofs)
     return next(filter(None, found), [cycle.state.nodes.all])

@@ -1,4 +1,4 @@
-"""Place replicas one at a time, roughly as the scheduler would."""
+"""Places replicas one at a time, roughly as the scheduler would."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -15,7 +15,7 @@ Placed = dict[PodInfo, PodInfo]  # each replica, and the same on its node
 
 
 class PlacementOptions(NamedTuple):
-    """Which of the nodes that pass to take, and how hard to try."""
+    """Says which of the passing nodes to take, and how hard to try."""
 
     current_nodes: Mapping[str, NodeInfo] = {}  # where each replica runs now, by its name
     ordered: bool = False  # no replica is placed until all before it are
@@ -31,7 +31,7 @@ def greedy(cycle: CycleState, pods: Sequence[PodInfo], options: PlacementOptions
         waiting.sort(key=lambda pod: (pod.name not in options.current_nodes, cycle.pinned(pod).bit_count()))
     while waiting:
         stuck: list[PodInfo] = []
-        failed: set[int] = set()  # shapes
+        failed: set[int] = set()  # These are the shapes of the replicas that have failed.
         for count, pod in enumerate(waiting):
             if count % 32 == 0:
                 cycle.state.tick()
@@ -49,13 +49,13 @@ def greedy(cycle: CycleState, pods: Sequence[PodInfo], options: PlacementOptions
 
 
 def free_share(state: ClusterState, node: NodeInfo) -> float:
-    """From 0 to 1, as the scheduler's LeastAllocated score has it."""
+    """Returns the share of a node's CPU and memory that is free, from 0 to 1, as the LeastAllocated score does."""
     cpu, memory = (state.free(node, name) / (node.capacity(name) or 1) for name in ("cpu", "memory"))
     return max(0, (cpu + memory) / 2)
 
 
 def load_bands(state: ClusterState, nodes: NodeSet) -> list[NodeSet]:
-    """The nodes in a few sets, the least loaded first."""
+    """Returns the nodes in a few sets by their load, with the least loaded first."""
     bands = [0] * (_LOAD_BANDS + 1)
     for node in state.nodes.each(nodes):
         bands[round(_LOAD_BANDS * (1 - free_share(state, node)))] |= node.bit
@@ -63,7 +63,7 @@ def load_bands(state: ClusterState, nodes: NodeSet) -> list[NodeSet]:
 
 
 class _Chooser:
-    """The best score, then a node with no replica yet, then the least loaded."""
+    """Chooses a node by its score, then by having no replica yet, and then by the least load."""
 
     def __init__(self, cycle: CycleState, options: PlacementOptions, within: NodeSet) -> None:
         self._cycle, self._options, self._within = cycle, options, within

@@ -1,4 +1,4 @@
-"""Depth first through every order of placement. If it ends within its steps, no better placement exists.
+"""Searches depth first through every order of placement. If it ends within its steps, no better one exists.
 
 The argument. Every placement is a sequence of steps, each putting one replica on a node that passes at that moment.
 The search tries every such step but three kinds, none of which can hide a better result:
@@ -21,7 +21,7 @@ from webhook.scheduling.placement.upper_bound import Caps, UpperBound
 from webhook.scheduling.state.nodes import NodeInfo, NodeSet
 from webhook.scheduling.state.pods import PodInfo
 
-# About a step for each node or replica looked at: a count, not a time, so that a verdict is the same on every machine.
+# A step is about one node or replica looked at. Counting steps, and not time, gives every machine the same verdict.
 STEPS = 200_000
 _DEPTH = 400
 
@@ -29,7 +29,7 @@ Choices = list[tuple[PodInfo, NodeInfo]]
 
 
 class Search:
-    """It places and undoes on the cycle itself, and leaves it as it was."""
+    """Searches for a better placement. It places pods on the cycle itself, and leaves the cycle as it was."""
 
     def __init__(self, cycle: CycleState, pods: Sequence[PodInfo], caps: Caps, ordered: bool, steps: int) -> None:
         self._cycle, self._pods, self._caps, self._ordered, self._steps = cycle, pods, caps, ordered, steps
@@ -41,7 +41,7 @@ class Search:
         self._seen: set[Hashable] = set()
 
     def improve(self, best: Choices, within: NodeSet, bound: int) -> tuple[Choices, bool]:
-        """The best placement known, and whether these nodes have no better one."""
+        """Returns the best placement known, and whether it is proven that these nodes have no better one."""
         self._best, self._seen = best, set()
         if len(best) >= bound or (self._ordered and self._hopeless(list(self._pods), within)):
             return best, True
@@ -67,7 +67,7 @@ class Search:
         return {node: classes.setdefault(mark(node), len(classes)) for node in self._caps}
 
     def _hopeless(self, waiting: list[PodInfo], within: NodeSet) -> bool:
-        """Whether no way on from here can beat the best."""
+        """Says whether no continuation of the current path can beat the best placement."""
         needed = len(self._best) + 1 - len(self._path)
         rest = waiting[:needed] if self._ordered else waiting
         self._steps -= len(self._caps) * (1 + self._spreads) + len(rest)

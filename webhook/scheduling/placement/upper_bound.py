@@ -1,4 +1,4 @@
-"""An upper bound on how many replicas fit. It may be too high and is never too low, so falling short is a proof.
+"""Bounds how many replicas fit. The bound may be too high and is never too low, so falling short is a proof.
 
 The argument. Each step below is true of every placement, in whatever order it was made, so their least is too.
 
@@ -30,7 +30,7 @@ Caps = dict[NodeInfo, int]
 
 
 class UpperBound:
-    """For the cycle as it stands."""
+    """Works out the bound for some pods on a cycle as it stands."""
 
     def __init__(self, cycle: CycleState, pods: Sequence[PodInfo]) -> None:
         self._state, self._replicas = cycle.state, len(pods)
@@ -51,7 +51,7 @@ class UpperBound:
         return total
 
     def in_best_domains(self, key: str, domains: int) -> int:
-        """If only so many domains of a key may be used, whichever they are."""
+        """Returns the bound if only so many domains of a key may be used, whichever they are."""
         return sum(sorted(map(self._room, _by_domain(self.caps, key).values()), reverse=True)[:domains])
 
     def _node_caps(self, reach: NodeSet) -> Caps:
@@ -71,7 +71,7 @@ class UpperBound:
         return min([self._room(caps), *(sum(self._limits(caps, spread).values()) for spread in self._spreads)])
 
     def _room(self, caps: Caps) -> int:
-        """Step 2. For one node, its cap says all that is worth the time."""
+        """Returns the room of a set of nodes (step 2). For a single node, little beyond its cap is worth the time."""
         most, several = sum(caps.values()), len(caps) > 1
         if several:
             for key in self._keys:
@@ -87,7 +87,7 @@ class UpperBound:
         return most
 
     def _by_pinned(self, caps: Caps) -> int:
-        """Replicas that are tied to the same nodes compete for those alone."""
+        """Returns the bound that follows from replicas that are tied to the same nodes competing for those alone."""
         if len(self._pinned) == 1:
             return self._replicas
         each, nodes = self._state.nodes.each, union(node.bit for node in caps)
@@ -97,7 +97,7 @@ class UpperBound:
         )
 
     def _limits(self, caps: Caps, spread: SpreadCounts) -> dict[str, int]:
-        """Step 3: how many each domain can take."""
+        """Returns how many replicas each domain of a spread can take (step 3)."""
         self._state.tick()
         parts = _by_domain(caps, spread.key)
         rooms = {value: self._room(part) if len(part) > 1 else sum(part.values()) for value, part in parts.items()}
@@ -107,7 +107,7 @@ class UpperBound:
         return {value: max(0, min(room, top - count(value, 0))) for value, room in rooms.items()}
 
     def _levels(self, caps: Caps, spread: SpreadCounts) -> Iterable[int]:
-        """Step 5: what the count on the emptiest node can come to."""
+        """Returns the counts at which the emptiest node could end (step 5)."""
         if spread.too_few:
             return [0]
         by_value = {node.labels[spread.key]: cap for node, cap in caps.items()}

@@ -23,7 +23,7 @@ from webhook.scheduling.state.single_node_disks import attached_to, single_node_
 
 
 class AttachDetach(TemplateFilter, Explains, NewNodes):
-    """The node must be one where the disk is in use, if it is."""
+    """Passes only the node where a ReadWriteOnce disk is in use, if it is in use anywhere."""
 
     def __init__(self, cycle: Handle) -> None:
         super().__init__(cycle)

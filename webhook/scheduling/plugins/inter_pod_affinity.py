@@ -1,4 +1,4 @@
-"""InterPodAffinity (interpodaffinity/filtering.go and scoring.go)."""
+"""Models InterPodAffinity (interpodaffinity/filtering.go and scoring.go)."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -88,7 +88,7 @@ class InterPodAffinity(Filter, CountsPods, Scores, Provable, Explains, NewNodes)
 
     @property
     def awaits_first(self) -> bool:
-        """The first pod of a group that is drawn to itself may go anywhere."""
+        """Says whether the pod is the first of a group that is its own partner. Such a pod may go anywhere."""
         return self.is_own_partner and not any(counts.occupied for counts in self._partners)
 
     def mask(self, pod: PodInfo) -> NodeSet:
@@ -120,7 +120,7 @@ class InterPodAffinity(Filter, CountsPods, Scores, Provable, Explains, NewNodes)
         return Bounds(one_per_domain=self.own_keys)
 
     def partitions(self, nodes: NodeSet) -> list[NodeSet] | None:
-        """Replicas that are drawn to each other all end up beside the first."""
+        """Returns one part for each domain, if the replicas are their own partners and so must all join the first."""
         if not self.awaits_first:
             return None
         parts: dict[tuple[str, ...], NodeSet] = {}
@@ -134,7 +134,7 @@ class InterPodAffinity(Filter, CountsPods, Scores, Provable, Explains, NewNodes)
         return lambda node: tuple(domain_key(self.nodes, node, key) for key in keys)
 
     def fails_on_any_node(self, pods: Sequence[PodInfo]) -> bool:
-        """Each replica must share a domain with a pod with which it may not share that domain."""
+        """Says whether the same term is in both the affinity and the anti-affinity, which no node can meet."""
         return any(term in self.anti for term in self.affinity)
 
     def constraints(self, pod: PodInfo) -> Iterator[Constraint]:
@@ -168,7 +168,7 @@ class InterPodAffinity(Filter, CountsPods, Scores, Provable, Explains, NewNodes)
             yield Uncertainty((*own.path, "affinity"), TOPOLOGY_LABELS, total=True)
 
     def _reaches_more(self, term: PodTerm) -> bool:
-        """Whether the scheduler's way with its namespaceSelector makes it select a pod that it would not."""
+        """Says whether the scheduler's reading of the term's namespaceSelector selects a pod that it should not."""
         state, wider = self.state, as_incoming(self.state, term)
         others = (self.template, *state.pods.candidates(wider)) if wider != term else ()
         return any(state.selects(wider, other) and not state.selects(term, other) for other in others)
@@ -182,7 +182,7 @@ class InterPodAffinity(Filter, CountsPods, Scores, Provable, Explains, NewNodes)
         return self._affected[other]
 
     def _find_counts(self, other: TemplateInfo) -> list[TopologyCounts]:
-        """Those in which such a pod counts."""
+        """Returns the counts in which a pod of the other template is counted."""
         selects = self.state.selects
         found = list(self._partners) if self.is_partner(other) else []
         found += [counts for term, counts in zip(self.anti, self._avoided, strict=True) if selects(term, other)]

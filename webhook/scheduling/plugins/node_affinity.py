@@ -1,4 +1,4 @@
-"""NodeAffinity (nodeaffinity/node_affinity.go), without a profile's addedAffinity."""
+"""Models NodeAffinity (nodeaffinity/node_affinity.go), without a profile's addedAffinity."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

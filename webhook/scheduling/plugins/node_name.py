@@ -1,4 +1,4 @@
-"""NodeName (nodename/node_name.go). Upstream never sees such a pod; here it stands for the kubelet's own check."""
+"""Models NodeName (nodename/node_name.go). The scheduler never sees such a pod, so this is the kubelet's check."""
 
 from collections.abc import Iterator
 

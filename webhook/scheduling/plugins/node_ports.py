@@ -1,4 +1,4 @@
-"""NodePorts (nodeports/node_ports.go)."""
+"""Models NodePorts (nodeports/node_ports.go)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""NodeResourcesFit (noderesources/fit.go), without a profile's ignored resources. Its score is in placement/greedy."""
+"""Models NodeResourcesFit (noderesources/fit.go), with no ignored resources. Its score is in placement/greedy."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,8 @@ from webhook.scheduling.state.requests import PODS, is_extended, largest_request
 
 _DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 _SMALLEST_SHARE = 4  # a request is not lowered to less than a quarter
-_UNITS = {"cpu": 10, "memory": 1000 << 20, "ephemeral-storage": 1000 << 20}  # in which a request is lowered
+# A request is lowered in steps of this size.
+_UNITS = {"cpu": 10, "memory": 1000 << 20, "ephemeral-storage": 1000 << 20}
 
 
 class NodeResourcesFit(TemplateFilter, Explains, NewNodes):
@@ -55,7 +56,7 @@ class NodeResourcesFit(TemplateFilter, Explains, NewNodes):
             yield _Resource(self.cycle, path, self.nodes.all & ~self._lacking(resource, amount), resource, amount)
 
     def uncertainties(self, pod: PodInfo) -> Iterator[Uncertainty]:
-        """A DeviceClass can serve an extended resource that no node lists."""
+        """Yields an uncertainty for each extended resource that a DeviceClass may serve, though no node lists it."""
         state = self.state
         for resource in filter(is_extended, self.template.requests):
             classes = [c for c in state.objects("DeviceClass") if dig(c, "spec", "extendedResourceName") == resource]
@@ -82,7 +83,7 @@ def _free_on(state: ClusterState, nodes: Sequence[NodeInfo], resource: str) -> l
 
 
 def _other_unit(resource: str, written: str) -> str:
-    """A request that is a thousand times too large is usually a slip in its unit."""
+    """Returns the request in a smaller unit, since one that is a thousand times too large is usually a slip."""
     number = written.removesuffix("Gi" if resource == "memory" else "")
     if resource not in ("cpu", "memory") or not number.isdigit() or not 100 <= int(number) < 5000:
         return ""
@@ -171,7 +172,7 @@ class _Resource(Constraint):
         return [] if self.passes else [whereabouts(state, advertiser_of(self.resource), meant)]
 
     def _more_pods(self, case: Case) -> Iterator[Edit]:
-        """A node that is meant for one pod, as on Fargate, has no such setting."""
+        """Yields an edit that raises maxPods. A node that is meant for one pod, as on Fargate, has no such setting."""
         state = self.cycle.state
         full = self.cycle.reach() & ~self.passes
         if self.cycle.template.daemon:
@@ -192,13 +193,13 @@ class _Resource(Constraint):
         yield Edit(Cost.SETTING, f"{says}, if its network has the addresses", apply=raise_limit)
 
     def _meant(self) -> list[str]:
-        """For a resource that no node offers, the one that is spelt nearly the same."""
+        """Returns the offered resource that is spelt nearly the same, if no node offers the requested one."""
         nodes = self.cycle.state.nodes.by_name.values()
         offered = self.cycle.state.memo("resources", lambda: {name for node in nodes for name in node.allocatable})
         return [] if self.resource in offered else get_close_matches(self.resource, sorted(offered), 1, 0.9)
 
     def _nearest_miss(self, among: NodeSet) -> NodeInfo:
-        """The node with the most free, of those where other workloads' pods are to blame. Else the largest."""
+        """Returns the node with the most free among those that other workloads' pods fill, or else the largest node."""
         state, nodes = self.cycle.state, self.cycle.state.nodes
         capacities = state.capacities(self.resource)
         large = among & union(alike for capacity, alike in capacities.items() if capacity >= self.amount)
@@ -212,7 +213,7 @@ class _Resource(Constraint):
         return sorted(sizes, key=lambda entry: (-entry[0], entry[1].name, entry[1].template.namespace))
 
     def _most_for_each(self, case: Case) -> int:
-        """The largest request that leaves room for every replica."""
+        """Returns the largest request that leaves room for every replica."""
         start, replicas, unit = case.start(), len(case.pods), _UNITS.get(self.resource, 1000)
         reach = start.reach()
         levels = [(free, (nodes & reach).bit_count()) for free, nodes in start.state.free_levels(self.resource).items()]

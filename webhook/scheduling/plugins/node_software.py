@@ -28,7 +28,7 @@ class NodeSoftware(TemplateFilter, Explains, NewNodes):
 
     @classmethod
     def applies(cls, state: ClusterState, template: TemplateInfo) -> bool:
-        """At admission, what is missing may be installed by the same `kubectl apply`."""
+        """Skips the check at admission, where the same `kubectl apply` may still install what is missing."""
         return not state.more_may_come and bool(template.has_mounts or template.spec.get("runtimeClassName"))
 
     def pinned(self, pod: PodInfo) -> NodeSet:
@@ -81,7 +81,7 @@ class NodeSoftware(TemplateFilter, Explains, NewNodes):
 
 
 def _may_have(handler: str, node: NodeInfo) -> bool:
-    """Older runtimes report no handlers."""
+    """Says whether a node may have the handler. Older runtimes report none, and so may have any."""
     handlers = [dig(listed, "name") for listed in sequence(dig(node.obj, "status", "runtimeHandlers"))]
     return not handlers or handler in handlers
 

@@ -1,4 +1,4 @@
-"""NodeUnschedulable (nodeunschedulable/node_unschedulable.go)."""
+"""Models NodeUnschedulable (nodeunschedulable/node_unschedulable.go)."""
 
 from collections.abc import Iterator
 

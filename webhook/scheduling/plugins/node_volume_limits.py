@@ -1,4 +1,4 @@
-"""NodeVolumeLimits (nodevolumelimits/csi.go). Where 1.30's limits for in-tree disks could decide, it says so."""
+"""Models NodeVolumeLimits (nodevolumelimits/csi.go), and says where 1.30's in-tree limits could decide."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -23,7 +23,7 @@ from webhook.scheduling.state.nodes import UNLIMITED, NodeInfo, NodeSet
 from webhook.scheduling.state.pods import PodInfo
 from webhook.scheduling.state.templates import TemplateInfo
 
-# For each driver, the resource in which a node may give its limit for in-tree disks, and 1.30's lowest default.
+# This gives each driver's resource for a node's limit on in-tree disks, and the lowest default of Kubernetes 1.30.
 _IN_TREE_LIMITS = {
     csi_driver("kubernetes.io/aws-ebs"): ("attachable-volumes-aws-ebs", 25),
     csi_driver("kubernetes.io/gce-pd"): ("attachable-volumes-gce-pd", 16),
@@ -52,7 +52,7 @@ class NodeVolumeLimits(LocalFilter, Explains, NewNodes):
         return all(self._has_room(pod, disk.driver, node) for disk, _ in self._disks(pod))
 
     def bounds(self, pods: Sequence[PodInfo]) -> Bounds:
-        """By the disks that each replica has to itself."""
+        """Bounds each node's replicas by the disks that every replica has to itself."""
         own = [self._distinct(pod) for pod in pods]
         users = Counter(disk for disks in own for disk in disks)
         each = [Counter(disk.driver for disk in disks if users[disk] == 1) for disks in own]
@@ -68,7 +68,10 @@ class NodeVolumeLimits(LocalFilter, Explains, NewNodes):
         return tuple(disk.driver for disk, _ in self._disks(pod))
 
     def node_key(self, pods: Sequence[PodInfo]) -> NodeKey | None:
-        """The bounds say it all where each replica attaches as many disks of each driver as the rest, sharing none."""
+        """Treats nodes as alike if the bounds are exact, or if no node has a limit.
+
+        The bounds are exact if every replica attaches the same number of each driver's disks, and shares none.
+        """
         disks = [disk for pod in pods for disk, _ in self._disks(pod)]
         drivers = {tuple(sorted(disk.driver for disk, _ in self._disks(pod))) for pod in pods}
         if len(drivers) == 1 and len(set(disks)) == len(disks):
@@ -97,7 +100,7 @@ class NodeVolumeLimits(LocalFilter, Explains, NewNodes):
         return self.state.storage.csi_node(node.name).drivers.get(driver)
 
     def lacks_driver(self, node: NodeInfo, driver: str) -> bool:
-        """Only a driver that asks for it keeps pods from the nodes where it does not run."""
+        """Says whether the scheduler keeps pods off a node that lacks this driver. The driver must ask for that."""
         state = self.state
         if not state.features.filters_missing_drivers or driver in state.storage.csi_node(node.name).drivers:
             return False
@@ -110,7 +113,7 @@ class NodeVolumeLimits(LocalFilter, Explains, NewNodes):
         return UNLIMITED if limit is None else limit - in_use(self.state, node.name)[driver]
 
     def _find_over_in_tree_limit(self, driver: str, more: int) -> str:
-        """The name of a node where so many more disks would pass it, if all of the driver's were in-tree."""
+        """Returns a node whose in-tree limit `more` disks would exceed, if all of the driver's disks were in-tree."""
         resource, default = _IN_TREE_LIMITS[driver]
         for node in self.nodes.each(self.cycle.eligible):
             if self.state.get("CSINode", node.name) is None:
@@ -127,7 +130,7 @@ class NodeVolumeLimits(LocalFilter, Explains, NewNodes):
         if limit is None:
             return not self.lacks_driver(node, driver)
         if len(pod.mounts) + state.pods.usage(node.name).mounts + len(state.storage.attachments(node.name)) <= limit:
-            return True  # however few of them are shared
+            return True  # They fit even if none of them is shared.
         new = sum(disk.driver == driver for disk in self._distinct(pod) - mounted_on(state, node.name))
         return not new or new <= self.slots(node, driver)
 

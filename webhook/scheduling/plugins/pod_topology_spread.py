@@ -1,4 +1,4 @@
-"""PodTopologySpread (podtopologyspread/filtering.go), without its score and a profile's default constraints."""
+"""Models PodTopologySpread (podtopologyspread/filtering.go), without its score and a profile's default constraints."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,10 @@ class _Counted(NamedTuple):
 
     @property
     def grows(self) -> bool:
-        """The scheduler counts nothing for an empty selector, though it takes the new pod to match."""
+        """Says whether placing a replica raises the count.
+
+        The scheduler counts nothing for an empty selector, though it takes the new pod to match.
+        """
         return self.selects_own and bool(self.spread.term.selector)
 
     @property

@@ -1,4 +1,4 @@
-"""TaintToleration (tainttoleration/taint_toleration.go), without its score for PreferNoSchedule."""
+"""Models TaintToleration (tainttoleration/taint_toleration.go), without its score for PreferNoSchedule."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class TaintToleration(TemplateFilter, Explains, NewNodes):
 @dataclass(eq=False)
 class _Taint(Constraint):
     kind, stage = "taint", Stage.NODE
-    taints: list[Taint]  # of one key and effect
+    taints: list[Taint]  # They all have the same key and effect.
 
     @property
     def by_design(self) -> bool:
@@ -83,7 +83,10 @@ class _Taint(Constraint):
             yield Edit(Cost.SETTING, f"add the toleration {compact(toleration)}", ((self.path, tolerations),))
 
     def _is_asked_for(self) -> bool:
-        """A taint reserves nodes. The pod must request what they are reserved for, or select them and no others."""
+        """Says whether the pod is evidently meant for the tainted nodes.
+
+        A taint reserves nodes, so the pod must request what they are reserved for, or select them and no others.
+        """
         nodes, template, taint = self.cycle.state.nodes, self.cycle.template, self.taints[0]
         wanted = template.selected_nodes(nodes)
         tainted = wanted & ~self.passes

@@ -1,4 +1,4 @@
-"""VolumeBinding (volumebinding/volume_binding.go and binder.go).
+"""Models VolumeBinding (volumebinding/volume_binding.go and binder.go).
 
 Upstream waits for a claim with Immediate binding to be bound. A claim that the input brings has had no chance yet, so
 it is judged as if its volume will be made where the pod can go.
@@ -57,7 +57,7 @@ class _Unbound(NamedTuple):
 
 @dataclass
 class _Needs:
-    """What one pod's claims ask of a node."""
+    """Holds what one pod's claims ask of a node."""
 
     nodes: NodeSet
     constraints: list[Constraint] = field(default_factory=list)
@@ -94,7 +94,7 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
             self._unmet(pod, node, bindings)
 
     def bounds(self, pods: Sequence[PodInfo]) -> Bounds:
-        """By the claims that every replica has, each to itself, and that only a volume on offer can meet."""
+        """Bounds the replicas by their private claims that only an existing free volume can meet."""
         is_taken, taken_by = self.state.is_taken, self.state.volume_taken_by
         each = [Counter(c.supply for c in self._needs(p).unbound if c.private and not taken_by(c.key)) for p in pods]
         needed = {s: least for s in each[0] if not s.dynamic and (least := min(counts[s] for counts in each))}
@@ -147,12 +147,12 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
         return any(constraint.beyond_nodes for pod in pods for constraint in self._needs(pod).constraints)
 
     def needs_more_than_a_node(self, pod: PodInfo) -> bool:
-        """Whether a claim needs a volume of a kind that is set up along with a node."""
+        """Says whether a claim needs a volume of a kind that is set up along with a node."""
         static = [claim.supply for claim in self._needs(pod).unbound if not claim.supply.dynamic]
         return any(supply.volumes or self.state.get("StorageClass", supply.storage_class) for supply in static)
 
     def doubt_of_failure(self, pod: PodInfo) -> Uncertainty | None:
-        """Where a node is lost for want of a volume, one that the snapshot does not show could win it back."""
+        """Returns a doubt if a node fails for want of a volume, and the snapshot may not show one that would do."""
         if any(claim.unseen for claim in self._needs(pod).unbound):
             for node in self.nodes.each(self.cycle.reach()):
                 if (claim := self._unmet(pod, node, {})) and claim.unseen:
@@ -163,7 +163,7 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
         return {claim.supply for pod in pods for claim in self._needs(pod).unbound}
 
     def _unmet(self, pod: PodInfo, node: NodeInfo, bindings: dict[Key, str]) -> _Unbound | None:
-        """The first claim that can get no volume here. The volumes that the others take go into `bindings`."""
+        """Returns the first claim that can get no volume on the node. The others' volumes go into `bindings`."""
         state = self.state
         for claim in self._needs(pod).unbound:
             if (taken := state.volume_taken_by(claim.key)) and (offer := state.storage.offer(taken)):
@@ -198,7 +198,7 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
         return needs
 
     def _read_repeated(self, needs: _Needs, use: ClaimUse) -> None:
-        """The scheduler looks for a volume once for each mount, even of the same claim."""
+        """Reads a claim that is mounted again. The scheduler looks for a volume once for each mount."""
         if use.obj and any(claim.key == use.key for claim in needs.unbound):
             again = use.key[0], f"{use.key[1]} (mounted again as volume {use.path[-1]})"
             self._read_unbound(needs, use._replace(key=again, private=False), use.obj)
@@ -276,7 +276,7 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
         return ""
 
     def _is_stored(self, use: ClaimUse) -> bool:
-        """Whether the claim has been in the cluster, so that the volume controller has had its chance."""
+        """Says whether the claim has been in the cluster, so that the volume controller has had its chance."""
         return use.key in self.state.cluster.objects(_CLAIM) and not self.state.was_put(_CLAIM, use.key)
 
     def _lacks(self, needs: _Needs, use: ClaimUse, kind: str, message: str) -> None:
@@ -291,7 +291,10 @@ class VolumeBinding(LocalFilter, Reserves, Explains, NewNodes):
         return _NoClaim(self.cycle, use.path, 0, position=use.position, message=message)
 
     def _waits(self, needs: _Needs, use: ClaimUse) -> None:
-        """No node passes now. That may be over in a moment, so the pod is placed all the same, with an uncertainty."""
+        """Records that the scheduler waits for a claim to be bound.
+
+        That may be over in a moment, so the pod is placed all the same, with an uncertainty.
+        """
         message = (
             f"claim {show(use.key[1])} is not bound yet, and the scheduler waits until it is; see the claim's events"
         )
@@ -324,7 +327,7 @@ class _Affinity(BoundVolume):
         yield from self._new_claim()
 
     def _new_claim(self) -> Iterator[Edit]:
-        """Only for a member whose data has gone already, with the node that held it."""
+        """Yields an edit that gives a member a new claim, but only if its data has already gone with its node."""
         local = self.wanted and all(r.key == labels.HOSTNAME and r.operator == "In" for r in self.wanted)
         owner, (namespace, name) = self.cycle.template.owner, self.use.key
         is_members = owner and owner.kind == "StatefulSet" and name.rpartition("-")[0].endswith(f"-{owner.name}")
@@ -339,7 +342,7 @@ class _Affinity(BoundVolume):
         yield Edit(Cost.SETTING, says, apply=lambda state: state.put(claim), only_after_the_fact=True)
 
     def _renamed_keys(self) -> Iterator[Edit]:
-        """From a beta key to its GA key is the one change that the API server allows."""
+        """Yields an edit that renames the volume's beta keys to GA keys, the one change that the API server allows."""
         volume, renamed = self.volume, {}
         for i, term in enumerate(terms_of(volume)):
             for j, wanted in enumerate(term.expressions):
@@ -374,7 +377,7 @@ class _NoVolume(Constraint):
         return [f"{name} finds no free volume of {size} that suits it on {self.failing}, and {why}"]
 
     def edits(self, case: Case) -> Iterator[Edit]:
-        """For a claim that has no class, or one that does not exist."""
+        """Yields edits that set the claim's class, if it has none or has one that does not exist."""
         state, claim = self.cycle.state, self.claim
         if claim.supply.volumes or state.get("StorageClass", claim.supply.storage_class) or class_of(claim.obj) == "":
             return

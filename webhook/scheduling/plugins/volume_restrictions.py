@@ -1,4 +1,4 @@
-"""VolumeRestrictions (volumerestrictions/volume_restrictions.go)."""
+"""Models VolumeRestrictions (volumerestrictions/volume_restrictions.go)."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence

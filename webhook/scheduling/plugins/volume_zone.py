@@ -1,4 +1,4 @@
-"""VolumeZone (volumezone/volume_zone.go)."""
+"""Models VolumeZone (volumezone/volume_zone.go)."""
 
 from collections.abc import Iterator
 

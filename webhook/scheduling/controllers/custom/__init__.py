@@ -1,4 +1,4 @@
-"""Custom resources as workloads.
+"""Turns custom resources into workloads.
 
 A module for each operator reads a resource into `Pods`, one for each template. Each becomes a `Group`, which the
 engine judges like any workload. What it says is then put back in terms of the resource's own fields.
@@ -42,7 +42,7 @@ _READERS: dict[tuple[str, str], Reader] = {
 
 
 def reader_of(kind: Kind) -> Reader | None:
-    """None where only the operator knows what pods come of it."""
+    """Returns the reader of a kind, or None if only its operator knows what pods come of it."""
     if (kind.group, kind.kind) in _READERS:
         return _READERS[kind.group, kind.kind]
     is_the_users = bool(kind.replicas) or not kind.complete
@@ -50,7 +50,10 @@ def reader_of(kind: Kind) -> Reader | None:
 
 
 def groups_of(obj: Obj, kind: Kind, namespace: str, state: ClusterState, inputs: Sequence[Obj]) -> list[Group]:
-    """Raises NotPlain. `inputs` are the objects that are applied with it."""
+    """Returns a workload for each of a resource's pod templates, or raises NotPlain.
+
+    `inputs` are the objects that are applied with it.
+    """
     if (reader := reader_of(kind)) is None:
         raise NotPlain(("spec",), f"an operator decides the pods of this {kind.kind}, and berth does not model it")
     resource = CustomResource(obj, kind, namespace, state, inputs, reader)

@@ -1,4 +1,4 @@
-"""Argo Rollouts (rollout/templateref.go and utils/replicaset)."""
+"""Reads Argo Rollouts (rollout/templateref.go and utils/replicaset)."""
 
 from collections.abc import Iterator
 
@@ -45,7 +45,10 @@ def _borrow_template(resource: CustomResource, pods: Pods) -> None:
 
 
 def _strategy(resource: CustomResource, pods: Pods) -> None:
-    """A canary with no traffic routing is bounded as a Deployment's update is, and has the same defaults."""
+    """Copies a Rollout's strategy.
+
+    A canary with no traffic routing is bounded as a Deployment's update is, and has the same defaults.
+    """
     canary = resource.get(*_CANARY)
     if isinstance(canary, dict) and not canary.get("trafficRouting"):
         pods.put(("spec", "strategy"), {}, _CANARY)

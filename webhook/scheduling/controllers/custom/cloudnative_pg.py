@@ -1,4 +1,4 @@
-"""CloudNativePG (pkg/specs and pkg/reconciler/persistentvolumeclaim)."""
+"""Reads CloudNativePG's Clusters and Poolers (pkg/specs and pkg/reconciler/persistentvolumeclaim)."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -24,7 +24,7 @@ def cluster(resource: CustomResource) -> Iterator[Pods]:
     is_owned = resource.owned_by(resource.as_owner)
 
     def is_own(template: TemplateInfo) -> bool:
-        """With the pods of the Jobs that set an instance up, whose place it then takes."""
+        """Says whether pods are this Cluster's, including those of the Jobs that set an instance up."""
         labels = template.labels
         is_labelled = labels.get(_CLUSTER) == resource.name and (labels.get(_ROLE) == "instance" or _INSTANCE in labels)
         return is_labelled or (template.owner is not None and template.owner.kind == "Cluster" and is_owned(template))
@@ -83,7 +83,10 @@ def _keep_apart(resource: CustomResource, pods: Pods) -> None:
 
 
 def _name_instances(resource: CustomResource, pods: Pods) -> None:
-    """An instance that was replaced leaves a gap in the numbers, and one that is stopped still has its claims."""
+    """Names the instances, keeping the existing names first.
+
+    A replaced instance leaves a gap in the numbers, and a stopped one still has its claims.
+    """
     claims = resource.state.objects("PersistentVolumeClaim", resource.namespace)
     labels = [mapping(dig(claim, "metadata", "labels")) for claim in claims]
     stopped = sorted(
@@ -96,7 +99,7 @@ def _name_instances(resource: CustomResource, pods: Pods) -> None:
 
 
 def _claims(resource: CustomResource, pods: Pods) -> None:
-    """Each is named after its instance, with the claim template's name as a suffix."""
+    """Adds the claim templates. Each claim is named after its instance, with the template's name as a suffix."""
     pods.claim_name, pods.words = lambda suffix, pod: pod + suffix, {"storageClassName": "storageClass"}
     volumes: dict[str, Path] = {"": ("spec", "storage"), "-wal": ("spec", "walStorage")}
     for at in resource.items("spec", "tablespaces"):

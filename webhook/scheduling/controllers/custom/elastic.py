@@ -1,4 +1,4 @@
-"""Elastic Cloud on Kubernetes (pkg/controller/elasticsearch/nodespec and pkg/controller/common/defaults)."""
+"""Reads Elasticsearch and Kibana (ECK's pkg/controller/elasticsearch/nodespec and pkg/controller/common/defaults)."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -55,7 +55,7 @@ def elasticsearch(resource: CustomResource) -> Iterator[Pods]:
             pods.notes.append(
                 "It has no volumeClaimTemplates, so the operator claims 1Gi of the default class for each."
             )
-        if zone_aware:  # one node set's bears on all of them
+        if zone_aware:  # One node set's zoneAwareness bears on all of them.
             message = "the spread and the node affinity that the operator adds for zoneAwareness are not modelled"
             pods.uncertainties.append(Uncertainty(zone_aware[0], message))
         yield pods
@@ -70,7 +70,7 @@ def kibana(resource: CustomResource) -> Iterator[Pods]:
 
 
 def _role_labels(resource: CustomResource, at: Path) -> dict[str, str]:
-    """Without `node.roles` they follow older settings, and are left unknown."""
+    """Returns a node set's role labels. Without `node.roles` they follow older settings, and are left unknown."""
     config = mapping(resource.get(*at, "config"))
     roles = config.get("node.roles", dig(config, "node", "roles"))
     if not isinstance(roles, list):

@@ -1,4 +1,4 @@
-"""A kind that the policy file describes. Nothing is known of its operator."""
+"""Reads a kind that the policy file describes. Nothing is known of its operator."""
 
 import re
 from collections.abc import Iterator
@@ -63,19 +63,19 @@ def _pods(resource: CustomResource, pattern: tuple[str, ...], path: Path, *, is_
         pods.uncertainties.append(Uncertainty(tuple(at), _NO_COUNT))
     else:
         resource.copy_count(pods, tuple(at))
-    pods.holds_data = True  # for all that is known
+    pods.holds_data = True  # Nothing shows that it does not.
     return pods
 
 
 def _without_text(key: str, value: Any) -> Any:
-    """Of a container, only what bears on placement. Its arguments often hold placeholders."""
+    """Cuts containers down to what bears on placement, since their arguments often hold placeholders."""
     if key not in ("containers", "initContainers"):
         return value
     return [[mapping(container).get(field) for field in ("resources", "ports")] for container in sequence(value)]
 
 
 def _present(obj: Any, pattern: tuple[str, ...], path: Path = ()) -> Iterator[Path]:
-    """The paths that match, and that have a value."""
+    """Yields the paths that match the pattern and have a value."""
     value = value_at(obj, path)
     if value is None:
         return

@@ -1,4 +1,4 @@
-"""The pods of one template of a custom resource, as a workload."""
+"""Presents the pods of one template of a custom resource as a workload."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ _AS_WRITTEN = "resource"  # starts a path that is the resource's own, and so nee
 
 
 class Group(Workload):
-    """Its object is a stand-in with the fields of a built-in workload, which is what the engine reads and edits.
+    """Stands in for one template of a custom resource, with the fields of a built-in workload for the engine to use.
 
     An edit is carried back to the resource, and the group is read again from that. So a fix is judged on what the
     operator would make of it.
@@ -46,7 +46,7 @@ class Group(Workload):
     # Between the stand-in and the resource
 
     def written_path(self, path: Path) -> Path:
-        """The field of the resource that this one comes from."""
+        """Returns the resource's field that a field of the stand-in comes from."""
         return path[1:] if path[:1] == (_AS_WRITTEN,) else self.made.origin(path).path
 
     def can_take(self, edit: Edit) -> bool:
@@ -59,7 +59,10 @@ class Group(Workload):
         return True
 
     def changes_for(self, obj: Obj) -> list[tuple[Path, Any]]:
-        """What to change in the resource to get this stand-in. Raises Refused if the operator decides any of it."""
+        """Returns the changes to the resource that would give this stand-in.
+
+        Raises Refused if the operator decides any of the fields.
+        """
         changes = []
         for path, value in _differences(self.obj, obj):
             origin = self.made.origin(path)
@@ -76,7 +79,7 @@ class Group(Workload):
         return self.read_from(written)
 
     def read_from(self, written: Obj) -> Self:
-        """The same group of an edited resource."""
+        """Returns this same group as it is read from an edited resource."""
         other = copy.copy(self)
         other.resource = self.resource._replace(obj=written)
         other.made = other.resource.read()[self._index]
@@ -115,7 +118,7 @@ class Group(Workload):
         return []
 
     def rolling_update(self, replicas: int) -> RollingUpdate | None:
-        """Only where the operator updates as a Deployment does."""
+        """Returns the update's bounds, but only if the operator updates as a Deployment does."""
         return Deployment(self.obj, self.namespace).rolling_update(replicas) if "strategy" in self.spec else None
 
     # Its pods
@@ -154,7 +157,7 @@ class Group(Workload):
         return [f"{prefix}-new-{i}" for i in range(count)]
 
     def _unknown_labels(self, template: TemplateInfo) -> Iterator[Uncertainty]:
-        """Which pods a required term selects is not known if it reads a label that only the operator knows."""
+        """Yields an uncertainty for each required term that reads a label which only the operator knows."""
         terms = list(template.hard_spreads)
         for role in ("podAffinity", "podAntiAffinity"):
             written = enumerate(sequence(dig(template.spec, "affinity", role, REQUIRED)))
@@ -172,14 +175,14 @@ class Group(Workload):
 
 
 class Members(Group, StatefulSet):
-    """Pods with lasting names, and claims of their own."""
+    """Models a group whose pods have lasting names and claims of their own."""
 
     def _claim_name(self, claim: str, pod: str) -> str:
         return self.made.claim_name(claim, pod)
 
 
 class Daemons(Group, DaemonSet):
-    """One pod for each node."""
+    """Models a group that has one pod on each node."""
 
     def replicas(self) -> int:
         return 0
@@ -191,7 +194,7 @@ def group_of(resource: CustomResource, groups: Sequence[Pods], index: int) -> Gr
 
 
 def _differences(before: Any, after: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The smallest values that were set or removed."""
+    """Yields the smallest values that were set or removed, with their paths."""
     if before == after:
         return
     if isinstance(after, dict) and (after or isinstance(before, dict)):

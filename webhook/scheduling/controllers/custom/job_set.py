@@ -1,4 +1,4 @@
-"""JobSet (pkg/controllers/jobset_controller.go)."""
+"""Reads a JobSet (pkg/controllers/jobset_controller.go)."""
 
 from collections.abc import Iterator
 

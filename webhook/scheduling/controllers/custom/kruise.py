@@ -1,4 +1,4 @@
-"""OpenKruise's CloneSet, StatefulSet and DaemonSet."""
+"""Reads OpenKruise's CloneSet, StatefulSet and DaemonSet."""
 
 import re
 from collections.abc import Iterator

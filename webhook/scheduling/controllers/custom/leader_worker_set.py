@@ -1,4 +1,4 @@
-"""LeaderWorkerSet (pkg/controllers and pkg/webhooks/pod_webhook.go)."""
+"""Reads a LeaderWorkerSet (pkg/controllers and pkg/webhooks/pod_webhook.go)."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -16,7 +16,10 @@ _AT = ("spec", "leaderWorkerTemplate")
 
 
 def leader_worker_set(resource: CustomResource) -> Iterator[Pods]:
-    """Each replica is `size` pods. The one with index 0 leads, and without a template of its own is like the rest."""
+    """Yields the leaders and the workers.
+
+    Each replica is `size` pods. The one with index 0 leads, and is like the rest unless it has a template of its own.
+    """
     size = resource.number((*_AT, "size"), 1)
     if resource.get(*_AT, "leaderTemplate") is None:
         yield _pods(resource, "worker", range(size))

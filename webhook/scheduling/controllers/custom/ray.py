@@ -1,4 +1,4 @@
-"""KubeRay (controllers/ray/common/pod.go and utils/util.go)."""
+"""Reads KubeRay's kinds (controllers/ray/common/pod.go and utils/util.go)."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def service(resource: CustomResource) -> Iterator[Pods]:
 
 def job(resource: CustomResource) -> Iterator[Pods]:
     found: list[Pods] = []
-    if not resource.get("spec", "clusterSelector"):  # or it runs on a cluster that exists
+    if not resource.get("spec", "clusterSelector"):  # With a clusterSelector, it runs on an existing cluster.
         found += _cluster(resource, ("spec", "rayClusterSpec"), _generated(resource))
     if resource.get("spec", "submissionMode") in (None, "K8sJobMode"):
         found.append(_submitter(resource))
@@ -45,7 +45,7 @@ def job(resource: CustomResource) -> Iterator[Pods]:
 
 
 def _generated(resource: CustomResource) -> str:
-    """A pattern for the name of the RayCluster that is made for it."""
+    """Returns a pattern for the name of the RayCluster that the operator makes for this resource."""
     return re.escape(resource.name) + "(-raycluster)?-[a-z0-9]{5}"
 
 

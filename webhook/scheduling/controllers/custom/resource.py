@@ -1,4 +1,4 @@
-"""A custom resource, and what its operator makes of it."""
+"""Holds a custom resource, and describes the pods that its operator makes of it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from webhook.scheduling.framework.edits import Edit, changed
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.templates import TemplateInfo
 
-# In the object that stands in for a group of pods, which has the fields of a Deployment or a StatefulSet.
+# These are paths in the stand-in for a group of pods, which has the fields of a Deployment or a StatefulSet.
 TEMPLATE: Path = ("spec", "template")
 POD_SPEC: Path = (*TEMPLATE, "spec")
 CLAIMS: Path = ("spec", "volumeClaimTemplates")
@@ -30,15 +30,15 @@ class NotPlain(Refused):
 
 
 class Origin(NamedTuple):
-    """Where in the resource a field of the stand-in comes from."""
+    """Says where in the resource a field of the stand-in comes from."""
 
     path: Path
-    copied: bool  # else the operator makes it, and the path is only the nearest thing to point at
+    copied: bool  # If this is false, the operator makes the field, and the path is only the nearest thing to point at.
 
 
 @dataclass
 class Pods:
-    """The pods of one template, as their operator makes them."""
+    """Describes the pods of one template, as their operator makes them."""
 
     at: Path  # in the resource
     owner: Owner  # their controller
@@ -49,30 +49,31 @@ class Pods:
     count: int = 1
     count_field: str = ""  # empty unless one field of the resource is the count
     one_per_node: bool = False
-    holds_data: bool = False  # though its template shows no volume, so no fix may lower the count
-    # What the operator adds.
+    holds_data: bool = False  # They hold data though the template shows no volume, so no fix may lower the count.
+    # The operator adds these.
     labels: Mapping[str, str] = field(default_factory=dict)
     revision_label: str = ""
-    unknown_labels: tuple[str, ...] = ()  # how the keys start of those that differ by pod, or are not known beforehand
+    unknown_labels: tuple[str, ...] = ()  # Keys that start like this differ by pod, or are not known beforehand.
     preferred_apart: Obj | None = None  # a preferred anti-affinity term
-    # Where each pod has a lasting name, and claims of its own.
+    # These are set if each pod has a lasting name, and claims of its own.
     names: Callable[[], Iterator[str]] | None = None
     claim_name: Callable[[str, str], str] = "{}-{}".format  # from the names of the claim template and of the pod
-    # When they run.
+    # These say when the pods run.
     suspended: bool = False
     ended: bool = False
     ends_first: bool = False  # other groups of the resource wait for it to complete
     doubles_in_update: bool = False
-    # What to say of them. An uncertainty's path and a fix's are the resource's own.
+    # These go into the report. An uncertainty's path and a fix's path are the resource's own.
     uncertainties: list[Uncertainty] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    fixes: list[Edit] = field(default_factory=list)  # to try, for what the operator adds
+    # These edits may change what the operator adds, and are yet to be tried.
+    fixes: list[Edit] = field(default_factory=list)
     words: Mapping[str, str] = field(default_factory=dict)  # what the resource calls a field that a fix names
     template_of: str = ""  # the other object that holds the template, as Kind/name
-    takes_over: bool = False  # from that object, whose pods make way
+    takes_over: bool = False  # The pods of that other object make way for these.
 
     def put(self, path: Path, value: Any, origin: Path, *, copied: bool = False) -> None:
-        """An index just past the end of a list adds to it."""
+        """Sets a field of the stand-in, and records its origin. An index just past the end of a list appends."""
         if isinstance(path[-1], int) and path[-1] == len(items := self.items(path[:-1])):
             self.stand_in = changed(self.stand_in, path[:-1], [*items, value])
         elif value is not None:
@@ -80,13 +81,13 @@ class Pods:
         self.origins[path] = Origin(origin, copied)
 
     def add(self, path: Path, item: Any, origin: Path) -> Path:
-        """To the list at `path`. Returns the item's path."""
+        """Appends an item to the stand-in's list at `path`, and returns the item's path."""
         added = (*path, len(self.items(path)))
         self.put(added, item, origin)
         return added
 
     def inherit(self, path: Path, source: Path) -> None:
-        """One field of the stand-in takes the value of another, so a change to either is made at the other's origin."""
+        """Gives one field of the stand-in the value of another, so that a change to either goes to one origin."""
         origin = self.origin(source)
         self.put(path, value_at(self.stand_in, source), origin.path, copied=origin.copied)
         inner = {key[len(source) :]: origin for key, origin in self.origins.items() if key[: len(source)] == source}
@@ -114,7 +115,7 @@ Reader = Callable[["CustomResource"], Iterable[Pods]]
 
 
 class CustomResource(NamedTuple):
-    """One custom resource, with the cluster and the other objects that it is applied with."""
+    """Holds one custom resource, with the cluster and the other objects that it is applied with."""
 
     obj: Obj
     kind: Kind
@@ -150,7 +151,7 @@ class CustomResource(NamedTuple):
         return text(self.get(*path))
 
     def items(self, *path: str | int) -> list[Path]:
-        """The path of each item of a list."""
+        """Returns the path of each item of a list."""
         return [(*path, i) for i in range(len(sequence(self.get(*path))))]
 
     def number(self, path: Path, default: int) -> int:
@@ -165,7 +166,7 @@ class CustomResource(NamedTuple):
         pods.put(to, self.get(*origin), origin, copied=True)
 
     def copy_template(self, pods: Pods, origin: Path, *, optional: bool = False) -> None:
-        """`optional` is for a template that the operator completes."""
+        """Copies a pod template into the stand-in. An `optional` one may lack a spec, which the operator supplies."""
         self.copy(pods, TEMPLATE, origin)
         if optional and self.get(*origin, "spec") is None:
             pods.stand_in = changed(pods.stand_in, POD_SPEC, {})
@@ -179,7 +180,7 @@ class CustomResource(NamedTuple):
         pods.put(("spec", pods.count_field), None if is_left_out else pods.count, origin, copied=True)
 
     def find(self, type_: tuple[str, str], name: str) -> Obj | None:
-        """In its namespace: among the inputs, or else in the cluster."""
+        """Returns an object of the resource's namespace, from the inputs or else from the cluster."""
         for obj in reversed(self.inputs):
             namespace, other = key_of(obj)
             if other == name and group_kind(obj) == type_ and (namespace or self.default_namespace) == self.namespace:
@@ -187,11 +188,14 @@ class CustomResource(NamedTuple):
         return self.state.cluster.get(type_[1], name, self.namespace)
 
     def owned_by(self, owner: Owner) -> Callable[[TemplateInfo], bool]:
-        """Directly or not. A reference that was written by hand may name no group."""
+        """Returns a test for pods that this owner controls, directly or not.
+
+        The group is ignored, since a reference that was written by hand may name none.
+        """
         return lambda template: any(other[1:] == owner[1:] for other in owners_of(self.state, template))
 
     def running(self, is_own: Callable[[TemplateInfo], bool]) -> list[str]:
-        """The names of such pods, if they exist and are to stay."""
+        """Returns the names of the existing pods that pass `is_own`, unless they are terminating or have ended."""
         pods = self.state.pods
         own = [
             template

@@ -1,4 +1,4 @@
-"""KEDA's ScaledJob (pkg/scaling/executor/scale_jobs.go)."""
+"""Reads KEDA's ScaledJob (pkg/scaling/executor/scale_jobs.go)."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _JOB = ("spec", "jobTargetRef")
 
 
 def scaled_job(resource: CustomResource) -> Iterator[Pods]:
-    """It is judged with its least number of Jobs, or with one Job if that is none."""
+    """Yields the pods of a ScaledJob's minimum number of Jobs, or of one Job if that minimum is zero."""
     own, bounds = {keda.JOB_LABEL: resource.name}, of_scaled_job(resource.obj)
     pods = Pods(_JOB, Owner("batch", "Job", f"{resource.name}-new"), labelled(own), labels=own)
     pods.unknown_labels = ("batch.kubernetes.io/", "job-name", "controller-uid")
