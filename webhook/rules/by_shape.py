@@ -93,7 +93,7 @@ def _has_shape(name: str, value: Obj | list[Any]) -> bool:
     if isinstance(value, list):
         known = {"tolerations": _TOLERATION, _SPREAD: tuple(CONSTRAINT)}.get(name, ())
         return all(isinstance(item, dict) and not item.keys().isdisjoint(known) for item in value)
-    if name == "nodeSelector":  # others' is a label selector, or has settings beside the labels
+    if name == "nodeSelector":  # Some operators use this name for a label selector, or put settings beside the labels.
         return _NOT_LABELS.isdisjoint(value) and not any(isinstance(item, dict | list) for item in value.values())
     if name == "affinity":
         return any(
@@ -118,7 +118,8 @@ def _may_be_filled_in(obj: Obj, problem: Problem) -> bool:
         return True
     if path[1] != _SPREAD or len(path) < 3:
         return False
-    constraint = value_at(obj, path[:3])  # with no key it is a set of defaults, which some operators read zeros in
+    # A constraint with no key is a set of defaults, in which some operators accept zeros.
+    constraint = value_at(obj, path[:3])
     return dig(constraint, "topologyKey") == "" or (len(path) == 3 and not dig(constraint, "topologyKey"))
 
 

@@ -11,7 +11,7 @@ from webhook.model.spelling import squashed, within
 
 
 class ListOf(NamedTuple):
-    """The type of a list whose items are mappings."""
+    """Describes a list whose items are mappings."""
 
     item: "Type"
 
@@ -141,7 +141,7 @@ def has_heading(value: Any) -> bool:
 
 
 class SchemaLevel(NamedTuple):
-    """One of the mappings on the way from a site down to some key, with the type that it should have."""
+    """Holds one of the mappings on the way from a site down to a key, with the type that it should have."""
 
     path: Path
     value: Any

@@ -38,7 +38,7 @@ Locate = Callable[[Path], Any]
 
 
 class ObjectInCluster(NamedTuple):
-    """One object and the cluster that it is held against. In an audit, the cluster holds the object already."""
+    """Holds one object and the cluster that it is judged against. In an audit, the cluster has the object already."""
 
     obj: Obj
     namespace: str
@@ -48,7 +48,7 @@ class ObjectInCluster(NamedTuple):
 
 
 class Collector:
-    """The check of a rule that holds objects against each other. It gathers as the input is read, and reports last.
+    """Checks objects against each other for one rule. It gathers as the input is read, and reports at the end.
 
     Documents are dropped once they are read, so it should keep little. Several processes may each fill one.
     """
@@ -74,7 +74,7 @@ class Collector:
 
 
 class Rule(NamedTuple):
-    """A rule's name, default mode and text, with one of the checks below.
+    """Holds a rule's name, default mode and text, with one of the checks below.
 
     A rule with none of them is reported by code that alone has its facts, through `engine.judge`.
     """
@@ -83,7 +83,7 @@ class Rule(NamedTuple):
     default: str
     reason: str
     remedy: str
-    order: int = 1000  # among the rules in docs and reports, and among the findings of one site; ties go by name
+    order: int = 1000  # It orders the rules in docs and reports, and the findings of one site. Ties go by name.
     stages: tuple[str, ...] = (IN_CHECK, IN_AUDIT, AT_ADMISSION)
 
     # Judges one pod spec, volume or other site by itself. With `roles`, only a site that has one of them.
@@ -93,7 +93,7 @@ class Rule(NamedTuple):
     on_manifest: Callable[[Obj, Kind, list[Site]], Iterable[Problem]] | None = None
     # Holds the objects of a check or an audit against each other.
     collector: type[Collector] | None = None
-    also_collects: frozenset[tuple[str, str]] = frozenset()  # beside `types`, and for the collector alone
+    also_collects: frozenset[tuple[str, str]] = frozenset()  # Only the collector is given these, beside `types`.
     # Judges an object against a cluster.
     in_cluster: Callable[[ObjectInCluster], Iterable[Problem]] | None = None
     # Judges what creating, updating or deleting an object does to what runs in a cluster.

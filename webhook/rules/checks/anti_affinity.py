@@ -11,7 +11,7 @@ from webhook.model.sites import Site
 from webhook.policy import Policy
 from webhook.rules.rule import Rule
 
-# A namespace that nobody has named or labelled. No valid selector can list this value.
+# This stands for a namespace that nobody has named or labelled. No valid selector can list this value.
 _STRANGER = {labels.NAMESPACE_NAME: "<any new namespace>"}
 
 

@@ -58,7 +58,7 @@ class BudgetCollector(Collector):
                 self._managers[packed] = manager
 
     def add_stored(self, cluster: Cluster) -> None:
-        """A budget that replaces an operator's is the operator's too."""
+        """Takes the stored budgets' managers, since a budget that replaces an operator's is the operator's too."""
         self._cluster = cluster
         for packed, _, _ in self._budgets:
             written = _unpack(packed)
@@ -197,12 +197,12 @@ def _selected(written: BudgetRecord, index: _Index, inventory: WorkloadInventory
 
 
 def _is_evicted(workload: WorkloadRecord) -> bool:
-    """kubectl skips only Kubernetes' own DaemonSets."""
+    """Says whether a drain evicts the workload's pods. kubectl skips only Kubernetes' own DaemonSets."""
     return (workload.group, workload.kind) != ("apps", "DaemonSet") and workload.replicas != 0
 
 
 def _have_scale(workloads: list[WorkloadRecord]) -> bool:
-    """Whether the disruption controller is known to find a replica count for each."""
+    """Says whether the disruption controller is known to find a replica count for each."""
     return bool(workloads) and all((workload.group, workload.kind) in REPLICATED for workload in workloads)
 
 
@@ -270,7 +270,8 @@ def _against_running_pods(change: "Change") -> Iterator[Problem]:
     for problem in [whatever_pods] if whatever_pods else blocked_drains(change):
         if manager is None or problem.path == _SELECTOR:
             yield problem
-        elif not (operator and (operator.switchover or operator.node_pods)):  # those act on the cordon
+        # Such operators act on the cordon, so their budgets do not hold.
+        elif not (operator and (operator.switchover or operator.node_pods)):
             yield _managed(problem, manager)
 
 

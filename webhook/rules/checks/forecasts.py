@@ -1,4 +1,4 @@
-"""The rules that report what a forecast says of a workload."""
+"""Defines the rules that report what a forecast says of a workload."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

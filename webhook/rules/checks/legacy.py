@@ -66,7 +66,7 @@ def affinity_annotation(site: Site, policy: Policy) -> Iterator[Problem]:
 def _conversion(affinity: Obj, features: Features, policy: Policy) -> str:
     (site,) = find_sites({"spec": {"affinity": affinity}}, POD, features=features)
     for _, term in site.pod_terms("podAffinity") + site.pod_terms("podAntiAffinity"):
-        if dig(term, "namespaces") == []:  # there it meant every namespace
+        if dig(term, "namespaces") == []:  # In the annotation, an empty list meant every namespace.
             del term["namespaces"]
             term["namespaceSelector"] = {}
     denied = [

@@ -51,7 +51,10 @@ def problems(obj: Obj, kind: Kind, sites: list[Site]) -> list[Problem]:
 
 
 def _holds_anchor(obj: Obj, path: Path, parts: list[Part]) -> bool:
-    """People keep shared YAML under a top-level key of their own, and alias it into its right place."""
+    """Says whether a stray key only holds shared YAML.
+
+    People keep that under a top-level key of their own, and alias it into its right place.
+    """
     if path[0] in ("spec", "template", "metadata"):
         return False
     value = value_at(obj, path)

@@ -131,7 +131,7 @@ def _constraint(check: Validator, site: Site, constraint: Obj, path: Path) -> No
 
 
 def _unmerged_label_keys(check: Validator, constraint: Obj, path: Path) -> None:
-    """Before 1.34 nothing is merged into the selector, and it may hold none of the keys, even in a template."""
+    """Checks matchLabelKeys as before 1.34, when the selector could hold none of the keys, even in a template."""
     selector = constraint.get("labelSelector")
     selected = _key_uses(mapping(selector))
     for key, at in _label_keys(check, constraint, path, "matchLabelKeys"):

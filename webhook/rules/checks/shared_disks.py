@@ -175,7 +175,7 @@ def _is_on_one_node(site: Site) -> bool:
     if site.spec.get("nodeName") or labels.HOSTNAME in mapping(site.spec.get("nodeSelector")):
         return True
     for _, term in site.pod_terms("podAffinity", preferred=False):
-        # Beside its own kind, or beside another pod that has the disk.
+        # The pod must run beside its own replicas, or beside another pod that has the disk.
         if dig(term, "topologyKey") == labels.HOSTNAME and parse_label_selector(term.get("labelSelector")) is not None:
             return True
     return _names_one_node(site)
@@ -190,7 +190,7 @@ def _names_one_node(site: Site) -> bool:
 
 
 def _is_node_key(key: str) -> bool:
-    """Drivers of local storage have keys of their own for a node, such as `topology.topolvm.io/node`."""
+    """Says whether a key names one node. Local storage drivers have their own, such as `topology.topolvm.io/node`."""
     return key == NODE_NAME or key.endswith(("/hostname", "/node", "/nodename"))
 
 

@@ -101,7 +101,10 @@ def _covers_cordon(toleration: Any) -> bool:
 
 
 def _is_drained(site: Site) -> bool:
-    """Whether the site's pods are known to be meant to leave a node. Values and settings may be a DaemonSet's."""
+    """Says whether the site's pods are known to be meant to leave a drained node.
+
+    Helm values and an operator's settings may be for a DaemonSet, so they do not count.
+    """
     kind, metadata = site.kind, site.obj.get("metadata")
     if not kind.kind or not kind.runs_pods or kind.kind == "ControllerRevision" or runs_on_every_node(site):
         return False
