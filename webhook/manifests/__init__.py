@@ -1,1 +1,1 @@
-"""Reading and writing manifests and snapshots, as kubectl reads them, with line numbers."""
+"""Reads and writes manifests and snapshots as kubectl does, and keeps line numbers."""

@@ -103,7 +103,7 @@ def is_project(folder: str) -> bool:
 
 
 def _checkout_of(path: str) -> str:
-    """Goes by how the path is spelt, since a link in one checkout may lead to another."""
+    """Returns the Git checkout that holds a path as it is spelt, since a link in one checkout may lead to another."""
     spelt, ours = os.path.abspath(path), next(filter(is_checkout, ancestors(os.getcwd())), "")
     if ours and is_inside(spelt, ours):
         return ours

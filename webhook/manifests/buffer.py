@@ -1,4 +1,4 @@
-"""A window on a file's text: decoded, with plain line ends, and never much longer than one document."""
+"""Keeps a window on a file's text that is decoded, has plain line ends, and is never much longer than a document."""
 
 import codecs
 import io
@@ -12,7 +12,7 @@ BLOCK = 1 << 16  # bytes; malloc would map and unmap a larger one for every file
 
 
 class Buffer:
-    """`text[start:]` has been read and not yet taken; it begins on `line`."""
+    """Reads a file in blocks. `text[start:]` has been read and not yet taken, and begins on `line`."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.text = ""
@@ -27,7 +27,7 @@ class Buffer:
 
     @property
     def line(self) -> int:
-        """Counts line ends only when asked, since nobody asks after a file's last document."""
+        """Returns the current line. Line ends are counted only now, since nobody asks after the last document."""
         if self._uncounted:
             self._line, self._uncounted = self._line + self._uncounted.count("\n"), ""
         return self._line

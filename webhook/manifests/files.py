@@ -79,7 +79,10 @@ class _Walk:
         return found or list(self._under(path, None, IgnoreRules()))
 
     def _under(self, top: str, git: GitIgnored | None, rules: IgnoreRules) -> Iterator[str | OSError]:
-        """Goes depth first. A name is joined twice: to its folder as it was spelt, and to the real folder."""
+        """Walks a folder depth first.
+
+        Each name is joined both to its folder as it was spelt, and to the real folder.
+        """
         visited: set[str] = set()  # a link may lead back up
         waiting: list[tuple[str, str, IgnoreRules] | str | OSError] = [(top, os.path.realpath(top), rules)]
         while waiting:

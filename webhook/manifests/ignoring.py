@@ -12,12 +12,12 @@ from webhook.manifests.boundary import ancestors, folders_up, is_checkout, is_in
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_LARGEST = 1 << 18  # bytes that are read of one file of patterns
-_MOST_STARS = 3  # in one pattern; the time to match grows with this power of a path's length
+_LARGEST = 1 << 18  # So many bytes are read of one file of patterns.
+_MOST_STARS = 3  # One pattern may have so many. The time to match grows with this power of a path's length.
 
 
 class IgnoreRules(NamedTuple):
-    """The patterns that hold in a folder: its own and those of the folders above it. The nearest match decides."""
+    """Holds the patterns that apply in a folder, from it and the folders above. The nearest match decides."""
 
     layers: tuple[tuple[str, "GitIgnoreSpec"], ...] = ()
 
@@ -63,7 +63,7 @@ class GitIgnored:
             self.rules_above = self.rules_above.with_file(parent, ".gitignore")
 
     def may_be_tracked(self, path: str) -> bool:
-        """For a folder, says whether anything in it may be."""
+        """Says whether Git may track a file, or anything in a folder."""
         return self._tracked is None or any(place in self._tracked for place in (path, *self._submodules(path)))
 
     def _submodules(self, path: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""JSON documents, streams and arrays, with the items of a list read one at a time."""
+"""Parses JSON documents, streams and arrays, and reads the items of a list one at a time."""
 
 import json
 import re
@@ -67,7 +67,7 @@ class JsonSource:
             yield from self._repeats(value_at, (*path, key))
 
     def _scan(self, at: int) -> Iterator[tuple[str | int, int, int, Any]]:
-        """The members of the value at this offset: key, its offset, the value's offset, the value."""
+        """Yields the key, key offset, value offset and value of each member of the collection at this offset."""
         text, index = self.text, 0
         opener, at = text[at], at + 1
         while opener in "{[" and text[start := _skip(_PUNCTUATION, text, at)] not in "}]":
@@ -79,7 +79,10 @@ class JsonSource:
 
 
 def values(buffer: Buffer) -> Iterator[Parsed | ParseError]:
-    """What starts like JSON may be YAML in flow style, or JSON between `---` lines. kubectl reads both."""
+    """Yields a file's values.
+
+    What starts like JSON may be YAML in flow style, or JSON between `---` lines, and kubectl reads both.
+    """
     while True:
         cursor = _Cursor(buffer)
         if cursor.peek() not in ("{", "["):
@@ -95,7 +98,10 @@ def values(buffer: Buffer) -> Iterator[Parsed | ParseError]:
 
 
 def _as_yaml(buffer: Buffer, json_error: ParseError | None) -> Iterator[Parsed | ParseError]:
-    """Where the first document was meant as JSON and is no YAML either, JSON's error is the one that helps."""
+    """Parses the rest as YAML.
+
+    If the first document was meant as JSON and is not YAML either, JSON's error is given, since it helps more.
+    """
     try:
         for parsed in yaml_stream.values(buffer):
             yield json_error if json_error and isinstance(parsed, ParseError) else parsed
@@ -111,7 +117,7 @@ class _Cursor:
         self._buffer = buffer
         self._offset = 0  # from the buffer's start
         self.committed = False
-        self.quoted_key = False  # so it was meant as JSON
+        self.quoted_key = False  # A quoted key shows that it was meant as JSON.
 
     def peek(self) -> str:
         buffer = self._buffer
@@ -197,7 +203,7 @@ class _Cursor:
 
 
 def _is_cut_short(error: ValueError, text: str) -> bool:
-    """Whether more text could mend it. A word or an escape that is cut is reported a few characters back."""
+    """Says whether more text could mend the error. A cut word or escape is reported a few characters back."""
     if not isinstance(error, json.JSONDecodeError):
         return False
     return error.msg.startswith("Unterminated string") or len(text) - error.pos < len("\\ud83d\\ude00")

@@ -1,4 +1,4 @@
-"""Kubernetes objects from files, folders and standard input, as kubectl would send them, with their lines."""
+"""Reads Kubernetes objects from files, folders and standard input, as kubectl would send them, with their lines."""
 
 import re
 import sys
@@ -16,7 +16,7 @@ _LONGEST_EXCERPT = 200
 
 
 class Document:
-    """One object, or any value if it is from `parse_documents`. Nothing in `obj` is shared."""
+    """Holds one object, or any value if it comes from `parse_documents`. Nothing in `obj` is shared."""
 
     __slots__ = ("_path", "_source", "file", "obj")
 
@@ -50,7 +50,7 @@ class Document:
 
 
 class Skipped(NamedTuple):
-    """A document that is no Kubernetes object. Empty documents are not even that."""
+    """Marks a document that is not a Kubernetes object. An empty document yields nothing at all."""
 
     file: str
 
@@ -177,7 +177,7 @@ def _unwrap(value: Any, file: str, source: DocumentSource, path: Path) -> Iterat
 
 
 def _items(container: Parsed, items: list[Parsed], file: str, *, streamed: bool = False) -> Iterator[FileEntry]:
-    """Objects among the items count whatever holds them. `streamed` says that some were given out already."""
+    """Yields the objects among some items, whatever holds them. `streamed` says that some were yielded already."""
     holder = container.value
     if _is_list(holder):
         typed = {"apiVersion": holder.get("apiVersion"), "kind": holder["kind"].removesuffix("List")}

@@ -1,4 +1,4 @@
-"""What an unquoted YAML scalar means to kubectl: YAML 1.1 as go-yaml reads it, then a trip through JSON."""
+"""Resolves an unquoted YAML scalar as kubectl does: by YAML 1.1 as go-yaml reads it, and then through JSON."""
 
 import re
 from typing import Any
@@ -26,7 +26,7 @@ def resolve(text: str) -> Any:
 
 
 def key_text(key: Any) -> str:
-    """JSON has only strings for keys."""
+    """Returns a mapping's key as a string, since JSON has no other keys."""
     if isinstance(key, str):
         return key
     return "null" if key is None else str(key).lower()

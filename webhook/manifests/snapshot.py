@@ -15,7 +15,7 @@ from webhook.policy import Policy
 
 
 def load_snapshot(*paths: str) -> Cluster:
-    """Each path is a file, a folder, an archive or `-`. Every object keeps its apiVersion and kind."""
+    """Reads a Cluster from files, folders, archives or `-`. Every object keeps its apiVersion and kind."""
     return Dump(paths).cluster
 
 

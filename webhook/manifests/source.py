@@ -1,4 +1,4 @@
-"""What the parsers hand to the reader, and the limits that they all keep."""
+"""Defines what the parsers hand to the reader, and the limits that they all keep."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from webhook.model.paths import Path
 
 # Each is far above real use: etcd stores no object over 1.5 MiB, and the deepest CRDs have about 60 levels.
-MAX_CHARACTERS = 64 << 20  # of one document, or of one item of a list
+MAX_CHARACTERS = 64 << 20  # This limits one document, or one item of a list.
 MAX_DEPTH = 200
 MAX_EXPANSION = 500_000  # values that aliases add to a file, beyond one for each of its characters
 
@@ -15,7 +15,7 @@ TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
 class ParseError(Exception):
-    """`fatal` means that the rest of the file is not worth reading."""
+    """Reports a fault at a line. If it is `fatal`, the rest of the file is not worth reading."""
 
     def __init__(self, line: int, message: str, *, fatal: bool = False) -> None:
         super().__init__(message)
@@ -28,7 +28,7 @@ class TooLarge(ParseError):
 
 
 class Aliases:
-    """What outlasts one piece of a YAML file: the anchors of a long list, and how much aliases may still add."""
+    """Holds what outlasts one piece of a YAML file: a long list's anchors, and how much aliases may still add."""
 
     def __init__(self) -> None:
         self.anchors: dict[str, Any] = {}
@@ -36,7 +36,7 @@ class Aliases:
 
 
 class Duplicate(NamedTuple):
-    """A value that a later, equal key replaced."""
+    """Records a value that a later, equal key replaced."""
 
     path: Path
     line: int
@@ -44,7 +44,7 @@ class Duplicate(NamedTuple):
 
 
 class DocumentSource(Hashable, Protocol):
-    """The text of a value. Positions are worked out on demand, since few documents have findings."""
+    """Holds the text of a value. Positions are worked out on demand, since few documents have findings."""
 
     text: str
     first_line: int
@@ -58,4 +58,5 @@ class Parsed(NamedTuple):
     value: Any
     source: DocumentSource
     path: Path = ()  # of the value within its source
-    item: bool = False  # of a long list, whose other members follow as the next value that is no item
+    # It is an item of a long list. The list's own keys follow as the next value that is not an item.
+    item: bool = False

@@ -1,4 +1,4 @@
-"""YAML that kubectl reads back as the same values."""
+"""Writes YAML that kubectl reads back as the same values."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A fast path for everyday block YAML: one key or item to a row, and no anchors, tags or repeated keys.
+"""Parses everyday block YAML quickly. That has one key or item to a row, and no anchors, tags or repeated keys.
 
 Manifests repeat most of their rows, so each distinct row is parsed once. That is several times faster than building
 values from libyaml's events, and saves importing PyYAML. Whatever is in the least unusual, every error included,
@@ -44,7 +44,7 @@ class Unusual(Exception):
 
 
 class Positions:
-    """Where the keys and items of a document are, which `load` notes only when asked."""
+    """Finds where the keys and items of a document are. `load` notes that only when it is asked to."""
 
     def __init__(self, text: str) -> None:
         self._rows: dict[tuple[int, str | int], int] = {}
@@ -251,7 +251,7 @@ def _block(rows: list[str], rest: Iterator[str], column: int, header: str) -> st
 
 
 def _is_text(text: str) -> bool:
-    """Says whether it is printable but for line ends and tabs."""
+    """Says whether the text is printable, apart from line ends and tabs."""
     if text.isascii():
         return not text.encode().translate(None, _ASCII_TEXT)
     return text.replace("\n", "").replace("\t", "").isprintable()

@@ -1,4 +1,4 @@
-"""All of YAML, built from libyaml's events as kubectl builds it, with a line for every key and item."""
+"""Parses all of YAML from libyaml's events, as kubectl does, with a line for every key and item."""
 
 import base64
 import re
@@ -134,7 +134,7 @@ class _Builder:
         return values, (line, lines)
 
     def _copy(self, value: Any, depth: int, line: int) -> Any:
-        """Callers get a tree in which nothing is shared, so they can walk it and change it freely."""
+        """Copies an aliased value, so that nothing in the tree is shared and callers can change it freely."""
         self._aliases.budget -= 1 + (len(value) >> 5 if isinstance(value, str) else 0)
         if self._aliases.budget < 0:
             raise ParseError(line, f"aliases expand to more than {MAX_EXPANSION:,} values", fatal=True)
@@ -148,7 +148,10 @@ class _Builder:
 
 
 def _merge_members(value: Any, lines: Lines) -> dict[str, tuple[Any, Lines]]:
-    """Of several merged mappings the first wins. Unlike in the YAML standard, a merge replaces the keys above it."""
+    """Returns the members that `<<` merges in.
+
+    Of several mappings the first wins. Unlike in the YAML standard, a merge replaces the keys above it.
+    """
     sources = list(zip(value, (lines[1] or {}).values(), strict=True)) if isinstance(value, list) else [(value, lines)]
     members: dict[str, tuple[Any, Lines]] = {}
     for source, (_, inside) in reversed(sources):

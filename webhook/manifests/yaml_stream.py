@@ -44,7 +44,7 @@ class YamlSource:
 
 
 def values(buffer: Buffer) -> Iterator[Parsed | ParseError]:
-    """A broken document does not hide the ones after it."""
+    """Yields each document, or the error that it has, so that a broken one does not hide those after it."""
     aliases = Aliases()
     while buffer.has(1):
         aliases.anchors.clear()
@@ -120,7 +120,7 @@ def _list_in_pieces(buffer: Buffer, head_length: int, indent: str, aliases: Alia
     line, head = buffer.line, buffer.take(head_length)
     item_end = re.compile(rf"\n(?={indent}-[ \n]|[^\s#])")
     try:
-        _parse(head, line, aliases)  # for its anchors
+        _parse(head, line, aliases)  # This is parsed only for its anchors.
         while buffer.has(len(indent) + 2) and buffer.text.startswith((indent + "- ", indent + "-\n"), buffer.start):
             at = buffer.line
             for parsed in _parse(buffer.take_through(item_end), at, aliases):
@@ -146,7 +146,7 @@ def _after_items(buffer: Buffer, seen: set[str]) -> str:
 
 
 def _early_fault(buffer: Buffer) -> ParseError | None:
-    """A typo can hide where a list's items end, and is then the reason why a document seems too large."""
+    """Returns a fault near the start of a document that seems too large. A typo can hide where a list's items end."""
     start = buffer.text[buffer.start : buffer.start + LONG_LIST].rpartition("\n")[0]
     try:
         _parse(start, buffer.line, Aliases())

@@ -58,7 +58,7 @@ _MAX_RECORD_BYTES = 1 << 26
 
 
 class Bundle:
-    """What one folder, archive or file says about how it was collected. All of it may stay empty."""
+    """Collects what one folder, archive or file says about how it was made. Any of that may stay empty."""
 
     def __init__(self) -> None:
         self.version = ""
@@ -83,7 +83,7 @@ class Bundle:
                 self._read_record(path, stream.read(_MAX_RECORD_BYTES).decode())
 
     def why_not_stored(self, path: str) -> str:
-        """Explains why a file's objects do not count, as with a manifest copied from a node. Empty if they do."""
+        """Returns why a file's objects do not count, as with a manifest copied from a node, or else an empty string."""
         root = max((root for root in self._roots if path.startswith(root)), key=len, default=None)
         if root is None or path.removeprefix(root).startswith(self._roots[root].folders):
             return ""
@@ -91,7 +91,7 @@ class Bundle:
         return f"{layout.tool} keeps the cluster's own objects in {' and '.join(layout.folders)}"
 
     def missing_pods(self, files: Sequence[Contents], namespaces: Collection[str]) -> str:
-        """Says so if the bundle shows that the pods of some namespaces were not collected. Else it is empty."""
+        """Returns a phrase that says that some namespaces' pods were not collected, or else an empty string."""
         covered = self._pods_listed_in
         if covered and (missing := sorted(set(namespaces) - covered) or sorted(_IN_EVERY_CLUSTER - covered)):
             return f"holds the pods of only {count(len(covered), 'namespace')} (not {show(missing[0])}, for one)"

@@ -30,7 +30,7 @@ Identity = tuple[GroupKind, Key]
 
 
 class Contents:
-    """What one file holds. Of an object that a Cluster does not keep, only the resourceVersion is remembered."""
+    """Holds the objects of one file. Of an object that a Cluster does not keep, only the resourceVersion is kept."""
 
     def __init__(self, path: str, name: str) -> None:
         self.path, self.name = path, name
@@ -38,7 +38,7 @@ class Contents:
         self.headers: list[Any] = []
         self.lists: Counter[str] = Counter()  # by kind, such as PodList
         self.superseded: Counter[Identity] = Counter()  # how many of its copies of an object give way to another
-        self.api_versions: set[str] = set()  # that its custom resources and CRDs show to be served
+        self.api_versions: set[str] = set()  # Its custom resources and CRDs show that these are served.
         self.newest_timestamp = ""
         self.is_bulky = False  # it holds only kinds that berth never reads, and was not parsed
 
@@ -47,7 +47,7 @@ class Contents:
         return not (self.objects or self.lists or self.is_bulky)
 
     def read(self, stream: BinaryIO) -> None:
-        """Raises ParseError for a damaged file."""
+        """Reads the file's objects, or raises ParseError if it is damaged."""
         documents = _decoded_json(stream)
         if documents is None:
             self.is_bulky = bool(self.path) and _is_bulky(stream)
@@ -178,7 +178,10 @@ def _is_bulky(stream: BinaryIO) -> bool:
 
 
 def _decoded_json(stream: BinaryIO) -> list[Obj] | None:
-    """Returns None where it takes the slower parser: for YAML, odd contents, or a fault that needs a line number."""
+    """Decodes a JSON file quickly.
+
+    It returns None for what needs the slower parser: YAML, odd contents, or a fault that needs a line number.
+    """
     if not stream.read(4096).lstrip().startswith((b"{", b"[")):
         return None
     stream.seek(0)

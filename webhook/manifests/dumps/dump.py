@@ -23,11 +23,11 @@ from webhook.model.resources import RESOURCES, SNAPSHOT_FORMAT, SNAPSHOT_KINDS
 if TYPE_CHECKING:
     from webhook.manifests.reader import FileEntry
 
-_INSPECTED_BYTES = 1 << 24  # of a damaged file, to tell what it holds
+_INSPECTED_BYTES = 1 << 24  # So much of a damaged file is read to tell what it holds.
 
 
 class Dump:
-    """The cluster that some files, folders and archives hold together. `-` is standard input.
+    """Reads the cluster that some files, folders and archives hold together. `-` is standard input.
 
     It raises BerthError for a damaged file that berth needs: one with a kind that snapshots keep, or with one of
     `also_needed`. Any other damaged file is named in `skipped`.
@@ -84,7 +84,10 @@ class Dump:
             raise BerthError(printable(f"cannot read snapshot {error.filename or path}: {error.strerror}")) from None
 
     def _copy_of_pipe(self, path: str) -> BinaryIO:
-        """A pipe can be read only once. The copy is a file that has no name, and an archive stays packed in it."""
+        """Returns a copy of a pipe, which can be read only once.
+
+        The copy is a file that has no name, and an archive stays packed in it.
+        """
         if path not in self._pipes:
             with open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as pipe:
                 copy = self._pipes[path] = tempfile.TemporaryFile()  # noqa: SIM115
@@ -146,7 +149,10 @@ class Dump:
             cluster.gaps.append(f"{path} {lack}, so nodes may run more than it shows.")
 
     def _merge(self, file: Contents, in_part: Collection[str]) -> None:
-        """Of two copies of an object, the one with the higher resourceVersion counts, or else the later one."""
+        """Merges in a file's objects.
+
+        Of two copies, the one with the higher resourceVersion wins, or else the later.
+        """
         for type_, objects in file.objects.items():
             merged, holders = self._objects.setdefault(type_, {}), self._holders.setdefault(type_, {})
             for key in objects.keys() & merged.keys():
@@ -210,7 +216,7 @@ class Dump:
 
 
 def _unlisted_nodes(cluster: Cluster) -> list[str]:
-    """Says so if pods run on nodes that the dump lacks. A dump with no nodes at all is reported by each command."""
+    """Returns a note if pods run on nodes that the dump lacks. Each command reports a dump with no nodes at all."""
     nodes = {name for _, name in cluster.objects("Node")}
     unlisted: Counter[str] = Counter()
     for pod in cluster.objects("Pod").values() if nodes else ():

@@ -29,7 +29,7 @@ _UNPACKING_ERRORS = (OSError, EOFError, ValueError, NotImplementedError, zlib.er
 
 
 class Member(NamedTuple):
-    """One file. Its stream can seek, and stays open only until the next member is asked for."""
+    """Holds one file of a dump. Its stream can seek, and stays open only until the next member is asked for."""
 
     path: str  # within its folder or archive, without `.gz`; empty for a file that was named by itself
     name: str  # as messages show it
@@ -63,7 +63,10 @@ class Unpacker:
             yield Member(path, error.filename, io.BytesIO(), f"cannot read it: {error.strerror}")
 
     def file(self, stream: BinaryIO) -> Iterator[Member]:
-        """Tells an archive by its first bytes, since a pipe has no suffix and a download may have a wrong one."""
+        """Yields a file, or its members if it is an archive.
+
+        An archive is known by its first bytes, since a pipe has no suffix and a download may have a wrong one.
+        """
         head = _peek(stream)
         if other := next((name for start, name in _OTHER_FORMATS.items() if head.startswith(start)), ""):
             raise self._refusal(f"it is packed with {other}, and berth opens only gzip, tar and zip; unpack it first")
@@ -146,7 +149,7 @@ class Unpacker:
 
 class _Gzip(gzip.GzipFile):
     def read(self, size: int | None = -1) -> bytes:
-        """tarfile reads an extended header whole, whatever size it claims."""
+        """Refuses a huge read, since tarfile reads an extended header whole, whatever size it claims."""
         if size is not None and size > MAX_FILE_BYTES:
             raise ValueError("a header is too large")
         return super().read(size)
@@ -155,7 +158,10 @@ class _Gzip(gzip.GzipFile):
 class _StrictHeader(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-        """tarfile would take a damaged or missing header for the end of the archive, and lose the rest in silence."""
+        """Raises an error for a damaged or missing header.
+
+        tarfile would take that for the end of the archive, and lose the rest in silence.
+        """
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
