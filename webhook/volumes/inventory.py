@@ -73,7 +73,7 @@ class Claim(msgspec.Struct, gc=False):
 
     @classmethod
     def of(cls, claim: Obj) -> "Claim":
-        key, wish, volume_name = key_of(claim), ClaimSpec.of(claim), text(dig(claim, "spec", "volumeName"))
+        key, request, volume_name = key_of(claim), ClaimSpec.of(claim), text(dig(claim, "spec", "volumeName"))
         name, deleting = ClaimName.of(key[1]), bool(dig(claim, "metadata", "deletionTimestamp"))
         return cls(
             key,
@@ -85,8 +85,8 @@ class Claim(msgspec.Struct, gc=False):
             intern(class_of(claim) or ""),
             deleting,
             volume_name,
-            None if volume_name or deleting else wish,
-            tuple(sorted(map(intern, selected_zones(wish.selector or ())))),
+            None if volume_name or deleting else request,
+            tuple(sorted(map(intern, selected_zones(request.selector or ())))),
             annotation(claim, SELECTED_NODE),
         )
 

@@ -21,19 +21,19 @@ def free_volumes(new: Claim, volumes: Sequence[Volume], claims: Collection[Claim
     taken = {claim.volume_name for claim in claims}
     unbound = {c.key: c.waits_for for c in claims if c.waits_for and c.class_name == new.class_name}
     served = {volume.claim for volume in volumes} | {new.key} if unbound else set()
-    waiting = Counter(wish for key, wish in unbound.items() if key not in served)
+    waiting = Counter(request for key, request in unbound.items() if key not in served)
     stock = _Stock([v for v in volumes if v.offer and v.name not in taken], [new.waits_for, *waiting])
-    for wish in sorted(waiting, key=lambda wish: not wish.selector):
-        stock.take(wish, waiting[wish])
+    for request in sorted(waiting, key=lambda request: not request.selector):
+        stock.take(request, waiting[request])
     return stock.fitting(new.waits_for)
 
 
 class _Stock:
     """Holds free volumes in the binder's order. Volumes that no waiting claim can tell apart share a group."""
 
-    def __init__(self, volumes: list[Volume], wishes: list[ClaimSpec]) -> None:
+    def __init__(self, volumes: list[Volume], requests: list[ClaimSpec]) -> None:
         self._comparisons = 0
-        keys = list({requirement.key for wish in wishes for requirement in wish.selector or ()})
+        keys = list({requirement.key for request in requests for requirement in request.selector or ()})
         self._spend(len(volumes) * len(keys) // 10)  # a look-up is cheap beside a comparison
         groups = defaultdict(list)
         for volume in volumes:
@@ -43,21 +43,21 @@ class _Stock:
         ]
         self._groups.sort(key=lambda entry: (len(entry[0].access_modes), entry[0].size))
 
-    def take(self, wish: ClaimSpec, count: int) -> None:
+    def take(self, request: ClaimSpec, count: int) -> None:
         for offer, group in self._groups:
-            if self._fits(wish, offer, group):
+            if self._fits(request, offer, group):
                 taken = min(count, len(group))
                 del group[:taken]
                 count -= taken
                 if not count:
                     return
 
-    def fitting(self, wish: ClaimSpec) -> list[Volume]:
-        return [volume for offer, group in self._groups if self._fits(wish, offer, group) for volume in group]
+    def fitting(self, request: ClaimSpec) -> list[Volume]:
+        return [volume for offer, group in self._groups if self._fits(request, offer, group) for volume in group]
 
-    def _fits(self, wish: ClaimSpec, offer: VolumeSpec, group: list[Volume]) -> bool:
+    def _fits(self, request: ClaimSpec, offer: VolumeSpec, group: list[Volume]) -> bool:
         self._spend(1)
-        return bool(group) and wish.met_by(offer, {"metadata": {"labels": group[0].labels}})
+        return bool(group) and request.met_by(offer, {"metadata": {"labels": group[0].labels}})
 
     def _spend(self, comparisons: int) -> None:
         self._comparisons += comparisons
