@@ -13,6 +13,7 @@ from unittest import mock
 from webhook.model.disks import DRIVERS
 from webhook.model.findings import AUDIT, ERROR, OFF, WARNING
 from webhook.policy import HELP_URL, parse_policy, schema
+from webhook.policy.clusters import NAME as CLUSTER_NAME
 from webhook.policy.manifests import PATH
 from webhook.policy_file import document
 from webhook.rules.catalog import RULES
@@ -86,6 +87,9 @@ _BESIDE_READERS = {
         "type": ["object", "null"],
         "additionalProperties": {"type": ["string", "integer"], "pattern": PATH, "minimum": 0},
     },
+    "clusters[]": {"required": ["name", "snapshot", "paths"]},
+    "clusters[].name": {"pattern": CLUSTER_NAME},
+    "clusters[].paths": _SOME,
     "render.charts[]": {"required": ["path"]},
     "render.charts[].namespace": {"type": "string", "pattern": f"^{_DNS_LABEL}$"},
     "render.charts[].releaseName": {"type": "string"},

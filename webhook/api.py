@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from webhook import signals
+from webhook.checker.clusters import Snapshot
 from webhook.checker.results import Finding
 from webhook.checker.run import check_paths, policy_at, require_namespace
 from webhook.checker.scan import Scan
@@ -58,7 +59,7 @@ def check(
         from webhook.manifests.snapshot import load_snapshot
 
         require_no_way_out(os.fspath(cluster), "snapshot")
-        snapshot = [os.fspath(cluster)], load_snapshot(os.fspath(cluster))
+        snapshot = Snapshot([os.fspath(cluster)], load_snapshot(os.fspath(cluster)))
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
     with signals.cleaning_up_on_signals():
         report = check_paths(

@@ -5,7 +5,7 @@ rest. The callers differ only in what they say of the outcomes.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 
@@ -85,7 +85,7 @@ class Forecast:
         if not at_admission:  # there they decide nothing that is reported
             self.standing = apply.with_pending_scheduled(self.standing)
         self._objects, self._namespace, self._undecided = objects, namespace, undecided
-        self._final = self.standing  # with the input's pods too, once they have been judged
+        self.final = self.standing  # with the input's pods too, once they have been judged
         # Each comes with its object's position. A custom resource has one for each of its templates.
         self.workloads, self._unknown = workloads_among(
             objects, policy.manifests.kinds, namespace, self.standing, undecided
@@ -184,7 +184,7 @@ class Forecast:
                 notes[number] = f"{name} is left out, since no pod can be made of it: {outcome.message}."
             elif outcome.verdict != FITS or outcome.victims:
                 notes[number] = f"{name}, before anything happens: {headline(outcome)}."
-        state = self._final.fork()
+        state = self.final.fork()
         for _, workload in self.workloads:
             if isinstance(workload, StatefulSet):  # how it starts its members bears on what follows
                 name = workload.made.owner.name if isinstance(workload, Group) else workload.name
@@ -215,7 +215,7 @@ class Forecast:
                 yield number, fault
         yield from apply.each_alone(state, stored, ask, self._progress)
         together = apply.Applied(state, applied, ask, self._progress)
-        self._final = together.state
+        self.final = together.state
         for number, outcome in together.outcomes():
             yield number, self._beside_its_siblings(outcome) if len(applied) > 1 else outcome
 
@@ -224,7 +224,7 @@ class Forecast:
         if len(scaled) > 1:
             self._progress("placing the autoscalers' maxima together")
             at_most = [done[number].workload.scaled_to(alone.replicas) for number, alone in scaled.items()]
-            together = maxima_together(self._final, at_most, ask)
+            together = maxima_together(self.final, at_most, ask)
             for number, alone in scaled.items():
                 notes = [*done[number].notes, together.note]
                 done[number] = done[number]._replace(autoscaler=alone._replace(together=together), notes=notes)
@@ -235,7 +235,7 @@ class Forecast:
             return outcome
         if not isinstance(outcome.workload, Group) or outcome.workload.is_alone:
             return outcome
-        again = judge(self._final.fork(), outcome.workload, outcome.ask, outcome.planned)
+        again = judge(self.final.fork(), outcome.workload, outcome.ask, outcome.planned)
         return again if again.verdict == outcome.verdict else outcome
 
     def _needs_no_place(self, workload: Workload) -> bool:
@@ -276,16 +276,31 @@ def cluster_problems(
     cluster: Cluster,
     policy: Policy,
     *,
+    alternatives: Sequence[Sequence[Obj]] = (),
     stage: str = IN_CHECK,
     namespace: str = "default",
     progress: Progress = silent,
     not_known: NotKnown = _ignore,
 ) -> Iterator[tuple[int, str, Problem]]:
-    """`objects` are all those of `placed_kinds`, in order."""
-    if any(is_workload(obj, policy.manifests.kinds) for obj in objects) and any(
-        rule.on_forecast for rule in engine.rules_on(policy, stage)
-    ):
-        yield from Forecast(state_of(cluster, policy), objects, policy, namespace, progress).problems(stage, not_known)
+    """`objects` are all those of `placed_kinds`, in order.
+
+    Each of the `alternatives` gets the room that those leave. Its positions follow those of the list before it.
+    """
+    has_workloads = [any(is_workload(obj, policy.manifests.kinds) for obj in each) for each in (objects, *alternatives)]
+    if not any(has_workloads) or not any(rule.on_forecast for rule in engine.rules_on(policy, stage)):
+        return
+    common, start = Forecast(state_of(cluster, policy), objects, policy, namespace, progress), len(objects)
+    yield from common.problems(stage, not_known)
+    for alternative, is_placed in zip(alternatives, has_workloads[1:], strict=True):
+        if is_placed:
+            forecast = Forecast(common.final, alternative, policy, namespace, progress)
+            for position, rule, problem in forecast.problems(stage, partial(_shifted, not_known, start)):
+                yield start + position, rule, problem
+        start += len(alternative)
+
+
+def _shifted(not_known: NotKnown, start: int, position: int, title: str, why: str) -> None:
+    not_known(start + position, title, why)
 
 
 def change_problems(

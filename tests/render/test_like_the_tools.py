@@ -369,9 +369,11 @@ def test_each_render_says_what_it_reads_and_a_copy_says_the_same(folder, monkeyp
     )
 
     def read():
-        reader = InputReader(["."], ReadOptions(Policy(), remotes=["https://git.invalid/ours"]))
+        reader = InputReader(
+            ["."], ReadOptions(Policy(), remotes=["https://git.invalid/ours"], may_defer=lambda _: False)
+        )
         gaps = [entry.file for entry in reader.entries() if isinstance(entry, Unchecked)]
-        return gaps, {render.via: paths for render, paths in reader.reads().items()}
+        return gaps, {planned.via: planned.reads for planned in reader.planned if planned.via}
 
     gaps, reads = read()
     overlay = {
@@ -379,7 +381,7 @@ def test_each_render_says_what_it_reads_and_a_copy_says_the_same(folder, monkeyp
         "base/absent.env",
         *(f"base/{name}" for name in ("kustomization.yaml", "kustomization.yml", "Kustomization")),
     }
-    release = {*overlay, "api", "prod.yaml"}
+    release = {"api", "prod.yaml"}  # the release itself is compared, and not the files that it comes of
     assert reads == {
         "chart api": {"api"},
         "overlay base": overlay,

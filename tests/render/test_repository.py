@@ -134,7 +134,7 @@ def test_with_a_cluster_overlays_are_alternatives_and_variables_are_not_judged(f
     for name, count in (("a", 1), ("b", 1), ("c", 3)):
         folder.write(
             f"{name}/kustomization.yaml",
-            f"resources: [../base]\nnamespace: {name}\nreplicas: [{{name: web, count: {count}}}]",
+            f"resources: [../base]\nreplicas: [{{name: web, count: {count}}}]",
         )
     folder.write_all({"variables.yaml": VARIABLES, "size.yaml": workload("size", asks.replace("3", '"${CPU}"'))})
     _, report = folder.report("check", ".", "--cluster", "cluster.txt")

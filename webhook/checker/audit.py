@@ -121,10 +121,10 @@ class _Audit(Scan):
         if not (owner and owner[:2] in BUILTIN) and not dig(obj, "spec", "nodeName"):
             super()._keep(subject)
 
-    def _placed_together(self) -> Iterable[list[Manifest]]:
+    def _placed_together(self) -> Iterable[list[list[Manifest]]]:
         """What an operator has made is judged apart from its resource, since it may hold more than berth foresees."""
         for builtin in (True, False):
-            yield [manifest for manifest in self._to_place if (group_kind(manifest.obj) in BUILTIN) == builtin]
+            yield [[manifest for manifest in self._to_place if (group_kind(manifest.obj) in BUILTIN) == builtin]]
 
     def _repeated_keys(self, subject: Subject) -> None:
         """A stored object has none."""

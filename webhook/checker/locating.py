@@ -2,7 +2,7 @@
 
 import json
 import marshal
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from webhook.model.kinds import Kind
 from webhook.model.paths import Path, dig, text, value_at
 from webhook.render.entries import Manifest
 from webhook.render.located import Position, existing
+from webhook.rules.checks.running_workloads import HARMS_RUNNING_WORKLOAD
 from webhook.rules.inventory import Scope
 from webhook.rules.placement_schema import HEADINGS
 
@@ -137,12 +138,16 @@ def result_at(place: FindingPlace, found: findings.RuleFinding) -> Result:
     )
     # Baselines store this, so it is made of the user's own text alone, never of a message, and must not change.
     offence = [[step for step in place.written_path if isinstance(step, str)], place.written_value]
+    if found.rule == HARMS_RUNNING_WORKLOAD.name:  # one field may harm several, and each is a finding of its own
+        offence.append(found.value)
     fingerprint = sha256(json.dumps(offence, sort_keys=True).encode()).hexdigest()[:16]
-    mistake = None
+    mistake: tuple[Hashable, ...] | None = None
     if place.is_rendered:
         # One line may reach several fields, by an alias or as a value that the chart uses twice.
         start = max((i for i, step in enumerate(place.written_path) if step in HEADINGS), default=0)
         mistake = place.file, place.line or fingerprint, place.written_names, place.written_path[start:], found.rule
+        if found.rule == HARMS_RUNNING_WORKLOAD.name:
+            mistake = *mistake, found.value
     return Result(
         finding.with_via(place.via),
         fingerprint,
@@ -155,4 +160,5 @@ def result_at(place: FindingPlace, found: findings.RuleFinding) -> Result:
         mistake,
         place.is_whole_block,
         found.value if isinstance(found.value, str) else "",
+        found.extent,
     )

@@ -28,4 +28,4 @@ def as_one(results: list[Result]) -> Result:
     chosen = min(results, key=lambda result: (result.finding.severity, not result.finding.via))  # "error" comes first
     vias = dict.fromkeys(filter(None, (result.finding.via for result in (chosen, *results))))
     shown = [via for via in vias if " with " not in via or via.partition(" with ")[0] not in vias]
-    return chosen._replace(finding=chosen.finding.with_via(listed(shown)))
+    return chosen._replace(finding=chosen.finding.with_via(listed(shown)), copies=tuple(results))

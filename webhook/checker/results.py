@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.manifests.reader import Unreadable
-from webhook.model.findings import ERROR, WARNING
+from webhook.model.findings import ERROR, WARNING, Extent
 from webhook.render.entries import Unchecked
 
 if TYPE_CHECKING:
@@ -68,6 +68,12 @@ class Result(NamedTuple):
     mistake: Hashable  # equal for findings that one edit mends; None in a plain file
     is_whole_block: bool  # so that one object may have the same mistake many times
     offender: str  # the key or the value that is wrong, if it is a string
+    extent: Extent = Extent()
+    copies: tuple["Result", ...] = ()  # of a mistake that several renders have, the result of each
+
+    @property
+    def each_copy(self) -> tuple["Result", ...]:
+        return self.copies or (self,)
 
 
 class Report:
@@ -86,10 +92,10 @@ class Report:
         self.namespaces: set[str] = set()  # that an audit looked at
         self.snapshot_age: SnapshotAge | None = None  # of several snapshots, the oldest's
 
-    def add_snapshot_age(self, age: "SnapshotAge | None") -> None:
+    def add_snapshot_age(self, age: "SnapshotAge | None", cluster: str = "") -> None:
         if age and (self.snapshot_age is None or age.age > self.snapshot_age.age):
             self.snapshot_age = age
-        self.unchecked[:0] = Unchecked.if_too_old(age)
+        self.unchecked[:0] = [entry._replace(cluster=cluster) for entry in Unchecked.if_too_old(age)]
 
     @property
     def errors(self) -> list[Unreadable | Unchecked]:

@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from webhook.checker.clusters import Clusters, Snapshot, with_clusters
 from webhook.checker.results import Report
-from webhook.checker.scan import Scan
-from webhook.engine import at_version
+from webhook.checker.scans import Scans
 from webhook.errors import BerthError
 from webhook.manifests import files
 from webhook.manifests.boundary import require_no_way_out
 from webhook.manifests.reader import STDIN_NAME, Unreadable
 from webhook.model import labels
 from webhook.model.paths import show
-from webhook.model.versions import version_of
 from webhook.policy import Policy
+from webhook.render.binding import UNBOUND
 from webhook.render.entries import BROKEN, TEMPLATE
 from webhook.render.inputs import InputReader, ReleaseFound
-from webhook.render.options import ClusterApis, ReadOptions
+from webhook.render.options import ReadOptions
 
 if TYPE_CHECKING:
-    from webhook.model.cluster import Cluster
+    from webhook.checker.base.check import Base
 
 _FILES_WORTH_A_PROCESS = 150
 
@@ -38,58 +38,65 @@ def check_paths(
     options: ReadOptions,
     *,
     baseline: str | None = None,
-    snapshot: "tuple[list[str], Cluster] | None" = None,
+    snapshot: Snapshot | None = None,
+    base: "Base | None" = None,
     allow_empty: bool = False,
     strict: bool = False,
     fork: bool = True,
 ) -> Report:
+    """`snapshot` is for whatever none of the policy's clusters claims."""
     require_namespace(options.namespace)
     if baseline is not None:
         from webhook.checker.baseline import BaselineFile
 
         known = BaselineFile(baseline)
         known.load()
-    cluster = snapshot[1] if snapshot else None
-    if cluster is not None:
-        apis = ClusterApis(version_of(cluster), cluster.api_versions)
-        options = options._replace(policy=at_version(options.policy, apis.version), cluster=lambda: apis)
-    inputs = InputReader(paths, options, files.is_in_snapshot(snapshot[0], paths) if snapshot else lambda _: False)
-    try:
-        report = _scan(inputs, cluster, fork=fork, assume_no_release=True)
-    except ReleaseFound:
-        report = _scan(inputs, cluster, fork=fork, assume_no_release=False)
+    clusters = Clusters(options.policy, snapshot)
+    options = with_clusters(options, clusters.binding, clusters.snapshot_of)
+    if base:
+        paths, options = base.prepare(options)
+    inputs = InputReader(paths, options, clusters.is_snapshot(paths))
     names = [STDIN_NAME if file == files.STDIN else file for file in inputs.file_names]
+    clusters.require_matches(names)
+    if base:
+        report = base.scan(inputs, clusters)
+    else:
+        try:
+            report = _scan(inputs, clusters, fork=fork, assume_no_release=True)
+        except ReleaseFound:
+            report = _scan(inputs, clusters, fork=fork, assume_no_release=False)
     report.files, report.strict = len(names), strict
-    _sort_by_file(report, names)
-    if baseline is not None:
-        known.apply(report, names)
-    if not (report.objects or report.unreadable or allow_empty):
+    is_deferred = any(planned.is_deferred for planned in inputs.planned)
+    if not (report.objects or report.unreadable or allow_empty or is_deferred):
         _refuse_empty(report, paths)
-    if snapshot:
-        from webhook.manifests.snapshot import age_now
-
-        report.add_snapshot_age(age_now(snapshot[1], snapshot[0], options.policy))
+    everything = report.results
+    if baseline is not None:
+        known.apply(report, () if base else names)  # what was not rendered cannot be seen to be fixed
+    if base:
+        base.keep_what_is_new(report, everything)
+    _sort_by_file(report, names)
+    clusters.add_to(report, names)
     return report
 
 
-def _scan(inputs: InputReader, cluster: "Cluster | None", *, fork: bool, assume_no_release: bool) -> Report:
-    scan = Scan(inputs.options.policy, inputs.options.namespace, cluster, exclude=inputs.options.exclude)
-    scan.add(inputs.rendered(assume_no_release=assume_no_release))
+def _scan(inputs: InputReader, clusters: Clusters, *, fork: bool, assume_no_release: bool) -> Report:
+    scans = Scans(inputs.options, clusters.snapshot_of)
+    scans.add(inputs.rendered(assume_no_release=assume_no_release))
     plain, options, done = inputs.plain, inputs.options, 0
     jobs = min(options.jobs, len(plain) // _FILES_WORTH_A_PROCESS)
-    if fork and jobs > 1 and cluster is None and files.STDIN not in plain:
+    if fork and jobs > 1 and not (clusters.binding or clusters.snapshot_of(UNBOUND)) and files.STDIN not in plain:
         from webhook.checker.parallel import scan_in_parallel
 
-        done = scan_in_parallel(scan, inputs, jobs)
+        done = scan_in_parallel(scans.of(UNBOUND), inputs, jobs)
     for index in range(done, len(plain)):
-        scan.add(inputs.read(plain[index]))
+        scans.add(inputs.read(plain[index]))
         options.progress(f"checked {index + 1:,} of {len(plain):,} files")
-    return scan.finish()
+    return scans.finish()
 
 
 def _sort_by_file(report: Report, names: list[str]) -> None:
     """Renders come in the order in which they are run, which means nothing to a reader."""
-    if report.unchecked or any(result.mistake for result in report.results):
+    if report.unchecked or any(result.mistake or result.finding.cluster for result in report.results):
         ranks = {name: rank for rank, name in enumerate(names)}
         report.results.sort(key=lambda r: (ranks.get(r.finding.file, len(ranks)), r.finding.file, r.finding.line))
         report.unchecked.sort(key=lambda entry: (ranks.get(entry.file, len(ranks)), entry.file, entry.line))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from webhook import engine
 from webhook.checker import across, namespaces, own_labels, repeats, unknown_schemas
 from webhook.checker.locating import Subject, is_about_key, names_of, place_from, place_of, result_at
+from webhook.checker.namespaces import WrittenNamespaces
 from webhook.checker.results import IGNORED, Report, Result
 from webhook.manifests import files
 from webhook.manifests.reader import Document, Skipped, Unreadable
@@ -14,6 +15,7 @@ from webhook.model import findings
 from webhook.model.findings import ERROR, OFF, WARNING, Problem
 from webhook.model.kinds import Kind, group_kind, is_stored
 from webhook.model.paths import Obj
+from webhook.model.revisions import REVISION, misspelt_key
 from webhook.model.sites import find_sites
 from webhook.model.spelling import meant_type
 from webhook.policy import Policy
@@ -23,6 +25,7 @@ from webhook.render.plain import is_release
 from webhook.rules import by_shape, repeated_keys
 from webhook.rules.catalog import RULES, SYNTAX_RULES
 from webhook.rules.checks import misplaced, own_pods
+from webhook.rules.checks.anti_affinity import ALL_NAMESPACES
 from webhook.rules.rule import IN_CHECK, ObjectInCluster
 
 if TYPE_CHECKING:
@@ -32,7 +35,8 @@ if TYPE_CHECKING:
 class Scan:
     """`namespace` is for objects that name none. With a cluster, workloads are kept and placed at the end.
 
-    `order` is where the numbers of its objects start, for a scan that another will absorb.
+    `order` is where the numbers of its objects start, for a scan that another will absorb. It shares the labels of
+    namespaces and nodes with the scan that it is `beside`, since any part of a repository may set them.
     """
 
     _stage = IN_CHECK
@@ -45,6 +49,7 @@ class Scan:
         *,
         exclude: Sequence[str] = (),
         order: int = 0,
+        beside: "Scan | None" = None,
     ) -> None:
         self.report = Report()
         self._policy, self._namespace, self._cluster, self._exclude = policy, namespace, cluster, exclude
@@ -52,8 +57,9 @@ class Scan:
         self._order = order
         self._results: list[Result] = []
         self._across = across.Across(self._stage)
-        self._namespaces = namespaces.WrittenNamespaces()
-        self._node_labels: set[str] = set()  # the keys that the input gives to nodes
+        self._namespaces: WrittenNamespaces = beside._namespaces if beside else WrittenNamespaces()
+        self._node_labels: set[str] = beside._node_labels if beside else set()  # the keys that the input gives to nodes
+        self._deleted: list[Manifest] = []
         self._to_place: dict[Manifest, Subject] = {}
         self._placed_kinds: frozenset[tuple[str, str]] = frozenset()
         if cluster is not None:
@@ -74,6 +80,10 @@ class Scan:
                 self.report.unreadable.append(entry)
             else:
                 self.report.unchecked.append(entry)
+
+    def add_deleted(self, manifests: Iterable[Manifest]) -> None:
+        """Takes objects that a change removes from the input, which may harm what runs."""
+        self._deleted += manifests
 
     def absorb(self, later: "Scan") -> None:
         """Takes over what another process found in the files that come next. It had no cluster."""
@@ -126,6 +136,8 @@ class Scan:
             self._holder(subject, kind)
         elif type_ in self._placed_kinds and not manifest.is_patch:
             self._keep(subject)
+        elif type_ == (REVISION.group, REVISION.kind) and self._stage == IN_CHECK and not manifest.is_patch:
+            self._revision(subject)
         if type_ == namespaces.TYPE:
             self._namespaces.add(manifest)
         if type_ in across.TYPES:
@@ -187,6 +199,14 @@ class Scan:
         if group_kind(obj) in self._placed_kinds and not is_partial:
             self._keep(subject)
 
+    def _revision(self, subject: Subject) -> None:
+        """Judges a ControllerRevision as the webhook does. Operators keep data of any shape in one."""
+        obj, context = subject.manifest.obj, engine.Context(namespace=subject.namespace, stage=self._stage)
+        for finding in engine.evaluate(obj, REVISION, self._policy, context):
+            if finding.rule not in SYNTAX_RULES:
+                self._add_result(subject, finding)
+        self._judge(subject, [(ALL_NAMESPACES.name, problem) for problem in misspelt_key(obj)])
+
     def _values(self, values: Values) -> None:
         manifest = Manifest(values.located.value, values.located.locator, "")
         manifest.render, manifest.via = values.render, values.render.via if values.render else ""
@@ -237,36 +257,54 @@ class Scan:
             self._judge(subject, engine.problems_in_cluster(held, self._stage))
 
     def _place(self, cluster: "Cluster", progress: Callable[[str], None]) -> None:
-        from webhook.forecast import change_problems, cluster_problems
-        from webhook.render.alternatives import undecided_among
+        from webhook.forecast import cluster_problems
 
-        def not_known(group: list[Manifest], index: int, title: str, why: str) -> None:
+        def not_known(placed: list[Manifest], index: int, title: str, why: str) -> None:
             reason = f"whether {title} will run is not known: {why}"
-            self.report.unchecked.append(Unchecked.at(group[index].located, reason, NOT_PLACED))
+            self.report.unchecked.append(Unchecked.at(placed[index].located, reason, NOT_PLACED))
 
-        for group in self._placed_together():
-            objects = [manifest.obj for manifest in group]
+        for lists in self._placed_together():
+            placed = [manifest for group in lists for manifest in group]
+            common, *alternatives = ([manifest.obj for manifest in group] for group in lists)
             for index, rule, problem in cluster_problems(
-                objects,
+                common,
                 cluster,
                 self._policy,
+                alternatives=alternatives,
                 stage=self._stage,
                 namespace=self._namespace or "default",
                 progress=progress,
-                not_known=partial(not_known, group),
+                not_known=partial(not_known, placed),
             ):
-                self._judge(self._to_place[group[index]], [(rule, problem)])
+                self._judge(self._to_place[placed[index]], [(rule, problem)])
         if self._stage == IN_CHECK:
-            undecided = undecided_among(list(self._to_place))
-            decided = [manifest for manifest in self._to_place if manifest not in undecided]
-            objects = [manifest.obj for manifest in decided]
-            for index, rule, problem in change_problems(objects, cluster, self._policy, self._namespace or "default"):
+            self._judge_changes(cluster)
+
+    def _placed_together(self) -> Iterable[list[list[Manifest]]]:
+        """Yields what is applied together, followed by the alternatives, of which any one may be applied with it."""
+        from webhook.render.together import groups_of
+
+        groups = groups_of(list(self._to_place), self._namespace or "default")
+        self.report.notes += groups.notes
+        yield [groups.common, *groups.alternatives]
+        yield from ([defaults] for defaults in groups.defaults)
+
+    def _judge_changes(self, cluster: "Cluster") -> None:
+        """Finds what the input's quotas, classes, nodes and budgets do to the workloads that run."""
+        from webhook.forecast import change_problems
+        from webhook.render.alternatives import undecided_among
+
+        undecided, namespace = undecided_among(list(self._to_place)), self._namespace or "default"
+        decided = [manifest for manifest in self._to_place if manifest not in undecided]
+        objects, deleted = ([manifest.obj for manifest in each] for each in (decided, self._deleted))
+        for index, rule, problem in change_problems(objects, cluster, self._policy, namespace, deleted):
+            if index < len(decided):
                 self._judge(self._to_place[decided[index]], [(rule, problem)])
-
-    def _placed_together(self) -> Iterable[list[Manifest]]:
-        from webhook.render.alternatives import applied_together
-
-        return applied_together(list(self._to_place))
+                continue
+            subject = self._subject(self._deleted[index - len(decided)], None)
+            message = f"this change removes it, and once it is deleted from the cluster, {problem.message}"
+            for found in self._judged(subject.namespace, [(rule, problem._replace(message=message))]):
+                self._results.append(result_at(place_of(subject, found.path)._replace(line=0, excerpt=""), found))
 
     def _judge(self, subject: Subject, problems: Iterable[tuple[str, Problem]]) -> None:
         for found in self._judged(subject.namespace, problems):

@@ -29,7 +29,7 @@ class Boundary:
 
     def __init__(self, paths: Sequence[str]) -> None:
         cwd = os.getcwd()
-        checkouts = {path: _checkout_of(cwd if path == STDIN else path) for path in paths}
+        checkouts = {path: checkout_of(cwd if path == STDIN else path) for path in paths}
         self._roots = set(filter(None, checkouts.values()))
         self._has_git = bool(self._roots)
         self._projects_under = ""
@@ -39,7 +39,7 @@ class Boundary:
             if self._has_git:
                 continue
             if path == STDIN or not (os.path.isfile(path) or os.path.isdir(path)):  # a release may come through a pipe
-                self._roots.add(_checkout_of(cwd) or cwd)
+                self._roots.add(checkout_of(cwd) or cwd)
                 continue
             if is_inside(real, cwd) and cwd != os.sep:
                 self._projects_under = cwd
@@ -68,7 +68,7 @@ def require_no_way_out(path: str, what: str) -> None:
     This is for a file that a flag names, such as the policy, which a pull request can replace with a link.
     """
     cwd, real, spelt = os.getcwd(), os.path.realpath(path), os.path.abspath(path)
-    top = _checkout_of(path) or (cwd if is_inside(spelt, cwd) and cwd != os.sep else "")
+    top = checkout_of(path) or (cwd if is_inside(spelt, cwd) and cwd != os.sep else "")
     if top and real != spelt and (not is_inside(real, top) or ".git" in real.removeprefix(top).lower().split(os.sep)):
         advice = "name the file that it stands for, if that is what you mean"
         raise BerthError(printable(f"{what} {path}: a link leads out of the repository; {advice}"))
@@ -102,7 +102,7 @@ def is_project(folder: str) -> bool:
     return any(os.path.isfile(os.path.join(folder, name)) for name in (CHART_FILE, *KUSTOMIZATION_FILES))
 
 
-def _checkout_of(path: str) -> str:
+def checkout_of(path: str) -> str:
     """Returns the Git checkout that holds a path as it is spelt, since a link in one checkout may lead to another."""
     spelt, ours = os.path.abspath(path), next(filter(is_checkout, ancestors(os.getcwd())), "")
     if ours and is_inside(spelt, ours):

@@ -16,6 +16,13 @@ def milder(severity: str, other: str) -> str:
     return min(severity, other, key=SEVERITIES.index)
 
 
+class Extent(NamedTuple):
+    """How far a problem reaches, so that the same one can be seen to have grown."""
+
+    pods: int = 0  # that would not run, or would be preempted
+    is_total: bool = False  # none of the workload's pods would run, however many it asked for
+
+
 class Problem(NamedTuple):
     path: Path
     message: str
@@ -24,6 +31,7 @@ class Problem(NamedTuple):
     api_path: Path = ()  # where the API server reports it, when that is not where it is
     mild: bool = False  # harmless here, so never more than a warning
     mistyped: bool = False  # the wrong JSON type, not just a wrong value
+    extent: Extent = Extent()
 
 
 class RuleFinding(NamedTuple):
@@ -35,10 +43,12 @@ class RuleFinding(NamedTuple):
     remedy: str
     value: Any = None
     waiver: str = ""  # why an error became a warning: "existing" or "controller"
+    extent: Extent = Extent()
 
     @classmethod
     def of(cls, rule: str, severity: str, remedy: str, problem: Problem) -> "RuleFinding":
         if problem.mild and severity == ERROR:
             severity = WARNING
         field = dotted(problem.api_path or problem.path)
-        return cls(rule, severity, problem.path, field, problem.message, problem.remedy or remedy, problem.value)
+        remedy = problem.remedy or remedy
+        return cls(rule, severity, problem.path, field, problem.message, remedy, problem.value, extent=problem.extent)

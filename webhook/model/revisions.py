@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from webhook.model.findings import Problem
 from webhook.model.kinds import Kind, pod_spec
-from webhook.model.paths import Obj, Path, mapping, sequence
+from webhook.model.paths import Obj, Path, mapping, sequence, show
 from webhook.model.sites import REQUIRED
 
 REVISION = Kind("apps", "ControllerRevision", "controllerrevisions", (pod_spec("data.spec.template.spec"),))
@@ -21,6 +22,13 @@ WRITERS = (
 )
 TO_TERMS = ("spec", "template", "spec", "affinity", "podAntiAffinity", REQUIRED)  # the keys below `data`
 IN_TERMS = ("topologyKey", "labelSelector", "namespaceSelector", "matchLabels", "matchExpressions", "key", "operator")
+
+
+def misspelt_key(revision: Obj) -> Iterator[Problem]:
+    """Yields a problem for the first key that hides an anti-affinity term from the rules, if there is one."""
+    if path := next(keys_in_another_case(revision), None):
+        message = f"{show(path[-1])} is misspelt, yet the controller reads it, so this term cannot be checked"
+        yield Problem(path, message, remedy="Spell the key as Kubernetes' API does.")
 
 
 def keys_in_another_case(revision: Obj) -> Iterator[Path]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from webhook.model import labels
 from webhook.model.findings import AUDIT, ERROR, OFF, WARNING
 from webhook.model.paths import show
-from webhook.policy import manifests, scheduling, schema, volumes
+from webhook.policy import clusters, manifests, scheduling, schema, volumes
 from webhook.policy.exemptions import Exemption, parse_exemption
 
 _KEYS = ("mode", "helpUrl", "rules", "nodeTopologyKeys", "exemptions", "controllerChildren")
@@ -22,6 +22,7 @@ class Policy(NamedTuple):
     manifests: "manifests.ManifestPolicy" = manifests.ManifestPolicy()
     volumes: "volumes.VolumePolicy" = volumes.VolumePolicy()
     scheduling: "scheduling.SchedulingPolicy" = scheduling.SchedulingPolicy()
+    clusters: "tuple[clusters.ClusterPaths, ...]" = ()
     help_url: str = ""
     mode: str = ERROR  # below `error` berth refuses nothing, and at `audit` it changes nothing new
 
@@ -35,7 +36,8 @@ class Policy(NamedTuple):
 
 def parse_policy(document: Any) -> Policy:
     """Raises PolicyError for an unknown key or a wrong type. `require_known_rules` checks the rules' names."""
-    raw = schema.section(document, "top level", (*_KEYS, *manifests.KEYS, *volumes.KEYS, *scheduling.KEYS))
+    keys = (*_KEYS, *manifests.KEYS, *clusters.KEYS, *volumes.KEYS, *scheduling.KEYS)
+    raw = schema.section(document, "top level", keys)
     children = schema.choice(raw.get("controllerChildren"), "controllerChildren", ("warn", "deny"))
     mode = schema.choice(raw.get("mode"), "mode", (ERROR, WARNING, AUDIT))
     return Policy(
@@ -47,6 +49,7 @@ def parse_policy(document: Any) -> Policy:
         manifests=manifests.parse(raw),
         volumes=volumes.parse(raw, mode),
         scheduling=scheduling.parse(raw),
+        clusters=clusters.parse(raw),
         help_url=_help_url(raw.get("helpUrl")),
     )
 

@@ -35,13 +35,19 @@ def applied_together(manifests: Sequence[Manifest]) -> Iterator[list[Manifest]]:
     for manifest in manifests:
         if manifest not in undecided and not is_test(manifest):
             by_render.setdefault(manifest.render, []).append(manifest)
-    shared = {
-        _identity(manifest): manifest for group in by_render.values() for manifest in group if _is_shared(manifest)
-    }
-    for group in by_render.values():
+    for group in with_what_they_need(list(by_render.values())):
         if not all(map(_is_support, group)):
-            own = set(map(_identity, group))
-            yield [*(manifest for identity, manifest in shared.items() if identity not in own), *group]
+            yield group
+
+
+def with_what_they_need(groups: Sequence[list[Manifest]]) -> list[list[Manifest]]:
+    """Starts each list with the claims, classes and the like of the others. Of two with one name, the later counts."""
+    shared = {_identity(manifest): manifest for group in groups for manifest in group if _is_shared(manifest)}
+    owned = [set(map(_identity, group)) for group in groups]
+    return [
+        [*(manifest for identity, manifest in shared.items() if identity not in own), *group]
+        for group, own in zip(groups, owned, strict=True)
+    ]
 
 
 def applied_at_once(manifests: Sequence[Manifest], paths: Sequence[str], namespace: str) -> list[Manifest]:

@@ -1,6 +1,7 @@
 """The things that reading and rendering the input yields."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -42,6 +43,7 @@ class Manifest:
 
     render: Render | None = None  # None in a plain file
     via: str = ""
+    cluster: str = ""  # the one of the policy's `clusters` that it is bound for
     unknown: Sequence[Path] = ()  # the fields that hold a ${VARIABLE} with no known value
     is_patch: bool = False  # a patch that could not be applied, and so is checked on its own
     overwritten: Sequence[Overwritten] = ()
@@ -108,6 +110,7 @@ class Values(NamedTuple):
     rendered: Sequence[Obj] = ()
     mentions: Callable[[str], bool] | None = None  # whether its templates or its output have a word
     complete: bool = False  # no subchart is missing, so what `mentions` denies is not read
+    cluster: str = ""
 
 
 Cause = tuple[str, str]  # why something is unchecked, as the summary counts it: in the singular and the plural
@@ -130,6 +133,7 @@ EMBEDDED = "ConfigMap that holds placement", "ConfigMaps that hold placement"
 OTHER_LANGUAGE = "file in another language", "files in another language"
 REFUSED = "path that may not be read", "paths that may not be read"
 OLD_SNAPSHOT = "snapshot that is too old", "snapshots that are too old"
+NOT_BOUND = "pattern that gives its cluster nothing", "patterns that give their clusters nothing"
 TOO_LARGE = "render that is over a limit", "renders that are over a limit"
 
 
@@ -160,3 +164,11 @@ class Unchecked(NamedTuple):
 
 
 InputEntry = Manifest | Values | Unchecked | Unreadable | Skipped
+
+
+def bound_for(cluster: str, entry: InputEntry) -> InputEntry:
+    """Returns the entry with the cluster's name. A Manifest is copied, since another cluster may get it too."""
+    if cluster and isinstance(entry, Manifest):
+        entry = copy(entry)
+        entry.cluster = cluster
+    return entry._replace(cluster=cluster) if cluster and isinstance(entry, Values | Unchecked) else entry

@@ -12,11 +12,12 @@ from webhook.model.kinds import group_kind, is_stored
 from webhook.model.sites import find_sites
 from webhook.policy import Policy
 from webhook.render import fragments, plain, strays
-from webhook.render.entries import FRAGMENT, NO_OBJECT, InputEntry, Manifest, Render, Unchecked
+from webhook.render.entries import FRAGMENT, NO_OBJECT, InputEntry, Manifest, Unchecked, bound_for
 from webhook.render.options import ReadOptions
 from webhook.render.remote import CACHE_LAYOUT
 
 if TYPE_CHECKING:
+    from webhook.render.planned import PlannedRender
     from webhook.render.planner import Planner
 
 
@@ -53,7 +54,7 @@ class InputReader:
     ) -> None:
         self._paths, self._named = [path for path in paths if path != files.STDIN], frozenset(paths)
         self.options, self._boundary = options, Boundary(paths)
-        found = files.find(paths, options.exclude, boundary=self._boundary, wanted=_is_wanted, gitignore=True)
+        found = files.find(paths, options.exclude, boundary=self._boundary, wanted=is_wanted, gitignore=True)
         self.found = [
             file for file in found if isinstance(file, OSError) or not (leave_out(file) or self._is_cached(file))
         ]
@@ -69,21 +70,13 @@ class InputReader:
         """Holds the files that count as input. Those in other languages are only searched for placement."""
         return [file for file in self.found if isinstance(file, str) and self._is_yaml(file)]
 
-    def reads(self) -> dict[Render, set[str]]:
-        """Returns what each render so far depends on, spelt from the working folder so that two copies compare.
+    @property
+    def planned(self) -> "list[PlannedRender]":
+        """Holds every render so far, run or deferred. It is empty unless the options have `may_defer`."""
+        return self._planner.planned if "_planner" in vars(self) else []
 
-        A path may be one that is missing, and a folder stands for all that is in it.
-        """
-        workspace = self._planner.workspace
-        return {
-            render: {
-                files.relative(original)
-                for path in paths
-                for original in (path, *workspace.originals(path))
-                if is_inside(original, os.getcwd()) and not workspace.cache.entry_of(original)
-            }
-            for render, paths in self._planner.reads.items()
-        }
+    def run_deferred(self, chosen: "Sequence[PlannedRender]") -> Iterator[InputEntry]:
+        return self._planner.run_deferred(chosen) if chosen else iter(())
 
     def entries(self) -> Iterator[InputEntry]:
         yield from self.rendered()
@@ -126,13 +119,21 @@ class InputReader:
                 releases.append(entry)
             elif isinstance(entry, Manifest) and strays.may_hold_placement(entry):
                 config_maps.append(entry)
-            yield entry
+            yield from self._bound(file, entry)
         if releases:
             yield from self._planner.entries_of(releases)
             self._used_config_maps = self._planner.used_config_maps
         for config_map in config_maps:
             if config_map.located.text("metadata", "name") not in self._used_config_maps:
-                yield from strays.in_config_map(config_map)
+                yield from (each for entry in strays.in_config_map(config_map) for each in self._bound(file, entry))
+
+    def _bound(self, file: str | OSError, entry: InputEntry) -> Sequence[InputEntry]:
+        """Returns a plain file's entry once for each cluster that claims the file."""
+        binding = self.options.binding
+        if binding is None or isinstance(entry, Skipped | Unreadable):
+            return (entry,)
+        clusters = binding.matching([file if isinstance(file, str) else file.filename])
+        return [bound_for(cluster, entry) for cluster in clusters] or (entry,)
 
     @cached_property
     def _planner(self) -> "Planner":
@@ -165,7 +166,7 @@ class InputReader:
         return file in self._named and plain.is_stream(str(file))  # a folder's pipes are refused
 
 
-def _is_wanted(name: str) -> bool:
+def is_wanted(name: str) -> bool:
     return files.is_manifest_name(name) or strays.is_other_language(name)
 
 

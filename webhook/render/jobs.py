@@ -1,12 +1,13 @@
 """What the planner runs."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from webhook.manifests.reader import Document, Unreadable, objects_in
 from webhook.manifests.yaml_stream import split
 from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, mapping
+from webhook.render.binding import ClusterApis
 from webhook.render.entries import InputEntry, Render
 from webhook.render.errors import RenderError
 from webhook.render.limits import TimeLimit
@@ -38,6 +39,21 @@ class RenderJob(Protocol):
     @property
     def reads(self) -> Collection[str]:
         """Holds every path that its output depends on, even a missing one. A folder stands for all that is in it."""
+
+    @property
+    def claimed_by(self) -> Sequence[Sequence[str]]:
+        """Holds the paths by which a cluster can claim it, in lists, the most telling first."""
+
+    def texts(self) -> Iterator[str]:
+        """Yields what its objects are made from."""
+
+    def copy(self, render: Render) -> "RenderJob":
+        """Makes the same job again, to be run for another cluster."""
+
+    def render_for(self, cluster: ClusterApis) -> None: ...
+
+    def assumed_output(self) -> JobOutput:
+        """Returns what it would cover if it were run and succeeded, with no entries."""
 
     def run(self) -> JobOutput: ...
 

@@ -4,18 +4,13 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from webhook.model.versions import Version
 from webhook.policy import Policy
+from webhook.render.binding import Binding
+from webhook.render.binding import ClusterApis as ClusterApis
 
 if TYPE_CHECKING:
+    from webhook.render.planned import PlannedRender
     from webhook.render.remote.cache import Download
-
-
-class ClusterApis(NamedTuple):
-    """What a chart is told about the cluster that it is rendered for."""
-
-    version: Version | None = None
-    api_versions: Collection[str] = ()  # beyond the built-in ones, such as monitoring.coreos.com/v1/ServiceMonitor
 
 
 class ReadOptions(NamedTuple):
@@ -31,6 +26,8 @@ class ReadOptions(NamedTuple):
     cache_dir: str | None = None  # None means `berth` under the user's cache folder
     remotes: Collection[str] | None = None  # the URLs of the repository, for a copy that has no .git to tell them
     download: "Download | None" = None  # given only by `berth fetch`
+    binding: Binding | None = None  # without one, the policy's `clusters` has no effect
+    may_defer: "Callable[[PlannedRender], bool] | None" = None  # chooses renders that are run only on request
 
 
 def cores() -> int:

@@ -10,12 +10,16 @@ only there does it have its namespace, patches and variables. So the order is fr
    those may name more of the files. Last come the subcharts that never came out.
 
 Files that no render has covered are then read as they are.
+
+A render that is bound for several clusters is run for each. One that no other render depends on may be deferred: it
+covers its files as if it had been run, and `run_deferred` can still run it.
 """
 
 import json
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -25,7 +29,8 @@ from webhook.model.kinds import group_kind
 from webhook.model.paths import dig, mapping
 from webhook.model.resources import RESOURCES
 from webhook.render import limits, strays, variables
-from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Render, Unchecked
+from webhook.render.binding import UNBOUND, narrowed
+from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Unchecked, bound_for
 from webhook.render.errors import RenderError
 from webhook.render.gitops import argo, flux, helmfile
 from webhook.render.gitops.plan import ReleasePlan
@@ -37,6 +42,7 @@ from webhook.render.kustomize.fields import kustomization_file
 from webhook.render.kustomize.job import KustomizeJob
 from webhook.render.located import Position, placed
 from webhook.render.plain import is_helmfile, is_release, read_objects
+from webhook.render.planned import PlannedRender
 from webhook.render.remote.relocation import Relocator
 from webhook.render.workspace import Workspace
 
@@ -47,6 +53,16 @@ _PLANNERS: dict[str, Callable[[ReleasePlan], None]] = {
     "ApplicationSet": argo.application_set,
     helmfile.KIND: helmfile.release,
 }
+_IN_ARGO_CD = ("Application", "ApplicationSet")
+_API_OF_RELEASES = re.compile(r"toolkit\.fluxcd\.io/v|source\.extensions\.fluxcd\.io/v").search
+
+
+class _Task(NamedTuple):
+    """A job for one cluster."""
+
+    job: RenderJob
+    plan: ReleasePlan | None
+    planned: PlannedRender
 
 
 class _EntryPoint(NamedTuple):
@@ -67,13 +83,15 @@ class Planner:
         self._covered = set(self._charts.own_files)
         self._data_files: set[str] = set()
         self._waiting: list[Manifest] = []  # releases
-        self._planned: set[str] = set()
+        self._seen_plans: set[tuple[str, str]] = set()
         self._offspring: Counter[Manifest] = Counter()  # how many releases have come of each outermost one
         self._config_maps: list[Manifest] = []  # those that were rendered and may hold placement
         self._gaps: list[InputEntry] = []
         self._done = 0
         self.used_config_maps: set[str] = set()  # the names of those that give a release its values or variables
-        self.reads: dict[Render, frozenset[str]] = {}  # each is known before its render is run
+        self._deferred: dict[PlannedRender, _Task] = {}
+        self._sought_config_maps: set[str] = set()
+        self.planned: list[PlannedRender] = []
 
     def is_covered(self, file: str) -> bool:
         return self.workspace.real(file) in self._covered
@@ -102,6 +120,11 @@ class Planner:
         yield from self._releases()
         yield from self._last_entries()
 
+    def run_deferred(self, chosen: Iterable[PlannedRender]) -> Iterator[InputEntry]:
+        yield from self._run_tasks([self._deferred.pop(planned) for planned in chosen])
+        yield from self._releases()
+        yield from self._last_entries()
+
     def _last_entries(self) -> Iterator[InputEntry]:
         """Yields what can be said only when every release has been planned."""
         yield from self._gaps
@@ -110,7 +133,7 @@ class Planner:
             if manifest.located.text("metadata", "name") not in self.used_config_maps:
                 found = list(strays.in_config_map(manifest))
                 if found and not manifest.locate().is_fetched:  # a download's own settings are not ours to edit
-                    yield from found
+                    yield from (bound_for(manifest.cluster, entry) for entry in found)
         self._gaps, self._config_maps = [], []
 
     def _helmfiles(self) -> Iterator[InputEntry]:
@@ -165,15 +188,16 @@ class Planner:
     def _values_files(self) -> Iterator[InputEntry]:
         """A chart of Applications may name a values file of another chart, or of its own, as one of several layers."""
         first = [job for job in self._charts.values_jobs(self._covered) if job.release.chart.may_give_releases]
-        outputs = list(self._outputs(first, {}))
+        tasks = self._tasks(first, {})
+        outputs = list(self._outputs(tasks))
         releases = [entry for output in outputs for entry in output.entries if isinstance(entry, Manifest)]
         plans = [self._plan(release, is_trial=True) for release in releases if is_release(release)]
         named = {path for plan in plans for path in plan.values_files}
-        for job, output in zip(first, outputs, strict=True):
-            if named.isdisjoint(job.sources) or job.is_from_policy:
-                yield from self._finished(job, output, None)
-        yield from self._releases()
         done = {job.render.via for job in first if job.is_from_policy}
+        for task, output in zip(tasks, outputs, strict=True):
+            if named.isdisjoint(task.job.sources) or task.job.render.via in done:
+                yield from self._finished(task, output)
+        yield from self._releases()
         yield from self._releases(
             [job for job in self._charts.values_jobs(self._covered) if job.render.via not in done]
         )
@@ -183,6 +207,9 @@ class Planner:
         while jobs or self._waiting:
             yield from self._drop_runaway_releases()
             plans = self.workspace.map(self._plan, [entry for entry in self._waiting if not self._is_repeat(entry)])
+            if needed := self._deferred_with_config_maps():
+                yield from self._run_tasks(needed)
+                continue
             self._waiting = []
             if jobs or not all(plan.waits for plan in plans):
                 self._waiting = [plan.release for plan in plans if plan.waits]
@@ -192,7 +219,7 @@ class Planner:
                 self._covered |= plan.values_files
                 used = [found for found in plan.referred_objects if found.obj["kind"] == "ConfigMap"]
                 self.used_config_maps.update(found.located.text("metadata", "name") for found in used)
-                yield from map(Relocator(self.workspace.cache, {}, plan.release.located).moved, plan.entries)
+                yield from self._entries_of(plan)
             by_job = {job: plan for plan in plans for job in plan.jobs}
             yield from self._run([*jobs, *by_job], by_job)
             jobs = ()
@@ -228,48 +255,117 @@ class Planner:
 
     def _is_first(self, plan: ReleasePlan) -> bool:
         """Many clusters may apply the very same release."""
-        size = len(self._planned)
-        self._planned.add(json.dumps(plan.inputs, sort_keys=True))
-        return len(self._planned) > size
+        size = len(self._seen_plans)
+        self._seen_plans.add((plan.release.cluster, json.dumps(plan.inputs, sort_keys=True)))
+        return len(self._seen_plans) > size
+
+    def _entries_of(self, plan: ReleasePlan) -> Iterator[InputEntry]:
+        """Yields what can be said of a release without running anything."""
+        entries = list(map(Relocator(self.workspace.cache, {}, plan.release.located).moved, plan.entries))
+        for cluster in self._clusters_of([map(self.workspace.shown, plan.values_files)], plan) if entries else ():
+            planned = self._new_planned("", cluster, (), plan)
+            yield from (planned.noted(bound_for(cluster, entry)) for entry in entries)
+
+    def _clusters_of(self, claimed_by: Iterable[Iterable[str]], plan: ReleasePlan | None) -> list[str]:
+        """Flux applies a release where it runs. Argo CD may well deploy to another cluster than its own."""
+        if (binding := self.workspace.options.binding) is None:
+            return [UNBOUND]
+        claims = [binding.matching(paths) for paths in claimed_by]
+        if plan is None:
+            return narrowed(claims)
+        of_release = [[plan.release.cluster], binding.matching([plan.release.file])]
+        is_flux = plan.release.obj["kind"] not in (*_IN_ARGO_CD, helmfile.KIND)
+        return narrowed([*of_release, *claims] if is_flux else [*claims, *of_release])
+
+    def _new_planned(
+        self,
+        via: str,
+        cluster: str,
+        paths: Collection[str],
+        plan: ReleasePlan | None,
+        texts: Callable[[], Iterable[str]] = tuple,
+    ) -> PlannedRender:
+        workspace = self.workspace
+        if workspace.options.may_defer is None:  # nobody will ask
+            return PlannedRender(via, cluster, frozenset())
+        reads = frozenset(
+            workspace.relative(original)
+            for path in {*paths, *(plan.reads if plan else ())}
+            for original in {*workspace.originals(path), *(() if workspace.is_assembled(path) else [path])}
+            if not workspace.cache.entry_of(original)
+        )
+        asked = json.dumps(plan.inputs, sort_keys=True) if plan else ""
+        self.planned.append(planned := PlannedRender(via, cluster, reads, asked, texts))
+        return planned
+
+    def _tasks(self, jobs: Sequence[RenderJob], plans: Mapping[RenderJob, ReleasePlan]) -> list[_Task]:
+        tasks = []
+        for job in jobs:
+            plan = plans.get(job)
+            for index, cluster in enumerate(self._clusters_of(job.claimed_by, plan)):
+                own = job.copy(self.workspace.renumbered(job.render)) if index else job
+                tasks.append(_Task(own, plan, self._new_planned(own.render.via, cluster, own.reads, plan, own.texts)))
+        return tasks
 
     def _run(self, jobs: Sequence[RenderJob], plans: Mapping[RenderJob, ReleasePlan] = {}) -> Iterator[InputEntry]:
-        for job, output in zip(jobs, self._outputs(jobs, plans), strict=True):
-            yield from self._finished(job, output, plans.get(job))
+        may_defer, now = self.workspace.options.may_defer, []
+        for task in self._tasks(jobs, plans):
+            if may_defer and may_defer(task.planned) and not self._may_bear_on_releases(task.planned):
+                task.planned.is_deferred, self._deferred[task.planned] = True, task
+                self._cover(task.job, task.job.assumed_output())
+            else:
+                now.append(task)
+        yield from self._run_tasks(now)
 
-    def _outputs(self, jobs: Sequence[RenderJob], plans: Mapping[RenderJob, ReleasePlan]) -> Iterator[JobOutput]:
+    def _may_bear_on_releases(self, planned: PlannedRender) -> bool:
+        texts = planned.texts
+        if any("argoproj.io/v" in text for text in texts) and any("Application" in text for text in texts):
+            return True
+        return any(map(_API_OF_RELEASES, texts)) or _may_give_config_map(planned, self._sought_config_maps)
+
+    def _deferred_with_config_maps(self) -> list[_Task]:
+        """Takes the deferred renders that may give a ConfigMap which a release has just asked for."""
+        names = self._repository.wanted_config_maps - self._sought_config_maps
+        self._sought_config_maps |= names
+        return [self._deferred.pop(planned) for planned in list(self._deferred) if _may_give_config_map(planned, names)]
+
+    def _run_tasks(self, tasks: Sequence[_Task]) -> Iterator[InputEntry]:
+        for task, output in zip(tasks, self._outputs(tasks), strict=True):
+            yield from self._finished(task, output)
+
+    def _outputs(self, tasks: Sequence[_Task]) -> Iterator[JobOutput]:
         options = self.workspace.options
-        for job in jobs:
-            self.reads[job.render] = self._reads_of(job, plans.get(job))
+        for job, _, planned in tasks:
+            planned.is_deferred = False
+            if options.binding and planned.cluster:
+                job.render_for(options.binding.apis(planned.cluster))
         pool = ThreadPoolExecutor(options.jobs)
         try:
-            for job, output in zip(jobs, pool.map(lambda job: job.run(), jobs), strict=True):
+            for task, output in zip(tasks, pool.map(lambda task: task.job.run(), tasks), strict=True):
                 self._done += 1
-                options.progress(f"rendered {self._done:,}: {job.render.via}")
+                options.progress(f"rendered {self._done:,}: {task.job.render.via}")
                 yield output
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _reads_of(self, job: RenderJob, plan: ReleasePlan | None) -> frozenset[str]:
-        """Returns the real paths that a render depends on, those of the renders that its release came of included."""
-        reads = {*job.reads, *(plan.reads if plan else ())}
-        for manifest in (plan.release, *plan.referred_objects) if plan else ():
-            reads |= self.reads[manifest.render] if manifest.render else {os.path.realpath(manifest.file)}
-        return frozenset(reads)
-
-    def _finished(self, job: RenderJob, output: JobOutput, plan: ReleasePlan | None) -> Iterator[InputEntry]:
-        if plan:
-            self._repository.parents[job.render.number] = plan.release
+    def _cover(self, job: RenderJob, output: JobOutput) -> list[InputEntry]:
         self._covered.update(output.covered)
         self._data_files.update(output.data_files)
+        return self._charts.sift(job, output)
+
+    def _finished(self, task: _Task, output: JobOutput) -> Iterator[InputEntry]:
+        job, plan, planned = task
+        if plan:
+            self._repository.parents[job.render.number] = plan.release
         asked_by = plan.release.located if plan else placed(None, Position(job.render.file))
         relocator = Relocator(self.workspace.cache, output.named_by, asked_by)
-        for entry in map(relocator.moved, self._charts.sift(job, output)):
-            if isinstance(entry, Manifest):
+        for found in map(relocator.moved, self._cover(job, output)):
+            if isinstance(entry := bound_for(planned.cluster, found), Manifest):
                 try:
                     self._complete(entry, job, plan)
                 except RenderError as error:
-                    entry = error.unchecked(entry.located, entry.title)
-            yield entry
+                    entry = bound_for(planned.cluster, error.unchecked(entry.located, entry.title))
+            yield planned.noted(entry)
 
     def _complete(self, manifest: Manifest, job: RenderJob, plan: ReleasePlan | None) -> None:
         """Gives a rendered object its variables, its render and its namespace, and notes what others need of it."""
@@ -311,6 +407,11 @@ def _outermost(candidates: list[_EntryPoint]) -> dict[int, _EntryPoint]:
         if not any(yields_to(point, other) for other in reached_by.get(point.file, ()) if other is not point)
     }
     return chosen or dict([max(enumerate(candidates), key=lambda pair: len(pair[1].reach))])
+
+
+def _may_give_config_map(planned: PlannedRender, names: Collection[str]) -> bool:
+    texts = [text for text in planned.texts if "ConfigMap" in text or "configmapgenerator" in text] if names else []
+    return bool(texts) and any(name in text for text in planned.texts for name in names)
 
 
 def _source(release: Manifest) -> tuple[object, ...]:

@@ -29,6 +29,7 @@ from webhook.render.programs import scratch_folder
 from webhook.render.remote.cache import Cache
 
 _LONGEST_PATH = 4096
+_NUMBERS = count(1)  # of renders; those of two workspaces may be judged together
 
 _Item = TypeVar("_Item")
 _Done = TypeVar("_Done")
@@ -55,9 +56,10 @@ class Workspace:
         self._absolute = bool(paths) and all(map(os.path.isabs, paths))
         self._texts: dict[str, str] = {}
         self._documents: dict[str, list[LocatedValue]] = {}
+        self._files: dict[int, str] = {}  # by the id of a document
         self._pieces: dict[str, list[tuple[int, str]]] = {}
         self.inclusions: dict[str, int] = {}  # how many kustomizations each folder is known to include, at least
-        self._numbers = count(1)
+        self._cwd = os.getcwd()  # a line may be looked for when another copy of the repository is being read
         self._programs = {name: shutil.which(name) for name in ("helm", "kustomize", "kubectl")}
 
     def real(self, file: str) -> str:
@@ -68,11 +70,23 @@ class Workspace:
     def shown(self, path: str) -> str:
         """Spells a path as the user would. One in the cache stays absolute, until a Relocator replaces it."""
         path = self._originals.get(path, [path])[-1]
-        return self.found.get(path) or (path if self._absolute or self.cache.entry_of(path) else os.path.relpath(path))
+        is_absolute = self._absolute or self.cache.entry_of(path)
+        return self.found.get(path) or (path if is_absolute else self.relative(path))
+
+    def relative(self, path: str) -> str:
+        inside = path.removeprefix(os.path.join(self._cwd, ""))
+        return inside if inside != path else os.path.relpath(os.path.join(self._cwd, path), self._cwd)
+
+    def file_of(self, document: LocatedValue) -> str:
+        """Returns the file of one of `documents`, and nothing for any other value."""
+        return self._files.get(id(document), "")
 
     def originals(self, path: str) -> list[str]:
         """Returns the real files or the real folder that a path stands for."""
         return self._originals.get(path) or [self.real(path)]
+
+    def is_assembled(self, path: str) -> bool:
+        return path in self._originals
 
     def map(self, work: Callable[[_Item], _Done], items: Sequence[_Item]) -> list[_Done]:
         """Does planning work for each item. Under `berth fetch` that may download, so it is then done side by side."""
@@ -118,7 +132,10 @@ class Workspace:
         return bool(patterns) and not self.cache.entry_of(path) and files.is_matched(self.shown(path), patterns)
 
     def new_render(self, via: str, file: str, folder: str) -> Render:
-        return Render(self.cache.with_addresses(via), file, self.cache.with_addresses(folder), next(self._numbers))
+        return Render(self.cache.with_addresses(via), file, self.cache.with_addresses(folder), next(_NUMBERS))
+
+    def renumbered(self, render: Render) -> Render:
+        return render._replace(number=next(_NUMBERS))
 
     def new_time_limit(self) -> TimeLimit:
         return TimeLimit(self.options.policy.manifests.render.timeout_seconds)
@@ -154,6 +171,7 @@ class Workspace:
             limits.require_size(self.shown(path), self.size(path), limits.PARSED_FILE)
             with self._reading(path):
                 self._documents[path] = list(map(written, parse_documents(self.text(path), self.shown(path))))
+            self._files |= dict.fromkeys(map(id, self._documents[path]), self.shown(path))
         return self._documents[path]
 
     def pieces(self, path: str) -> list[tuple[int, str]]:

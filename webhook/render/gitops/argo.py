@@ -3,10 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 from fnmatch import fnmatchcase
 
 from webhook.manifests.boundary import KUSTOMIZATION_FILES
 from webhook.model.paths import dig, mapping, sequence, text
+from webhook.render.binding import ClusterApis
 from webhook.render.entries import NOT_RUN, REMOTE_SOURCE, InputEntry, Render, Unchecked
 from webhook.render.errors import RenderError
 from webhook.render.gitops import globs
@@ -37,6 +40,23 @@ class FolderJob:
     def __init__(self, workspace: Workspace, folder: str, paths: list[str], render: Render, namespace: str) -> None:
         self._workspace, self.sources, self.render, self.namespace = workspace, paths, render, namespace
         self.reads = {folder, *paths}
+        self.claimed_by = [[render.folder], list(map(workspace.shown, paths))]
+
+    def texts(self) -> Iterator[str]:
+        for path in self.sources:
+            with suppress(RenderError):  # which `run` reports
+                yield from (text for _, text in self._workspace.pieces(path))
+
+    def copy(self, render: Render) -> "FolderJob":
+        job = copy(self)
+        job.render = render
+        return job
+
+    def render_for(self, cluster: ClusterApis) -> None:
+        """Plain manifests are the same for every cluster."""
+
+    def assumed_output(self) -> JobOutput:
+        return JobOutput([], succeeded=True, covered=self.sources)
 
     def run(self) -> JobOutput:
         workspace, entries = self._workspace, list[InputEntry]()

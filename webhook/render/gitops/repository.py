@@ -28,6 +28,7 @@ class Repository:
         self.charts, self.workspace = charts, charts.workspace
         self.parents: dict[int, Manifest] = {}  # by a render's number, the release that asked for it
         self.artifacts: dict[str, str] = {}  # the folder of each artifact that has been put together, by its recipe
+        self.wanted_config_maps: set[str] = set()  # the names that releases have asked for
         self._plain_files = list(plain_files)
         self._rendered: dict[str, dict[str, list[Manifest]]] = {kind: {} for kind in _REFERRED_KINDS}
         self._written = cache(self._read_all)
@@ -45,6 +46,8 @@ class Repository:
         return chain
 
     def referred(self, by: Manifest, kind: str, name: str, namespace: str = "") -> Manifest | None:
+        if kind == "ConfigMap":
+            self.wanted_config_maps.add(name)
         return self.nearest(by, kind, namespace, lambda by_name: by_name.get(name, []))
 
     def nearest(
@@ -59,10 +62,11 @@ class Repository:
         namespace = namespace or by.located.text("metadata", "namespace")
         ours = {release.render for release in self.ancestry(by)}
 
-        def nearness(candidate: Manifest) -> tuple[bool, int, int]:
+        def nearness(candidate: Manifest) -> tuple[bool, bool, int, int]:
             paths = [os.path.abspath(each.render.file if each.render else each.file) for each in (candidate, by)]
             shared_renders = ours & {ancestor.render for ancestor in self.ancestry(candidate)}
-            return candidate.render == by.render, len(shared_renders), len(os.path.commonpath(paths))
+            is_beside = candidate.render == by.render
+            return is_beside, candidate.cluster == by.cluster, len(shared_renders), len(os.path.commonpath(paths))
 
         def best(candidates: list[Manifest]) -> list[Manifest]:
             fitting = [

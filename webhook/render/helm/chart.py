@@ -83,7 +83,7 @@ class Chart:
 
     @cached_property
     def may_give_releases(self) -> bool:
-        return any(group in text for text in self._template_texts() for group in (b"argoproj.io", b"fluxcd.io"))
+        return any(group in text for text in self.template_texts() for group in (b"argoproj.io", b"fluxcd.io"))
 
     def family(self, prefix: Path = ()) -> Iterator[tuple[Path, "Chart"]]:
         """Yields the chart and its unpacked subcharts, innermost first, each with the place of its values."""
@@ -119,7 +119,7 @@ class Chart:
         """Says whether one of its templates, or of a subchart's, has the word in its text or its name."""
         written = word.encode(errors="replace")
         pattern = rb"(?<!\w)%s(?!\w)" % re.escape(written)
-        return any(written in text and re.search(pattern, text) for text in self._template_texts())
+        return any(written in text and re.search(pattern, text) for text in self.template_texts())
 
     def values_files(self, paths: Iterable[str]) -> list[str]:
         """Picks out the values that people keep with a chart: `values-prod.yaml`, `prod.yaml`, `ci/*`, `values/*`."""
@@ -231,7 +231,7 @@ class Chart:
         nothing = placed(None, Position(self._workspace.shown(os.path.join(self.folder, name))))
         return next(iter(self._documents(name)), nothing)
 
-    def _template_texts(self) -> list[bytes]:
+    def template_texts(self) -> list[bytes]:
         return [chart._own_template_text for chart in dict.fromkeys(chart for _, chart in self.family())]
 
     @cached_property

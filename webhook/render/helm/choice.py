@@ -28,7 +28,6 @@ class Charts:
         self._whole: set[str] = set()  # the charts of which more than a values file is in the input
         self._templates_used: set[str] = set()
         self._rendered: set[str] = set()
-        self._defaults: set[HelmJob] = set()
         self._default_failures: dict[str, Unchecked] = {}
         self._without_helm: dict[str, Unchecked] = {}
         self._errors: list[InputEntry] = []
@@ -91,7 +90,7 @@ class Charts:
         assert isinstance(failure, Unchecked)
         if failure.group == NOT_RENDERED and workspace.options.render:
             self._without_helm.setdefault(job.render.folder, failure)
-        elif job in self._defaults:
+        elif job.has_only_defaults:
             self._default_failures[chart.folder] = failure
         elif failure.group != NOT_RENDERED or chart.folder not in self._whole:
             return output.entries
@@ -133,7 +132,8 @@ class Charts:
 
     def _with_defaults(self, charts: list[Chart]) -> list[HelmJob]:
         jobs = [self._job(ChartRelease(chart), []) for chart in charts]
-        self._defaults.update(jobs)
+        for job in jobs:
+            job.has_only_defaults = True
         return jobs
 
     def _from_policy(self, entry: ChartValues, folder: str, paths: list[str]) -> list[HelmJob]:

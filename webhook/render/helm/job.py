@@ -1,11 +1,16 @@
 """Renders one chart with one set of values."""
 
+import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import partial
 from typing import Any
 
+from webhook.manifests.boundary import CHART_FILE
 from webhook.model.paths import Obj, Path, listed, value_at
+from webhook.render.binding import ClusterApis
 from webhook.render.entries import FAILED, REFUSED, InputEntry, Manifest, Render, Values
 from webhook.render.errors import RenderError
 from webhook.render.helm.chart import MissingDependency
@@ -32,11 +37,37 @@ class HelmJob:
     ) -> None:
         self._workspace, self._layers, self._asked_by = workspace, layers, asked_by
         self.release, self.render, self.namespace, self.sources = release, render, release.namespace, sources
-        self.is_from_policy = False
+        self.is_from_policy = self.has_only_defaults = False
 
     @property
     def reads(self) -> Collection[str]:
         return {*self.sources, *(path for _, chart in self.release.chart.family() for path in chart.reads)}
+
+    @property
+    def claimed_by(self) -> Sequence[Sequence[str]]:
+        values = list(filter(None, (self._workspace.file_of(layer.source) for layer in self._layers)))
+        own = [os.path.join(self.render.folder, name) for name in (CHART_FILE, "values.yaml")]
+        return [values, own[:1]] if values else [own]
+
+    def texts(self) -> Iterator[str]:
+        chart = self.release.chart
+        yield from (self.release.name, chart.name)
+        yield from (text.decode(errors="replace") for text in chart.template_texts())
+        with suppress(RenderError):  # which the render meets too
+            yield from (repr(layer.source.value) for layer in (*self._layers, *chart.defaults()))
+
+    def copy(self, render: Render) -> "HelmJob":
+        job = copy(self)
+        job.render = render
+        return job
+
+    def render_for(self, cluster: ClusterApis) -> None:
+        self.release = self.release._replace(cluster=cluster)
+
+    def assumed_output(self) -> JobOutput:
+        chart = self.release.chart
+        templates = [template for _, member in chart.family() for template in member.templates]
+        return JobOutput([], True, self.sources, self._workspace.originals(chart.folder), templates)
 
     def run(self) -> JobOutput:
         with self._workspace.new_time_limit() as time_limit:

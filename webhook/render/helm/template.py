@@ -11,6 +11,7 @@ from webhook.manifests.reader import Document
 from webhook.model.labels import UNNAMED_RELEASE
 from webhook.model.versions import Version
 from webhook.render import programs
+from webhook.render.binding import ClusterApis
 from webhook.render.entries import NOT_RENDERED
 from webhook.render.errors import RenderError
 from webhook.render.helm import messages
@@ -42,6 +43,7 @@ class ChartRelease(NamedTuple):
     namespace: str = ""
     own_defaults: bool = True  # Flux's valuesFiles take the place of values.yaml
     flags: HelmFlags = HelmFlags()
+    cluster: ClusterApis | None = None  # None means that of the workspace
 
 
 def template(
@@ -60,7 +62,7 @@ def template(
         # One file of our own, since helm would fetch a name that is a URL, and split one at its commas.
         with open(values_file := os.path.join(scratch, "values.json"), "w", encoding="utf-8", errors="replace") as file:
             file.write(json.dumps(values, ensure_ascii=False))
-        flags = [_SKIP_SCHEMA, f"--values={values_file}", *_cluster_flags(workspace, release.flags)]
+        flags = [_SKIP_SCHEMA, f"--values={values_file}", *_cluster_flags(workspace, release)]
         flags.append(f"--namespace={release.namespace or workspace.options.namespace or 'default'}")
         command = [program, "template", *flags, "--", release.name, folder]
         try:
@@ -72,11 +74,12 @@ def template(
     return list(objects_of(output, time_limit)), output
 
 
-def _cluster_flags(workspace: Workspace, flags: HelmFlags) -> list[str]:
-    version = workspace.options.policy.scheduling.kubernetes_version or workspace.cluster.version or _DEFAULT_VERSION
+def _cluster_flags(workspace: Workspace, release: ChartRelease) -> list[str]:
+    flags, cluster = release.flags, release.cluster or workspace.cluster
+    version = workspace.options.policy.scheduling.kubernetes_version or cluster.version or _DEFAULT_VERSION
     api_versions = set(flags.api_versions)
     if flags.asks_cluster:
-        api_versions |= {*builtin_api_versions(version.minor), *workspace.cluster.api_versions}
+        api_versions |= {*builtin_api_versions(version.minor), *cluster.api_versions}
     names = sorted(filter(_API_VERSION, api_versions))
     # The system limits the length of one argument, and a cluster may have thousands of kinds.
     lists = [f"--api-versions={','.join(names[i : i + 500])}" for i in range(0, len(names), 500)]

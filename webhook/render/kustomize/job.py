@@ -1,12 +1,14 @@
 """Builds one kustomization, or patches one chart's output."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property, partial
 
+from webhook.manifests.boundary import KUSTOMIZATION_FILES
 from webhook.manifests.reader import Document
 from webhook.model.paths import Obj, mapping
 from webhook.render import programs
+from webhook.render.binding import ClusterApis
 from webhook.render.entries import FAILED, TOO_LARGE, InputEntry, Manifest, Render, Unchecked
 from webhook.render.errors import RenderError
 from webhook.render.helm.chart import ChartLoader
@@ -34,14 +36,19 @@ class KustomizeJob:
         self._stage = StagedBuild(loader, render, self._staging_limit)
         self._error: RenderError | None = None
         self._count = 0  # of the objects that it builds
+        self._loader = loader
+        self._stage_again: Callable[[KustomizeJob], None] = lambda _: None
+        self._chart: HelmJob | None = None  # whose output it patches
 
     def stage_folder(self, folder: str, extra: Sequence[LocatedValue] = (), flags: HelmFlags | None = None) -> None:
         """`extra` has what Flux or Argo CD adds to the kustomization, and `flags` what Argo CD tells its charts."""
         self._stage.helm_flags = flags
+        self._stage_again = lambda job: job.stage_folder(folder, extra, flags)
         self._try_staging(partial(self._stage.add, folder, extra))
 
     def stage_chart(self, chart: HelmJob, extra: Sequence[LocatedValue], *, with_hooks: bool) -> None:
-        self.namespace = chart.namespace
+        self.namespace, self._chart = chart.namespace, chart
+        self._stage_again = lambda job: job.stage_chart(chart.copy(job.render), extra, with_hooks=with_hooks)
         self._try_staging(partial(self._stage.add_post_renderer, chart, extra, with_hooks=with_hooks))
 
     @property
@@ -52,6 +59,35 @@ class KustomizeJob:
     @property
     def reads(self) -> Collection[str]:
         return self._stage.lookup.reads.union(*(chart.job.reads for chart in self._stage.charts))
+
+    @property
+    def claimed_by(self) -> Sequence[Sequence[str]]:
+        if self._chart:
+            return self._chart.claimed_by
+        return [[os.path.join(self.render.folder, name) for name in KUSTOMIZATION_FILES]]
+
+    def texts(self) -> Iterator[str]:
+        yield from self._stage.tree.texts()
+        for chart in self._stage.charts:
+            yield from chart.job.texts()
+
+    def copy(self, render: Render) -> "KustomizeJob":
+        job = KustomizeJob(self._loader, render, self._asked_by)
+        self._stage_again(job)
+        job.namespace = self.namespace
+        return job
+
+    def render_for(self, cluster: ClusterApis) -> None:
+        for chart in self._stage.charts:
+            chart.job.render_for(cluster)
+
+    def assumed_output(self) -> JobOutput:
+        if self._error or self._asked_by.text("kind") == "Component":
+            return JobOutput([], covered=self._stage.top_files)
+        inner = [chart.job.assumed_output() for chart in self._stage.charts]
+        charts = [chart for output in inner for chart in output.charts]
+        templates = [template for output in inner for template in output.templates]
+        return JobOutput([], True, self._stage.sources, charts, templates, data_files=self._stage.data_files)
 
     def has_patch(self, path: str) -> bool:
         return path in self._stage.top_files

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from webhook.model.paths import Obj
@@ -53,6 +54,12 @@ class StagedFiles:
 
     def set_kustomization(self, folder: str, kustomization: Obj) -> None:
         self._kustomizations[folder] = kustomization
+
+    def texts(self) -> Iterator[str]:
+        """Yields each kustomization and each file, and a resource's documents one by one."""
+        yield from (text for file, text in self._texts.items() if self._only.get(file, True))
+        for kustomization in self._kustomizations.values():
+            yield to_json({key: in_form(value, False) for key, value in kustomization.items() if value})
 
     def write(self, target: str, time_limit: TimeLimit, *, marked: bool) -> None:
         texts = {file: text for file, text in self._texts.items() if self._only.get(file, marked) == marked}

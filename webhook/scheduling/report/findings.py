@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.model.findings import Problem
+from webhook.model.findings import Extent, Problem
 from webhook.model.paths import count, printable, show
 from webhook.scheduling.controllers.custom.group import Group
 from webhook.scheduling.controllers.workload import Workload
@@ -28,7 +28,8 @@ def shortfall(outcome: Outcome) -> Problem:
     otherwise = _TOO_LARGE if reasons[0].kind == "resource" and outcome.verdict == NEVER else _EXPLAIN
     remedy = _remedy(written_fixes(outcome.workload, fixes, outcome), otherwise)
     recorded = next((reason for reason in reasons if reason.is_recorded), reasons[0])
-    return Problem(recorded.path, in_one_line(outcome, reasons[0]), recorded.kind, remedy)
+    extent = Extent(outcome.replicas - outcome.placeable, outcome.verdict == NEVER and not outcome.placeable)
+    return Problem(recorded.path, in_one_line(outcome, reasons[0]), recorded.kind, remedy, extent=extent)
 
 
 def deadlock(outcome: Outcome) -> Problem | None:
@@ -50,7 +51,8 @@ def operating_systems(outcome: Outcome) -> Iterator[Problem]:
 
 def preemption(outcome: Outcome) -> Problem:
     message = f"it runs only by preempting {count(len(outcome.victims), 'pod')}: {victims_in_words(outcome)}"
-    return Problem((*outcome.template.path, "priorityClassName"), message, "preempts")
+    path = (*outcome.template.path, "priorityClassName")
+    return Problem(path, message, "preempts", extent=Extent(len(outcome.victims)))
 
 
 def runs_already(outcome: Outcome) -> bool:
