@@ -176,7 +176,7 @@ def _parse_rest(rest: str) -> tuple[int, Any]:
     text = match[1]
     if text[0] in "[{":
         try:
-            return _FLOW, marshal.dumps(_flow(text))  # so that each use gets a copy of its own
+            return _FLOW, marshal.dumps(_flow(text))  # It is kept serialised, so that each use gets its own copy.
         except Unusual:
             return _OTHER, rest
     return (_BLOCK, text) if text[0] in "|>" else (_SCALAR, _scalar(text))

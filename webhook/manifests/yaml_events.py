@@ -37,7 +37,7 @@ def load(text: str, first_line: int, aliases: Aliases) -> list[YamlTree]:
         lines = [min(builder.line_of[mark.line], first_line + text.rstrip("\n").count("\n")) for mark in marks]
         context = f" ({error.context}, from line {lines[-1]})" if error.context and len(set(lines)) > 1 else ""
         raise _explain(text, first_line, lines, f"not valid YAML: {error.problem}{context}") from None
-    except UnicodeEncodeError:  # in YAML that was a string in JSON
+    except UnicodeEncodeError:  # This happens in YAML that was a string in JSON.
         raise ParseError(first_line, "not valid YAML: it holds half of a surrogate pair") from None
     except yaml.reader.ReaderError as error:
         code = error.character if isinstance(error.character, int) else ord(error.character)

@@ -25,7 +25,7 @@ DRIVERS = (
 EKS_AUTO = DRIVERS[0]._replace(csi="ebs.csi.eks.amazonaws.com", zone_key="topology.ebs.csi.eks.amazonaws.com/zone")
 CSI_DRIVERS = {driver.csi: driver for driver in (*DRIVERS, EKS_AUTO)}
 
-VSPHERE_PREFIX = "topology.csi.vmware.com/"  # with the name of a tag category, a node's label
+VSPHERE_PREFIX = "topology.csi.vmware.com/"  # A tag category's name completes this to a node's label.
 
 _PLUGINS = {
     "kubernetes.io/aws-ebs": "ebs.csi.aws.com",

@@ -28,7 +28,7 @@ class Problem(NamedTuple):
     message: str
     value: Any = None  # what offends; on UPDATE an equal value under the same rule is not new
     remedy: str = ""  # replaces the rule's general remedy
-    api_path: Path = ()  # where the API server reports it, when that is not where it is
+    api_path: Path = ()  # The API server reports the problem here, if that differs from `path`.
     mild: bool = False  # harmless here, so never more than a warning
     mistyped: bool = False  # the wrong JSON type, not just a wrong value
     extent: Extent = Extent()

@@ -34,7 +34,8 @@ class Kind(NamedTuple):
     placeholder: str = ""  # a pattern for text that the controller replaces before a pod exists
     namespaced: bool = True
     complete: bool = True  # the locations are all there are, so placement elsewhere near them is a mistake
-    replicas: Mapping[tuple[str, ...], tuple[str, ...] | int] = {}  # by a pod spec's path: its count, or where that is
+    # This maps a pod spec's path to its count, or to the path of the count.
+    replicas: Mapping[tuple[str, ...], tuple[str, ...] | int] = {}
     runs_pods: bool = True  # If this is false, the kind only holds settings for the pods of other objects.
 
 

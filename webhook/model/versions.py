@@ -41,7 +41,7 @@ def version_of(cluster: "Cluster") -> Version | None:
 class Features(NamedTuple):
     """Says what a version does with its default feature gates. Code asks these, and never compares versions."""
 
-    version: Version | None  # as it was given, if it was
+    version: Version | None  # This is the version that was given, if one was.
     modelled: Version  # the nearest that berth knows
     affinity_label_keys: bool  # Pod affinity keeps matchLabelKeys and mismatchLabelKeys.
     in_tree_attach_limits: bool  # the scheduler has limits of its own for in-tree disks on a node with no CSINode

@@ -43,7 +43,8 @@ class Dump:
         self.skipped: list[str] = []
         self._needed, self._progress = SNAPSHOT_TYPES.union(also_needed), progress
         self._pipes: dict[str, BinaryIO] = {}
-        self._files: dict[str, dict[int, Contents]] = {}  # for each source, by their place among its members
+        # Each source's files are keyed by their place among its members.
+        self._files: dict[str, dict[int, Contents]] = {}
         self._objects: dict[GroupKind, dict[Key, Obj]] = {}
         self._holders: dict[GroupKind, dict[Key, Contents]] = {}  # the file that each object comes from
         self._listed: set[str] = set()  # kinds that some source says it has listed across the cluster
@@ -111,7 +112,7 @@ class Dump:
                 needed = not member.path or is_needed(member.path, start, self._needed)
                 faults.append((member.path, fault, needed))
                 if needed and member.fault and not bundle.why_not_stored(member.path):
-                    break  # so that a file which is too large is refused before the rest is unpacked
+                    break  # Stopping here refuses a file that is too large before the rest is unpacked.
         # Only now is it known which tool's layout this is, since an archive lists its files in any order.
         for inner_path, fault, needed in faults:
             if needed and not bundle.why_not_stored(inner_path):
@@ -198,7 +199,7 @@ class Dump:
                 cluster.fill(type_[1], objects)
         # A plain list may cover one namespace only, so it cannot complete a kind that is known in part.
         cluster.withheld -= self._listed | (self._present - {*cluster.known_namespaces, "Namespace"})
-        if any("***" in name for _, name in cluster.objects("Node")):  # as troubleshoot.sh masks an IP address
+        if any("***" in name for _, name in cluster.objects("Node")):  # troubleshoot.sh masks IP addresses like this.
             cluster.gaps.append("The names of nodes are redacted, so several nodes may have been taken for one.")
         cluster.gaps += _unlisted_nodes(cluster)
         cluster.gaps = [printable(gap) for gap in dict.fromkeys(cluster.gaps)]

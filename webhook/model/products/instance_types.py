@@ -13,7 +13,7 @@ from webhook.model.satisfiability import allowed_values, by_key, contradiction
 from webhook.model.selectors import Requirement, Selector
 
 Facts = dict[str, tuple[str, ...]]  # the values that each label may have; with none, the label is absent
-Implications = Mapping[str, Callable[[str], Facts]]  # by key, from the most telling down
+Implications = Mapping[str, Callable[[str], Facts]]  # The keys go from the most telling down.
 
 _EC2_FAMILY = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]{1,2})([a-z]*)(-[a-z0-9]+)?").fullmatch
 _EC2_SIZE = re.compile(r"([0-9]{0,3})xlarge").fullmatch

@@ -50,7 +50,7 @@ class RootDisk(NamedTuple):
 class Provider(NamedTuple):
     """Describes one cloud's part of Karpenter."""
 
-    group: str  # of its node class, and the domain of its own labels
+    group: str  # This is its node class's API group, and the domain of its own labels.
     node_class: str  # the kind
     type_prefix: str  # The labels that describe an instance type, such as its `cpu` and `memory`, start like this.
     labels: frozenset[str]  # A pod may select these even if the pool does not list them.

@@ -114,7 +114,7 @@ def _problems(
     if not budgets:
         return
     index = _index(budgets, inventory)
-    first_to_select: dict[int, int] = {}  # by a workload's hash, the index of a budget
+    first_to_select: dict[int, int] = {}  # This maps a workload's hash to the first budget that selects it.
     for i, written in enumerate(map(_unpack, budgets)):
         selected = _selected(written, index, inventory)
         problem = _allows_no_eviction(written.budget, selected, inventory)

@@ -27,7 +27,7 @@ def _never_fits(outcome: "Outcome") -> Iterator[Problem]:
 def _pods_refused(state: "ClusterState", workload: "Workload", fault: "Refused") -> Iterator[Problem]:
     from webhook.scheduling.report.findings import refusal
 
-    if not fault.ruled:  # else another rule has reported it
+    if not fault.ruled:  # A fault that is `ruled` has been reported by another rule.
         yield refusal(state, workload, fault)
 
 

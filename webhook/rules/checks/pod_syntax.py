@@ -55,7 +55,7 @@ def template_clash(site: Site, policy: Policy) -> Iterator[Problem]:
         merged += site.constraints()
     for path, term in merged:
         if isinstance(term, dict) and term.get("matchLabelKeys"):
-            refused = _repeats(term, {})  # in the template itself, and so reported as invalid
+            refused = _repeats(term, {})  # Repeats within the template itself are reported as invalid.
             for i, key in _repeats(term, mapping(dig(site.metadata.value, "labels"))).items():
                 if i not in refused:
                     message = f"{show(key)} is also in labelSelector, so the API server will refuse every pod"

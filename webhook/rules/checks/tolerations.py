@@ -70,7 +70,8 @@ def _operator(check: Validator, site: Site, operator: Any, path: Path) -> str | 
         remedy = f"Use Equal or Exists. {operator} needs Kubernetes 1.35 or later, with {_GATE}."
         check.report(path, f"{show(operator)} is not a valid toleration operator", operator, remedy)
         return None
-    if not (site.stored and is_validated(site.kind, site.features)):  # else the gate is evidently on
+    # If the API server has stored it, the gate is evidently on.
+    if not (site.stored and is_validated(site.kind, site.features)):
         message = f"{show(operator)} is refused unless {_GATE} is on, and it is off by default"
         check.report(path, message, operator, "Check that the cluster has the gate on, or use Equal or Exists.")
         check.problems[-1] = check.problems[-1]._replace(mild=True)

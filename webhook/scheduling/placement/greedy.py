@@ -68,7 +68,7 @@ class _Chooser:
     def __init__(self, cycle: CycleState, options: PlacementOptions, within: NodeSet) -> None:
         self._cycle, self._options, self._within = cycle, options, within
         self._start = cycle.state.fork() if options.realistic else cycle.state
-        self._full: dict[int, NodeSet] = {}  # by shape; a node that has no room for one seldom gains any
+        self._full: dict[int, NodeSet] = {}  # By shape, these nodes have no room. They seldom gain any.
         self._visited: NodeSet = 0
         self._orders: tuple[list[NodeSet], list[NodeSet]] | None = None
 

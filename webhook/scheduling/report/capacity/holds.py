@@ -83,6 +83,7 @@ class HoldReasons:
         when = f" if zone {failure.zone} is lost" if failure.zone else _WHEN.get(failure.phase, "")
         lack = "may have no place" if wanted.uncertainty else "would have no place"
         message = "no other node that it may use would be left" if reason.kind == "cordon" else reason.message
-        if reason.kind == "resource" and "; the nearest miss" in message:  # which pods are where is only one guess
+        # Which pods are on which node is only one guess.
+        if reason.kind == "resource" and "; the nearest miss" in message:
             message = f"it {message.partition(';')[0]}, and no node that it may use has that much free"
         return reason._replace(message=printable(f"{key_of_workload(self._state, pod)} {lack}{when}: {message}"))

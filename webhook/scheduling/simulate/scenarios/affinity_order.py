@@ -13,7 +13,7 @@ def in_order(state: ClusterState, workloads: Mapping[int, Workload]) -> Iterator
     """Yields the workloads' positions in the given order, except that each waits for its affinity partners."""
     templates = _templates(state, workloads)
     needs = _partners(state, templates)
-    waiting: dict[int, set[int]] = {}  # each with the partners that it still waits for
+    waiting: dict[int, set[int]] = {}  # Each maps to the partners that it still waits for.
     waiters: dict[int, list[int]] = {}
     done: set[int] = set()
 
