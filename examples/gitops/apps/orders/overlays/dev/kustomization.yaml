@@ -1,0 +1,3 @@
+resources: [../../base]
+replicas:
+  - {name: orders, count: 1}
