@@ -5,7 +5,7 @@ metadata:
   name: staging-1
   labels: {kubernetes.io/hostname: staging-1, pool: app}
 status:
-  allocatable: {cpu: "4", memory: 8Gi, pods: "110"}
+  allocatable: {cpu: "8", memory: 8Gi, pods: "110"}
 ---
 apiVersion: v1
 kind: Node
@@ -13,4 +13,4 @@ metadata:
   name: staging-2
   labels: {kubernetes.io/hostname: staging-2, pool: app}
 status:
-  allocatable: {cpu: "4", memory: 8Gi, pods: "110"}
+  allocatable: {cpu: "8", memory: 8Gi, pods: "110"}

@@ -14,7 +14,7 @@ _COMMAND = r"`[a-z][a-z -]*`"  # as berth's own messages quote one
 _SETTING = r"(?:replicas|[a-z.]+[A-Z][A-Za-z.]*): [0-9]+%?"
 _WORDS = re.compile(rf"(?:{_COMMAND}|{_SETTING})[.,;:]?(?!\S)|\S+").findall
 _TIME = r"[0-9]{4}(?:-[0-9]{2}){2}T[0-9]{2}(?::[0-9]{2}){2}Z"
-_ORDINARY = re.compile(rf"\(?(?:[A-Za-z]+(?:-[a-z]+)*(?:'s?)?|[0-9]+(?:,[0-9]{{3}})*|{_TIME})\)?[.,;:?]?").fullmatch
+_ORDINARY = re.compile(rf"\(?(?:[A-Za-z]+(?:-[a-z]+)*(?:'s?)?|[0-9]+(?:,[0-9]{{3}})*|{_TIME})\)*[.,;:?]?").fullmatch
 _LINKED = re.compile(r"(?i)[0-9a-f]{7}|www\.").search  # a commit's hash, or the start of an address
 
 
