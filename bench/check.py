@@ -21,7 +21,7 @@ from bench import rendering
 from bench.manifests import FAULTY_ONE_IN, OBJECTS_IN_A_FILE, app, repository
 from tests.support.process import ROOT, tool
 
-_CHARTS, _OVERLAYS, _REAL_FILES = 50, 200, 1000
+_REAL_FILES = 1000
 _BERTH = [str(Path(sys.executable).with_name("berth")), "check", "--format", "json"]
 
 
@@ -99,30 +99,6 @@ def row(label: str, ours: Run, theirs: Run, ratio: float, target: float, aim: fl
     return f"| {' | '.join([label, *costs, f'{ratio:.2f}', *goals])} |"
 
 
-def compare_rendering(rounds: int, scratch: Path) -> list[str]:
-    """Fails unless berth rendered everything and found exactly the planted faults, each at a line."""
-    print("berth and the bare calls on charts and overlays", file=sys.stderr)
-    commands = rendering.repository(scratch / "gitops", _CHARTS, _OVERLAYS)
-    environment = {**os.environ, "PATH": os.path.dirname(tool("helm")) + os.pathsep + os.environ["PATH"]}
-    pairs = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        done = subprocess.run([*_BERTH, scratch / "gitops"], capture_output=True, env=environment)
-        pairs.append((time.perf_counter() - start, rendering.run_bare(commands)))
-        report = json.loads(done.stdout)
-        found = sum(finding["line"] > 0 for finding in report["findings"])
-        if (found, done.returncode, report["unchecked"]) != (rendering.planted(_CHARTS, _OVERLAYS), 1, []):
-            sys.exit(f"berth on charts and overlays: {found} findings, status {done.returncode}, {report['unchecked']}")
-    ours, bare = map(statistics.median, zip(*pairs, strict=True))
-    ratio = statistics.median(a / b for a, b in pairs)
-    label = f"{_CHARTS} charts and {_OVERLAYS} overlays, with {found} faults"
-    return [
-        f"| Input | berth | {len(commands)} bare calls | Ratio | Target |",
-        "|---|---|---|---|---|",
-        f"| {label} | {ours:.1f} s | {bare:.1f} s | {ratio:.2f} | at most 1.3: {verdict(ratio <= 1.3)} |",
-    ]
-
-
 def verdict(met: bool) -> str:
     return "met" if met else "missed"
 
@@ -164,7 +140,7 @@ def main() -> None:
             rows.append(compare_real(Path(args.real), rounds * 3, scratch))
         tenfold = repository(scratch / "tenfold", files * 10)
         base, ten, ratio = compare(("berth", many, files), ("berth", tenfold, files * 10), rounds, scratch)
-        rendered = compare_rendering(rounds, scratch)
+        rendered = rendering.compare(rounds, scratch)
     growth = ten.megabytes / base.megabytes
     flat = verdict(growth <= 1.5)
     rows += [

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from webhook.checker import repeats
-from webhook.checker.base.findings import new_or_worse
+from webhook.checker.base.findings import Side, new_or_worse
 from webhook.checker.base.git import Git
 from webhook.checker.base.old_side import OldSide
 from webhook.checker.base.reach import Reach
@@ -165,9 +165,8 @@ class Base:
         return [manifest for identity, manifest in old.items() if identity not in new and not manifest.is_patch]
 
     def _keep_new_results(self, report: Report, results: list[Result], earlier: Report) -> None:
-        new, old = ([copy for result in each for copy in result.each_copy] for each in (results, earlier.results))
-        manifests = [entry for entry in self._new_entries if isinstance(entry, Manifest)]
-        left = set(map(id, new_or_worse(new, old, manifests, self._old.new_clusters)))
+        new, old = Side(results, self._new_entries), Side(earlier.results, self._old_entries)
+        left = set(map(id, new_or_worse(new, old, self._old.new_clusters)))
         kept = [copies for result in report.results if (copies := [c for c in result.each_copy if id(c) in left])]
         report.suppressed[AT_BASE] += len(report.results) - len(kept)
         report.results = list(map(repeats.as_one, kept))

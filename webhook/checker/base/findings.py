@@ -1,15 +1,17 @@
 """Tells the findings that are new or worse from those that the base had."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import NamedTuple
 
 from webhook.checker.excusing import Gravity, excuse
 from webhook.checker.locating import names_of
 from webhook.checker.results import Result
-from webhook.render.entries import Manifest
+from webhook.render.entries import InputEntry, Manifest
 
 _INDEX = re.compile(r"\[\d+\]")
+
+_Key = Callable[[Result], Hashable]
 
 
 class _Old(NamedTuple):
@@ -30,42 +32,57 @@ class _Lessened(_Old):
         return super().excuses(result) and result.extent.pods < self.result.extent.pods
 
 
-def new_or_worse(
-    new: Sequence[Result], old: Sequence[Result], manifests: Iterable[Manifest], clusters: Collection[str]
-) -> list[Result]:
-    """Each old result excuses one new one, and each is about one object of one render.
+class Side:
+    """The results of one side, each about one object of one render, and where its objects are."""
 
-    `manifests` and `clusters` are those of the new side. They tell whether an old result's object has moved: one that
-    is still where it was excuses nothing elsewhere, or mending the dev overlay would let the same mistake into prod.
+    def __init__(self, results: Iterable[Result], entries: Iterable[InputEntry]) -> None:
+        self.results = [copy for result in results for copy in result.each_copy]
+        self._objects = {
+            (entry.cluster, entry.render.via if entry.render else entry.file, *names_of(entry.obj, "")[::2])
+            for entry in entries
+            if isinstance(entry, Manifest)
+        }
+
+    def lacks_object_of(self, result: Result) -> bool:
+        return (*_origin(result), result.finding.kind, result.finding.name) not in self._objects
+
+
+def new_or_worse(new: Side, old: Side, clusters: Collection[str]) -> list[Result]:
+    """Each old result excuses one new one. `clusters` has the names in the new side's policy.
+
+    It excuses one in another file or render only if its object has moved there. Otherwise mending the overlay for dev
+    would let the same mistake into prod.
     """
-    present = {(m.cluster, m.render.via if m.render else m.file, *names_of(m.obj, "")[::2]) for m in manifests}
+    left, unused = {id(result): result for result in new.results}, {id(result): result for result in old.results}
 
-    def has_moved(result: Result) -> bool:
-        return (*_origin(result), result.finding.kind, result.finding.name) not in present
+    def match(key: _Key, results: Iterable[Result], among: Iterable[Result], kind: type[_Old] = _Old) -> None:
+        asked = list(results)
+        rest, used = excuse(asked, key, [(key(result), kind(result)) for result in among])
+        for number in set(map(id, asked)).difference(map(id, rest)):
+            del left[number]
+        for entry in used:
+            del unused[id(entry.result)]
 
-    def in_place(key: Callable[[Result], Hashable]) -> Callable[[Result], Hashable]:
-        return lambda result: (_origin(result), key(result))
-
-    def in_cluster(key: Callable[[Result], Hashable]) -> Callable[[Result], Hashable]:
-        return lambda result: (result.finding.cluster, key(result))
-
-    left, unused = list(new), list(old)
-
-    def match(key: Callable[[Result], Hashable], among: Iterable[Result], kind: type[_Old] = _Old) -> None:
-        nonlocal left, unused
-        left, used = excuse(left, key, [(key(result), kind(result)) for result in among])
-        taken = {id(entry.result) for entry in used}
-        unused = [result for result in unused if id(result) not in taken]
+    def moved() -> tuple[list[Result], list[Result]]:
+        return list(filter(old.lacks_object_of, left.values())), list(filter(new.lacks_object_of, unused.values()))
 
     for key in (_by_value_and_field, _by_value, _by_message):
-        match(in_place(key), unused)
-    match(in_place(_as_written), [result for result in unused if result.mistake])
-    match(in_place(_by_field), unused, _Lessened)
+        match(_in_place(key), left.values(), unused.values())
+    match(_in_place(_as_written), left.values(), [result for result in unused.values() if result.mistake])
+    match(_in_place(_by_field), left.values(), unused.values(), _Lessened)
     for key in (_by_value, _by_message):
-        match(in_cluster(key), filter(has_moved, unused))
-    # The policy has given it a cluster, or has renamed its cluster.
-    match(_by_value, [result for result in filter(has_moved, unused) if result.finding.cluster not in clusters])
-    return left
+        match(_in_cluster(key), *moved())
+    arrived, gone = moved()  # the policy has given it a cluster, or has renamed its cluster
+    match(_by_value, arrived, [result for result in gone if result.finding.cluster not in clusters])
+    return list(left.values())
+
+
+def _in_place(key: _Key) -> _Key:
+    return lambda result: (_origin(result), key(result))
+
+
+def _in_cluster(key: _Key) -> _Key:
+    return lambda result: (result.finding.cluster, key(result))
 
 
 def _origin(result: Result) -> tuple[str, str]:

@@ -1,0 +1,309 @@
+"""`berth check --base`, in real repositories."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.checking import BAD_POD, GOOD_POD, WARNED_POD, budget, places
+from tests.support.explaining import deployed, priority_class, quota, wants
+from tests.support.generated import named
+from tests.support.objects import deployment
+from tests.support.rendering import BAD_TOLERATION, chart, flux_kustomization, helm_release, passing_on, workload
+from tests.support.repository import PROD, WEB, app, commit, git, overlay, snapshot, told
+from webhook.render import programs
+
+pytestmark = pytest.mark.slow
+POLICY = ("--policy", "policy.yaml")
+MISTAKE = [("toleration-invalid", "web", "")]
+
+
+def since(folder, *arguments, base="HEAD", paths=(".",)):
+    return folder.report("check", *paths, "--base", base, *arguments)[1]
+
+
+def refusal(folder, *arguments):
+    status, _, error = folder.run("check", *arguments)
+    assert status == 2
+    return error
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Holds the name of each program that is run."""
+    names, run = [], programs.run
+
+    def counted(command, *arguments, **options):
+        names.append(os.path.basename(command[0]))
+        return run(command, *arguments, **options)
+
+    monkeypatch.setattr(programs, "run", counted)
+    return names
+
+
+def test_what_has_only_moved_is_not_new(folder):
+    other = BAD_POD.replace("web", "other")
+    commit(folder, {"a.yaml": f"{BAD_POD}---\n{other}"})
+    (folder.path / "a.yaml").unlink()
+    folder.write_all({"apps/b.yaml": f"# A comment\n{BAD_POD}", "c.yaml": other})
+    report = since(folder)
+    assert (report["findings"], report["suppressed"]["base"], report["base"]) == ([], 2, "HEAD")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"0.yaml": BAD_POD}, [("0.yaml", 9)]),
+        ({"a.yaml": f"{BAD_POD}---\n{BAD_POD}"}, [("a.yaml", 19)]),
+        ({"a.yaml": BAD_POD.replace("web", "new") + f"---\n{BAD_POD}"}, [("a.yaml", 9)]),
+        ({"a.yaml": BAD_POD + "    ssd: true\n"}, [("a.yaml", 10)]),
+        ({"a.yaml": BAD_POD.replace("true", "1")}, [("a.yaml", 9)]),
+        ({"a.yaml": GOOD_POD, "b.yaml": BAD_POD}, [("b.yaml", 9)]),
+    ],
+)
+def test_another_copy_of_a_mistake_is_new(folder, files, expected):
+    commit(folder, {"a.yaml": BAD_POD, "b.yaml": GOOD_POD})
+    folder.write_all(files)
+    assert places(since(folder)["findings"]) == expected
+
+
+def test_a_baseline_excuses_no_copy_of_what_the_base_has(folder):
+    commit(folder, {"a.yaml": BAD_POD})
+    folder.run("check", ".", "--write-baseline", "known.json")
+    folder.write("a.yaml", f"{BAD_POD}---\n{BAD_POD}")
+    assert places(since(folder, "--baseline", "known.json")["findings"]) == [("a.yaml", 19)]
+
+
+def test_it_works_from_any_folder_and_with_absolute_paths(folder, monkeypatch):
+    commit(folder, {"apps/a.yaml": BAD_POD, "apps/deep/b.yaml": GOOD_POD})
+    folder.write("apps/deep/b.yaml", BAD_POD.replace("web", "new"))
+    for cwd, path in [("apps", "."), ("apps/deep", ".."), (".", folder.path), ("..", folder.path.name)]:
+        monkeypatch.chdir(folder.path / cwd)
+        assert [finding["name"] for finding in since(folder, paths=[path])["findings"]] == ["new"]
+
+
+def test_the_base_is_where_the_branch_parted(folder):
+    commit(folder, {"a.yaml": BAD_POD})
+    git("branch", "topic")
+    commit(folder, {"a.yaml": GOOD_POD})
+    git("checkout", "-q", "topic")
+    commit(folder, {"b.yaml": BAD_POD.replace("web", "new")})
+    report = since(folder, base="main")
+    assert (places(report["findings"]), "main has moved on" in report["notes"][0]) == ([("b.yaml", 9)], True)
+
+
+def test_nothing_of_the_repository_is_run_or_written(folder, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "pod.yaml").write_text(BAD_POD.replace("web", "linked"))
+    (folder.path / "link.yaml").symlink_to(outside / "pod.yaml")
+    commit(folder, {"a.yaml": BAD_POD, ".gitattributes": "*.yaml export-ignore filter=mark", ".gitignore": "kept.yaml"})
+    folder.write("kept.yaml", BAD_POD.replace("web", "kept"))
+    git("add", "-f", "kept.yaml")
+    commit(folder)
+    git("update-index", "--assume-unchanged", "a.yaml")
+    for key in ("filter.mark.clean", "filter.mark.smudge", "core.fsmonitor"):
+        git("config", key, f"touch {outside}/ran; cat")
+    (folder.path / "link.yaml").unlink()
+    folder.write_all({"link.yaml": BAD_POD.replace("web", "linked"), "a.yaml": BAD_POD + "    ssd: true\n"})
+
+    def state():
+        return {path: (path.stat().st_mtime_ns, path.stat().st_ctime_ns) for path in folder.path.rglob("*")}
+
+    before = state()
+    assert places(since(folder)["findings"]) == [("a.yaml", 10), ("link.yaml", 9)]
+    assert (state(), (outside / "ran").exists()) == (before, False)
+
+
+def test_each_obstacle_has_its_advice(folder, monkeypatch, tmp_path_factory):
+    folder.write("a.yaml", GOOD_POD)
+    assert "in no Git repository" in refusal(folder, ".", "--base", "main")
+    for _ in range(3):
+        commit(folder)
+    first, second = git("rev-parse", "HEAD~2", "HEAD~1").split()
+    assert "Git knows no such revision" in refusal(folder, ".", "--base", "mian")
+    assert "Git knows no such revision" in refusal(folder, ".", "--base=--all")
+    assert "it is empty" in refusal(folder, ".", "--base", "")
+    assert "standard input" in refusal(folder, "-", "--base", "main")
+    assert "does not go with --base" in refusal(folder, ".", "--base", "main", "--write-baseline", "b.json")
+    git("config", "uploadpack.allowAnySHA1InWant", "true")
+    git("clone", "-q", "--depth=1", folder.path.as_uri(), clone := tmp_path_factory.mktemp("clone"))
+    monkeypatch.chdir(clone)
+    assert "fetch-depth: 0" in refusal(folder, ".", "--base", "HEAD~1")
+    git("fetch", "-q", "--depth=1", "origin", first, second)
+    assert "too shallow" in refusal(folder, ".", "--base", first)
+    assert since(folder, base=second)["findings"] == []
+
+
+def test_a_submodule_is_compared_too(folder, monkeypatch):
+    folder.write("vendor/a.yaml", BAD_POD)
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git("-C", "vendor", *arguments)
+    commit(folder)
+    folder.write("vendor/b.yaml", BAD_POD)
+    assert places(since(folder)["findings"]) == [("vendor/b.yaml", 9)]
+
+
+def overlays(*names, pod=""):
+    files = {"base/kustomization.yaml": "resources: [web.yaml]", "base/web.yaml": workload(pod=pod)}
+    return files | {f"{name}/kustomization.yaml": "resources: [../base]\n" for name in names}
+
+
+def tolerating(operator):
+    operation = f"{{op: add, path: /spec/template/spec/tolerations, value: [{{key: a, operator: {operator}}}]}}"
+    return f"resources: [../base]\npatches: [{{target: {{kind: Deployment}}, patch: '- {operation}'}}]"
+
+
+def test_only_what_the_change_reaches_is_rendered(folder, runs):
+    commit(folder, {**overlays("a", "b", "c"), **chart("api", passing_on("tolerations")), "api/prod.yaml": "a: 1"})
+    assert (since(folder, "--strict")["unreadable"], runs) == ([], [])
+    folder.write("b/kustomization.yaml", "resources: [../base]\nnamespace: b")
+    assert (since(folder)["notes"], runs) == (
+        ["Not rendered, since the change cannot reach them: 3 renders."],
+        ["kustomize"] * 2,
+    )
+    folder.write_all({"base/web.yaml": workload(pod=BAD_TOLERATION), "api/values.yaml": BAD_TOLERATION})
+    assert [(f["file"], f["via"]) for f in since(folder)["findings"]] == [
+        ("api/values.yaml", "chart api"),
+        ("base/web.yaml", "overlay a, overlay b, overlay c"),
+    ]
+
+
+def test_a_mistake_is_new_for_each_overlay_that_did_not_have_it(folder):
+    commit(folder, {**overlays("dev", pod=BAD_TOLERATION), "prod/kustomization.yaml": tolerating("Exists")})
+    shutil.move("dev", "test")
+    assert since(folder)["findings"] == []
+    shutil.move("test", "dev")
+    folder.write_all(
+        {"dev/kustomization.yaml": tolerating("Exists"), "prod/kustomization.yaml": "resources: [../base]"}
+    )
+    assert [finding["via"] for finding in since(folder)["findings"]] == ["overlay prod"]
+    shutil.rmtree("dev")
+    assert [finding["via"] for finding in since(folder)["findings"]] == ["overlay prod"]
+
+
+def test_a_base_that_has_lost_its_last_overlay_is_judged(folder):
+    commit(folder, {**overlays(pod=BAD_TOLERATION), "prod/kustomization.yaml": tolerating("Exists")})
+    shutil.rmtree("prod")
+    assert told(since(folder)) == MISTAKE
+
+
+def test_a_render_that_bears_on_the_changed_one_is_run(folder):
+    pool = named(
+        "karpenter.sh/v1", "NodePool", "p", spec={"template": {"metadata": {"labels": {"kubernetes.io/arc": "a"}}}}
+    )
+    files = {"budgets/b.json": budget(minAvailable=1), "pools/p.json": pool, "web/w.json": deployment(replicas=2)}
+    commit(
+        folder,
+        files
+        | {f"{os.path.dirname(file)}/kustomization.yaml": f"resources: [{file[-6:]}]" for file in files}
+        | {"x.yaml": ""},
+    )
+    for name in ("budgets", "web"):
+        folder.write(f"{name}/kustomization.yaml", f"namespace: shop\nresources: [{name[0]}.json]")
+    commit(folder)
+    folder.write("web/w.json", deployment(replicas=1, nodeSelector={"kubernetes.io/arc": "a"}))
+    assert told(since(folder)) == told(folder.report("check", ".")[1]) == [("budget-blocks-drain", "web", "")]
+
+
+def test_of_the_releases_in_one_overlay_only_the_edited_one_is_rendered(folder, runs):
+    def release(name, values=""):
+        return helm_release(f"valuesFrom: [{{kind: ConfigMap, name: settings}}]\n{values}").replace(
+            "name: api", f"name: {name}"
+        )
+
+    settings = {
+        "namespace": "shop",
+        "generatorOptions": {"disableNameSuffixHash": True},
+        "configMapGenerator": [{"name": "settings", "files": ["values.yaml"]}],
+    }
+    commit(
+        folder,
+        {
+            **chart("api", passing_on("tolerations", "nodeSelector")),
+            "flux.yaml": flux_kustomization("./apps"),
+            "apps/a.yaml": release("a"),
+            "apps/b.yaml": release("b"),
+            "settings/kustomization.yaml": settings,
+            "settings/values.yaml": "a: 1",
+        },
+    )
+    folder.write("apps/a.yaml", release("a", "values: {nodeSelector: {pool: a}}"))
+    assert (since(folder)["unchecked"], runs.count("helm")) == ([], 2)
+    folder.write("settings/values.yaml", BAD_TOLERATION)
+    assert [finding["via"].count("HelmRelease") for finding in since(folder)["findings"]] == [2]
+
+
+def test_a_dependency_that_helm_has_packed_counts_for_both_sides(folder):
+    folder.write_all(chart("db", BAD_TOLERATION))
+    (folder.path / "api/charts").mkdir(parents=True)
+    subprocess.run(["tar", "czf", "api/charts/db-1.0.0.tgz", "db"], check=True)
+    shutil.rmtree("db")
+    asks = "dependencies: [{name: db, version: 1.0.0, repository: 'https://charts.invalid'}]"
+    commit(folder, {**chart("api", more=asks), ".gitignore": "*.tgz"})
+    folder.write("api/values.yaml", "a: 1")
+    report = since(folder)
+    assert (report["findings"], report["suppressed"]["base"]) == ([], 1)
+
+
+def test_what_cannot_be_checked_is_listed_if_the_change_touches_it(folder):
+    remote = helm_release(path="api", source="{kind: HelmRepository, name: charts}")
+    commit(folder, {"a.yaml": remote, "b.yaml": remote.replace("name: api", "name: b"), "c.yaml": BAD_POD + "]"})
+    status, report = folder.report("check", ".", "--base", "HEAD", "--strict")
+    assert (status, "3 things that could not be checked at HEAD either" in report["notes"][0]) == (0, True)
+    folder.write_all({"a.yaml": remote + "  values: {replicas: 9}\n", "c.yaml": "# Edited\n" + BAD_POD + "]"})
+    status, report = folder.report("check", ".", "--base", "HEAD")
+    assert (status, places(report["unchecked"]), len(report["unreadable"])) == (2, [("a.yaml", 1)], 1)
+
+
+def test_an_edit_is_placed_with_all_that_its_cluster_gets(folder, runs):
+    files = {"clusters/prod.json": snapshot(), "policy.yaml": {"clusters": [PROD]}}
+    commit(folder, {**app("orders", 9), **app("search", 2), **files})
+
+    def with_replicas(replicas, environment="prod"):
+        folder.write(f"apps/search/overlays/{environment}/kustomization.yaml", overlay("search", replicas))
+        return told(since(folder, *POLICY))
+
+    assert (with_replicas(40, "dev"), runs) == ([], ["kustomize"] * 2)
+    assert with_replicas(6) == [("no-room", "search", "prod")]
+    commit(folder)
+    assert (with_replicas(5), with_replicas(7)) == ([], [("no-room", "search", "prod")])
+
+
+def test_a_changed_snapshot_or_policy_is_a_change(folder):
+    clusters = {"clusters": [{**PROD, "paths": ["w.json"]}]}
+    files = {"w.json": deployment(replicas=6, **wants(cpu="1")), "old.yaml": WARNED_POD}
+    commit(folder, {**files, "clusters/prod.json": snapshot(), "policy.yaml": clusters})
+    folder.write("clusters/prod.json", snapshot(nodes=1))
+    assert told(since(folder, *POLICY)) == [("no-room", "web", "prod")]
+    assert told(since(folder, "--cluster", "clusters/prod.json", paths=["w.json"])) == [("no-room", "web", "")]
+    commit(folder)
+    (rule,) = {finding["rule"] for finding in folder.report("check", "old.yaml")[1]["findings"]}
+    folder.write("policy.yaml", {**clusters, "rules": {rule: "error"}})
+    assert told(since(folder, *POLICY)) == [(rule, "web", "")]
+
+
+def test_a_new_policy_brings_only_what_needs_its_cluster(folder):
+    commit(folder, {"apps/w.json": deployment(nodeSelector={"pool": "none"}), "apps/pod.yaml": BAD_POD})
+    folder.write_all({"clusters/prod.json": snapshot(), "policy.yaml": {"clusters": [{**PROD, "paths": ["apps"]}]}})
+    report = since(folder, *POLICY)
+    assert (told(report), "default policy" in report["notes"][0]) == ([("unschedulable", "web", "prod")], True)
+    assert since(folder, "--cluster", "clusters/prod.json")["findings"] == []
+
+
+def test_a_quota_is_held_against_the_workloads_of_the_repository_too(folder):
+    commit(folder, {"cluster.json": snapshot(), "web/w.json": WEB, "web/kustomization.yaml": "resources: [w.json]"})
+    for hard in ({"limits.memory": "64Gi"}, {"cpu": "1"}):
+        folder.write("quota.json", quota(hard, space="shop"))
+        assert [finding["name"] for finding in since(folder, "--cluster", "cluster.json")["findings"]] == ["web"]
+
+
+def test_a_deleted_class_harms_what_runs_with_it(folder):
+    high = priority_class("high", 100)
+    running = deployed(deployment("db", priorityClassName="high"), "n0")
+    commit(folder, {"cluster.json": snapshot(high, *running), "high.json": high})
+    os.rename("high.json", "renamed.json")
+    assert since(folder, "--cluster", "cluster.json")["findings"] == []
+    os.remove("renamed.json")
+    (finding,) = since(folder, "--cluster", "cluster.json")["findings"]
+    assert (finding["rule"], finding["file"], finding["line"]) == ("harms-running-workload", "high.json", 0)
