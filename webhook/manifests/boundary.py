@@ -75,14 +75,14 @@ def require_no_way_out(path: str, what: str) -> None:
 
 
 def is_inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
+    return path == folder or path.startswith(folder if folder[-1:] in ("", os.sep) else folder + os.sep)
 
 
 def ancestors(path: str) -> Iterator[str]:
     """Yields an absolute path, and then each folder above it."""
     yield path
-    while os.path.dirname(path) != path:
-        yield (path := os.path.dirname(path))
+    while path.strip(os.sep):
+        yield (path := path.rpartition(os.sep)[0] or os.sep)
 
 
 def folders_up(folder: str) -> Iterator[str]:

@@ -17,6 +17,7 @@ from webhook.render.options import ReadOptions
 from webhook.render.remote import CACHE_LAYOUT
 
 if TYPE_CHECKING:
+    from webhook.render.jobs import RenderJob
     from webhook.render.planned import PlannedRender
     from webhook.render.planner import Planner
 
@@ -74,6 +75,10 @@ class InputReader:
     def planned(self) -> "list[PlannedRender]":
         """Holds every render so far, run or deferred. It is empty unless the options have `may_defer`."""
         return self._planner.planned if "_planner" in vars(self) else []
+
+    @property
+    def overlays(self) -> "dict[str, RenderJob]":
+        return self._planner.overlays if "_planner" in vars(self) else {}
 
     def run_deferred(self, chosen: "Sequence[PlannedRender]") -> Iterator[InputEntry]:
         return self._planner.run_deferred(chosen) if chosen else iter(())

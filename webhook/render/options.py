@@ -1,7 +1,7 @@
 """What a caller can choose about reading and rendering."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.policy import Policy
@@ -9,8 +9,16 @@ from webhook.render.binding import Binding
 from webhook.render.binding import ClusterApis as ClusterApis
 
 if TYPE_CHECKING:
+    from webhook.render.jobs import RenderJob
     from webhook.render.planned import PlannedRender
     from webhook.render.remote.cache import Download
+
+
+class Mirror(NamedTuple):
+    """Tells a second copy of a repository what the first has planned."""
+
+    root: str  # below which the second copy has the first one's paths
+    overlays: "Mapping[str, RenderJob]"  # those whose files are the same, by the first copy's kustomization
 
 
 class ReadOptions(NamedTuple):
@@ -28,6 +36,7 @@ class ReadOptions(NamedTuple):
     download: "Download | None" = None  # given only by `berth fetch`
     binding: Binding | None = None  # without one, the policy's `clusters` has no effect
     may_defer: "Callable[[PlannedRender], bool] | None" = None  # chooses renders that are run only on request
+    mirror: "Mirror | None" = None
 
 
 def cores() -> int:

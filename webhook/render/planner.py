@@ -21,6 +21,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import NamedTuple
 
 from webhook.manifests.boundary import KUSTOMIZATION_FILES, folders_up
@@ -30,7 +31,7 @@ from webhook.model.paths import dig, mapping
 from webhook.model.resources import RESOURCES
 from webhook.render import limits, strays, variables
 from webhook.render.binding import UNBOUND, narrowed
-from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Unchecked, bound_for
+from webhook.render.entries import TOO_LARGE, InputEntry, Manifest, Render, Unchecked, bound_for
 from webhook.render.errors import RenderError
 from webhook.render.gitops import argo, flux, helmfile
 from webhook.render.gitops.plan import ReleasePlan
@@ -41,6 +42,7 @@ from webhook.render.jobs import JobOutput, RenderJob
 from webhook.render.kustomize.fields import kustomization_file
 from webhook.render.kustomize.job import KustomizeJob
 from webhook.render.located import Position, placed
+from webhook.render.mirrored import MirroredJob
 from webhook.render.plain import is_helmfile, is_release, read_objects
 from webhook.render.planned import PlannedRender
 from webhook.render.remote.relocation import Relocator
@@ -70,7 +72,7 @@ class _EntryPoint(NamedTuple):
 
     file: str
     reach: Collection[str]
-    start: KustomizeJob | Manifest
+    start: RenderJob | Manifest
 
 
 class Planner:
@@ -88,9 +90,11 @@ class Planner:
         self._config_maps: list[Manifest] = []  # those that were rendered and may hold placement
         self._gaps: list[InputEntry] = []
         self._done = 0
+        self._spelt = cache(self._spell)
         self.used_config_maps: set[str] = set()  # the names of those that give a release its values or variables
         self._deferred: dict[PlannedRender, _Task] = {}
         self._sought_config_maps: set[str] = set()
+        self.overlays: dict[str, RenderJob] = {}  # by the kustomization, whether or not another takes it in
         self.planned: list[PlannedRender] = []
 
     def is_covered(self, file: str) -> bool:
@@ -109,7 +113,7 @@ class Planner:
             candidates = [point for i, point in enumerate(candidates) if i not in chosen]
             starts = [point.start for point in chosen.values()]
             self._waiting += [start for start in starts if isinstance(start, Manifest)]
-            yield from self._releases([start for start in starts if isinstance(start, KustomizeJob)])
+            yield from self._releases([start for start in starts if not isinstance(start, Manifest)])
         yield from self._values_files()
         yield from self._releases(self._charts.subchart_jobs())
         yield from self._last_entries()
@@ -148,8 +152,9 @@ class Planner:
     def _overlays(self) -> Iterator[_EntryPoint]:
         workspace = self.workspace
         paths = [path for path in self._others if os.path.basename(path) in KUSTOMIZATION_FILES]
-        for path, job in zip(paths, workspace.map(self._overlay, paths), strict=True):
+        for path, job in zip(paths, workspace.map(self._mirrored_or_new, paths), strict=True):
             if job:
+                self.overlays[path] = job
                 yield _EntryPoint(path, job.sources, job)
         # A patch means little alone. A hook that is given only the changed files must still see what it does.
         for path in sorted(set(workspace.named).intersection(self._others)):
@@ -157,6 +162,13 @@ class Planner:
                 if file not in workspace.found and (job := self._overlay(file)) and job.has_patch(path):
                     yield _EntryPoint(path, job.sources, job)
                     break
+
+    def _mirrored_or_new(self, file: str) -> RenderJob | None:
+        mirror = self.workspace.options.mirror
+        if not mirror or (original := mirror.overlays.get(file.removeprefix(mirror.root))) is None:
+            return self._overlay(file)
+        render = self.workspace.renumbered(original.render)
+        return MirroredJob(original, mirror.root, render, partial(self._staged, file))
 
     def _overlay(self, file: str) -> KustomizeJob | None:
         workspace, folder = self.workspace, os.path.dirname(file)
@@ -170,9 +182,11 @@ class Planner:
         if not documents or documents[0].text("apiVersion").partition("/")[0] not in ("", "kustomize.config.k8s.io"):
             return None
         shown = workspace.shown(folder)
-        render = workspace.new_render(f"overlay {shown}", workspace.shown(file), shown)
-        job = KustomizeJob(self._loader, render, documents[0])
-        job.stage_folder(folder)
+        return self._staged(file, workspace.new_render(f"overlay {shown}", workspace.shown(file), shown))
+
+    def _staged(self, file: str, render: Render) -> KustomizeJob:
+        job = KustomizeJob(self._loader, render, self.workspace.documents(file)[0])
+        job.stage_folder(os.path.dirname(file))
         return job
 
     def _written_releases(self, files: Sequence[str]) -> Iterator[_EntryPoint]:
@@ -288,15 +302,16 @@ class Planner:
         workspace = self.workspace
         if workspace.options.may_defer is None:  # nobody will ask
             return PlannedRender(via, cluster, frozenset())
-        reads = frozenset(
-            workspace.relative(original)
-            for path in {*paths, *(plan.reads if plan else ())}
-            for original in {*workspace.originals(path), *(() if workspace.is_assembled(path) else [path])}
-            if not workspace.cache.entry_of(original)
-        )
+        reads = frozenset(read for path in {*paths, *(plan.reads if plan else ())} for read in self._spelt(path))
         asked = json.dumps(plan.inputs, sort_keys=True) if plan else ""
         self.planned.append(planned := PlannedRender(via, cluster, reads, asked, texts))
         return planned
+
+    def _spell(self, path: str) -> set[str]:
+        """Returns the files of the repository that a path stands for, from the working folder."""
+        workspace = self.workspace
+        originals = {*workspace.originals(path), *(() if workspace.is_assembled(path) else [path])}
+        return {workspace.relative(original) for original in originals if not workspace.cache.entry_of(original)}
 
     def _tasks(self, jobs: Sequence[RenderJob], plans: Mapping[RenderJob, ReleasePlan]) -> list[_Task]:
         tasks = []

@@ -49,6 +49,9 @@ class Workspace:
         self._assembled = ExitStack()
         weakref.finalize(self, self._assembled.close)
         self.found: dict[str, str] = {}  # each file of the input, with the name that it was found by
+        self._real: dict[str, str] = {}
+        self._sizes: dict[str, int] = {}
+        self._readable: set[str] = set()  # the boundary only grows
         self._real_folder = cache(os.path.realpath)
         for name in found:
             self.found.setdefault(self.real(name), name)
@@ -64,8 +67,11 @@ class Workspace:
 
     def real(self, file: str) -> str:
         """Does what `os.path.realpath` does, which is too slow to call for each of thousands of files."""
-        folder, name = os.path.split(file)
-        return os.path.realpath(file) if os.path.islink(file) else os.path.join(self._real_folder(folder), name)
+        if file not in self._real:
+            folder, name = os.path.split(file)
+            is_link = os.path.islink(file)
+            self._real[file] = os.path.realpath(file) if is_link else os.path.join(self._real_folder(folder), name)
+        return self._real[file]
 
     def shown(self, path: str) -> str:
         """Spells a path as the user would. One in the cache stays absolute, until a Relocator replaces it."""
@@ -142,8 +148,12 @@ class Workspace:
 
     def refusal(self, path: str) -> str:
         """Says why a file or a folder may not be read. Returns nothing if it may, or if it is merely missing."""
-        is_special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
-        return self.boundary.refusal(self.real(path)) or (files.NOT_A_FILE if is_special else "")
+        if path in self._readable:
+            return ""
+        is_special = not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path)
+        if not (refusal := self.boundary.refusal(self.real(path)) or (files.NOT_A_FILE if is_special else "")):
+            self._readable.add(path)
+        return refusal
 
     def may_read(self, path: str) -> bool:
         return bool(path) and not self.refusal(path)
@@ -154,10 +164,12 @@ class Workspace:
 
     def size(self, path: str) -> int:
         """Returns the size of a file that may be read. Raises RenderError, as do `text` and `documents`."""
-        self.require_readable(path)
-        if not os.path.isfile(path):
-            raise RenderError(f"{self.shown(path)} is missing")
-        return os.path.getsize(path)
+        if path not in self._sizes:
+            self.require_readable(path)
+            if not os.path.isfile(path):
+                raise RenderError(f"{self.shown(path)} is missing")
+            self._sizes[path] = os.path.getsize(path)
+        return self._sizes[path]
 
     def text(self, path: str) -> str:
         if path not in self._texts:

@@ -1,7 +1,7 @@
 """The repository as it was at the base: its files, its policy and its snapshots."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from functools import cache
 
@@ -14,7 +14,8 @@ from webhook.policy import Policy
 from webhook.render.binding import UNBOUND
 from webhook.render.gitops.repository import git_remotes
 from webhook.render.inputs import InputReader, is_wanted
-from webhook.render.options import ReadOptions
+from webhook.render.jobs import RenderJob
+from webhook.render.options import Mirror, ReadOptions
 
 
 class OldSide:
@@ -48,9 +49,10 @@ class OldSide:
         self.options = with_clusters(options, binding_for(policy, self.snapshot_of), self.snapshot_of)._replace(
             policy=policy,
             cache_dir=options.cache_dir and os.path.abspath(options.cache_dir),
+            mirror=None if self.changes_everything else Mirror(self._root, dict(self._unchanged_overlays(inputs))),
             remotes=git_remotes(self.revision.top),
         )
-        read = [*(path for planned in inputs.planned for path in planned.reads), *self._snapshot_paths()]
+        read = {*(path for planned in inputs.planned for path in planned.reads), *self._snapshot_paths()}
         self.revision.copy_to(self._root, self._may_be_read(read, inputs.file_names))
         os.makedirs(self._root + self._cwd, exist_ok=True)
         snapshots = [self._root + os.path.join(self._cwd, path) for path in self._snapshot_paths()]
@@ -64,16 +66,23 @@ class OldSide:
         with chdir(self._root + self._cwd):
             yield
 
+    def _unchanged_overlays(self, inputs: InputReader) -> Iterator[tuple[str, RenderJob]]:
+        """One that reads from outside the repository, as from the cache, has no path in the copy, and is left out."""
+        top, is_changed = os.path.join(self.revision.top, ""), self.revision.is_changed
+        for file, job in inputs.overlays.items():
+            if all(path.startswith(top) and not is_changed(path) for path in job.reads):
+                yield file, job
+
     def _changes(self, cluster: str) -> bool:
         """Says whether all that is bound for a cluster may be judged otherwise, whatever became of its own files."""
         return self.changes_everything or any(map(self._was_other, self._old_paths(cluster)))
 
     def _policy(self, new: Policy) -> Policy:
         """A policy from outside the repository holds for both sides."""
-        from webhook.policy_file import load_policy
-
         if self._policy_file is None:
             return new
+        from webhook.policy_file import load_policy  # PyYAML takes long to import
+
         path = self._real(self._policy_file)
         if not is_inside(path, self.revision.top) or not self.revision.is_changed(path):
             return new
@@ -93,11 +102,10 @@ class OldSide:
 
     def _read_snapshot(self, name: str) -> Snapshot | None:
         """One that the base does not hold, as when the job has just taken it, is the same on both sides."""
+        if not (paths := self._old_paths(name)):
+            return None
         from webhook.manifests.snapshot import load_snapshot
 
-        paths = self._old_paths(name)
-        if not paths:
-            return None
         with chdir(self._cwd):
             if paths == self._clusters.paths_of(name) and not any(map(self._was_other, paths)):
                 return self._clusters.snapshot_of(name)
@@ -123,7 +131,7 @@ class OldSide:
     def _was_other(self, snapshot: str) -> bool:
         return self.revision.has(path := self._real(snapshot)) and self.revision.is_changed(path)
 
-    def _may_be_read(self, read: Sequence[str], names: Sequence[str]) -> Callable[[str], bool]:
+    def _may_be_read(self, read: Collection[str], names: Sequence[str]) -> Callable[[str], bool]:
         """A large repository holds much else, which is not worth copying."""
         projects = self.revision.folders_with((CHART_FILE, *KUSTOMIZATION_FILES))
         reached = {*projects, *(os.path.normpath(os.path.join(self._cwd, path)) for path in (*read, *names))}

@@ -93,7 +93,7 @@ class Revision:
     def _under(self, path: str) -> Iterator[str]:
         if path in self._stored or path in self._listed:
             yield path
-        start = os.path.join(path, "")
+        start = path.removesuffix("/") + "/"
         yield from self._paths[bisect_left(self._paths, start) : bisect_left(self._paths, start[:-1] + "0")]
 
     def _contents(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from webhook.manifests import files
-from webhook.manifests.boundary import CHART_FILE, is_inside
+from webhook.manifests.boundary import CHART_FILE, ancestors, is_inside
 from webhook.manifests.reader import Unreadable
 from webhook.model.labels import UNNAMED_RELEASE
 from webhook.model.paths import count, listed
@@ -34,11 +34,8 @@ class Charts:
         folders = {os.path.dirname(path): None for path in workspace.found if os.path.basename(path) == CHART_FILE}
         folders |= dict.fromkeys(filter(workspace.may_read, map(chart_above, workspace.named)))
         self._found: dict[str, list[str]] = {folder: [] for folder in folders}  # the input's files in each chart
-        for path in workspace.found:
-            folder = os.path.dirname(path)
-            while folder not in folders and folder != os.path.dirname(folder):
-                folder = os.path.dirname(folder)
-            self._found.get(folder, []).append(path)
+        for path in workspace.found if folders else ():
+            self._found.get(next(filter(folders.__contains__, ancestors(path)), ""), []).append(path)
         if workspace.options.download:  # so that their dependencies are downloaded side by side
             workspace.map(self._preload, list(self._found))
         for folder, paths in self._found.items():
