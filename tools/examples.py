@@ -13,9 +13,9 @@ cluster = cluster_of(shop.objects())
 cluster.name, cluster.version = "shop", "v1.34.3"
 shop.SNAPSHOT.write_text("".join(snapshot_lines(cluster)))
 
-with tempfile.TemporaryDirectory() as home, browser(home) as firefox:
+with tempfile.TemporaryDirectory() as home, browser("firefox", home) as firefox:
     page = Path(home, "drain.html")
     page.write_text(berth("drain", "--cluster", shop.SNAPSHOT, "-o", "html").stdout)
-    resize(firefox, 1240, 700)
+    resize(firefox, 1240, 720)
     firefox.get(page.as_uri())
     (ROOT / "docs/images/drain.png").write_bytes(firefox.get_screenshot_as_png())

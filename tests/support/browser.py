@@ -1,4 +1,4 @@
-"""A headless Firefox that reaches nothing but loopback."""
+"""A headless Firefox or Chromium that reaches nothing but loopback. One that is missing is a failure, never a skip."""
 
 import os
 import threading
@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from selenium.webdriver import Firefox, FirefoxOptions, FirefoxService
+from selenium.webdriver import Chrome, ChromeOptions, ChromeService, Firefox, FirefoxOptions, FirefoxService
 
 from tests.support.process import tool
+
+ENGINES = ("firefox", "chromium")
 
 # What Firefox would fetch or send by itself, beyond what geckodriver switches off.
 _OFF = (
@@ -42,6 +44,19 @@ _SETTINGS = {
     "network.trr.mode": 5,
     "services.settings.server": "data:,#remote-settings-dummy/v1",
 }
+_CHROMIUM_FLAGS = (
+    "--headless",
+    "--disable-background-networking",
+    "--disable-breakpad",
+    "--disable-component-update",
+    "--disable-dev-shm-usage",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-first-run",
+    "--no-pings",
+)
 
 
 class _Proxy(BaseHTTPRequestHandler):
@@ -58,34 +73,52 @@ class _Proxy(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def browser(home):
+def browser(engine, home):
     """Its `asked` is every address that it or a page has tried to reach."""
     os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true", no_proxy="127.0.0.1,localhost")
-    prefix = Path(tool("geckodriver")).parents[1]
     with ThreadingHTTPServer(("127.0.0.1", 0), _Proxy) as proxy:
         proxy.asked = []
         threading.Thread(target=proxy.serve_forever, args=(0.05,), daemon=True).start()
-        options = FirefoxOptions()
-        options.binary_location = str(prefix / "bin/FirefoxApp/firefox")
-        options.add_argument("-headless")
-        address = f"127.0.0.1:{proxy.server_port}"
-        options.set_capability("proxy", {"proxyType": "manual", "httpProxy": address, "sslProxy": address})
-        for name, value in (dict.fromkeys(_OFF, False) | _SETTINGS).items():
-            options.set_preference(name, value)
-        env = {
-            "HOME": str(home),
-            "PATH": os.defpath,
-            "LD_LIBRARY_PATH": str(prefix / "lib"),
-            "FONTCONFIG_PATH": str(prefix / "etc/fonts"),
-            "MOZ_CRASHREPORTER_DISABLE": "1",
-            "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1",  # or it ignores services.settings.server
-        }
+        start = {"firefox": _firefox, "chromium": _chromium}[engine]
         try:
-            with Firefox(options, FirefoxService(tool("geckodriver"), env=env)) as driver:
+            with start(f"127.0.0.1:{proxy.server_port}", {"HOME": str(home), "PATH": os.defpath}) as driver:
                 driver.asked = proxy.asked
                 yield driver
         finally:
             proxy.shutdown()
+
+
+def _fonts():
+    """Those that come with Firefox, since the machine may have none."""
+    return {"FONTCONFIG_PATH": str(Path(tool("geckodriver")).parents[1] / "etc/fonts")}
+
+
+def _firefox(proxy, env):
+    prefix = Path(tool("geckodriver")).parents[1]
+    options = FirefoxOptions()
+    options.binary_location = str(prefix / "bin/FirefoxApp/firefox")
+    options.add_argument("-headless")
+    options.set_capability("proxy", {"proxyType": "manual", "httpProxy": proxy, "sslProxy": proxy})
+    for name, value in (dict.fromkeys(_OFF, False) | _SETTINGS).items():
+        options.set_preference(name, value)
+    env = env | {
+        **_fonts(),
+        "LD_LIBRARY_PATH": str(prefix / "lib"),
+        "MOZ_CRASHREPORTER_DISABLE": "1",
+        "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1",  # or it ignores services.settings.server
+    }
+    return Firefox(options, FirefoxService(tool("geckodriver"), env=env))
+
+
+def _chromium(proxy, env):
+    driver = Path(tool("chromedriver"))
+    options = ChromeOptions()
+    (options.binary_location,) = (str(path) for path in driver.parent.iterdir() if path != driver)
+    for flag in (*_CHROMIUM_FLAGS, f"--proxy-server={proxy}"):
+        options.add_argument(flag)
+    if os.geteuid() == 0:  # it does not start as root otherwise
+        options.add_argument("--no-sandbox")
+    return Chrome(options, ChromeService(str(driver), env=env | _fonts()))
 
 
 def resize(driver, width, height):
