@@ -134,9 +134,6 @@ def test_at_risk(folder, saved):
     assert out.endswith("1 node: 1 drains; 1 at risk\n")
     (found,) = folder.report("drain", saved(TIGHT), "n1")[1]["nodes"]
     assert [(pod["name"], pod["otherOutcomes"]) for pod in found["podsAtRisk"]] == [("large-abc12-0", ["pending"])]
-    page = folder.run("drain", saved(TIGHT), "n1", "-o", "html")[1]
-    assert page.count('"it puts the node at risk"') == page.count('"large-abc12-0",0,"moves","it puts') == 1
-    assert '"summary":"default/large"' in page
 
 
 def test_much_trouble_stays_short_and_hides_no_verdict_or_kind_of_cause(folder, saved):

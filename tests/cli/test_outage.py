@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.disrupting import FULL, TIGHT, deployed
+from tests.support.disrupting import FULL, TIGHT, deployed, two_zones_harmed
 from tests.support.explaining import nodes_in, spread
 from tests.support.objects import deployment, node, pod
 from tests.support.process import ROOT
@@ -80,6 +80,14 @@ def test_zones_that_do_the_same_share_a_row_and_a_cause(folder, saved):
         "",
     ]
     assert (out.count("requests 3 of cpu"), out.count("the other nodes lack the room")) == (1, 3)
+
+
+def test_the_zone_with_the_most_harm_comes_first(folder, saved):
+    assert folder.run("outage", saved(two_zones_harmed()))[1].splitlines()[-3:] == [
+        "Without c (1 node): 5 down",
+        "Without b (3 nodes): 1 down",
+        "Without a (1 node): no workload loses a pod",
+    ]
 
 
 def test_at_risk(folder, saved):

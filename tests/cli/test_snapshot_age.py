@@ -17,7 +17,7 @@ OBJECTS = [*nodes_in("ab"), *deployed(deployment(), "n1")]
 COMMANDS = [
     *(("check", "web.json", "--format", name) for name in reports.FORMATS if name != "codequality"),
     *(("audit", "--format", name) for name in ("text", "json", "policyreport")),
-    *((name, "--format", form) for name in ("drain", "outage") for form in ("text", "json", "html")),
+    *((name, "--format", form) for name in ("drain", "outage", "capacity") for form in ("text", "json", "html")),
     *(
         (*name, "--format", form)
         for name in (["explain", "web.json"], ["pending"], ["limits"])

@@ -4,6 +4,7 @@ from tests.support.checking import budget
 from tests.support.explaining import cluster_of, nodes_in, running, wants
 from tests.support.objects import deployment
 from webhook.manifests.snapshot import snapshot_lines
+from webhook.model.labels import ZONE
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -24,6 +25,12 @@ def many_held(number):
     for i in range(1, number + 1):
         objects += [*deployed(f"app{i}", f"n{i}"), budget(f"app{i}", app=f"app{i}", maxUnavailable=0)]
     return objects
+
+
+def two_zones_harmed():
+    """Zone b's three nodes take one workload down, and zone c's one node takes five."""
+    objects = [*nodes_in("abbbc"), *deployed("batch", "n2", "n3", "n4", nodeSelector={ZONE: "b"})]
+    return objects + [obj for i in range(5) for obj in deployed(f"app{i}", "n5", nodeSelector={ZONE: "c"})]
 
 
 # n1's pods both fit only if the small one leaves n2 to the large one.

@@ -3,19 +3,16 @@
 from argparse import ArgumentParser, Namespace
 
 from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, namespace_of
-from webhook.cli.disruption import inputs_and_state, selected_nodes
+from webhook.cli.disruption import basis_of, inputs_and_state, selected_nodes
 from webhook.cli.nodes import read_models
 from webhook.cli.progress import Progress
 from webhook.cli.simulation import add_simulation_arguments, policy_of
-from webhook.cli.views.capacity import json, text, words
+from webhook.cli.views.capacity import html, json, text, words
 from webhook.cli.views.reasons import as_json
 from webhook.errors import BerthError
-from webhook.manifests.snapshot import age_now
 from webhook.model.paths import printable, show
-from webhook.model.snapshot_age import age_notes
 from webhook.scheduling.controllers.inputs import workloads_among
 from webhook.scheduling.report.capacity.report import capacity
-from webhook.scheduling.report.notes import assumptions
 from webhook.scheduling.simulate.capacity.demand import demands_of
 from webhook.scheduling.simulate.capacity.question import Question
 from webhook.scheduling.simulate.scale_up.new_nodes import NewNode
@@ -30,7 +27,9 @@ def configure(parser: ArgumentParser) -> None:
     add("--with", dest="models", metavar="NODES", help="a file of Nodes to replace them with, each as often as needed")
     add("--peak", action="store_true", help="put every autoscaled workload at its maximum")
     add("--survive-zone", action="store_true", help="keep room for the loss of any one zone")
-    add_simulation_arguments(parser, ("text", "json"), files="manifests that are about to be applied; repeatable")
+    add_simulation_arguments(
+        parser, ("text", "json", "html"), files="manifests that are about to be applied; repeatable"
+    )
     add_cluster_arguments(parser)
     add_namespace_arguments(parser, "for manifests that name none; default: the context's")
 
@@ -48,15 +47,18 @@ def run(args: Namespace) -> int:
         demands = demands_of(state, [workload for _, workload in workloads], kinds, peak=args.peak)
         question = Question.of(state, sized, _in_each_zone(models, state, sized), demands, args.survive_zone)
         report = capacity(question, progress)
-    age = age_now(state.cluster, args.cluster, policy)
+    basis, purposes = basis_of(args, policy, inputs, state), words.purposes(args.files, args.peak, args.survive_zone)
     notes = [printable(f"{workload.title} is left out: {why.message}.") for _, workload, why in unknown]
     if args.peak and not (demands.peak or demands.unread):
         notes.append("No workload has an autoscaler, so --peak changes nothing.")
-    notes += [*inputs.notes, *assumptions(state), *age_notes(age)]
-    if args.format == "json":
-        print(as_json(json.document(report, notes, age)))
+    notes += basis.notes
+    if args.format == "html":
+        asked = html.Asked(args.selector, args.models, args.peak, purposes)
+        print(html.report(report, notes, basis, question, asked), end="")
+    elif args.format == "json":
+        print(as_json(json.document(report, notes, basis.age)))
     else:
-        print(text.report(report, notes, words.purposes(args.files, args.peak, args.survive_zone)))
+        print(text.report(report, notes, purposes))
     return int(bool(report.unplaced or (report.add and not report.retires)))
 
 

@@ -6,12 +6,12 @@ from difflib import get_close_matches
 from webhook.cli.cluster import add_cluster_arguments, add_namespace_arguments, namespace_of
 from webhook.cli.progress import Progress
 from webhook.cli.simulation import Inputs, add_simulation_arguments, open_state, policy_of, read_inputs
+from webhook.cli.views.basis import Basis
 from webhook.errors import BerthError
 from webhook.forecast import Forecast
 from webhook.manifests.snapshot import age_now
 from webhook.model.paths import printable, show
 from webhook.model.selector_syntax import parse_selector
-from webhook.model.snapshot_age import SnapshotAge, age_notes
 from webhook.policy import Policy
 from webhook.scheduling.report.notes import assumptions
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -26,15 +26,27 @@ def add_disruption_arguments(parser: ArgumentParser, nodes: str) -> None:
     add_namespace_arguments(parser, "for manifests that name none; default: the context's")
 
 
-def disrupted_state(args: Namespace, progress: Progress) -> tuple[ClusterState, list[str], SnapshotAge | None]:
-    """Also returns notes on what the cluster lacks and on manifests that do not fit, and a snapshot's age."""
+def disrupted_state(args: Namespace, progress: Progress) -> tuple[ClusterState, list[str], Basis]:
+    """Also returns notes on what the cluster lacks and on manifests that do not fit, and what it all rests on."""
     if args.nodes and args.selector is not None:
         raise BerthError("give nodes or -l, but not both")
     policy = policy_of(args)
     inputs, state = inputs_and_state(args, policy, progress)
     applied, notes = Forecast(state, inputs.objects, policy, namespace_of(args), progress).applied()
-    age = age_now(state.cluster, args.cluster, policy)
-    return applied, [*notes, *inputs.notes, *assumptions(state), *age_notes(age)], age
+    basis = basis_of(args, policy, inputs, state)
+    return applied, [*notes, *basis.notes], basis
+
+
+def basis_of(args: Namespace, policy: Policy, inputs: Inputs, state: ClusterState) -> Basis:
+    return Basis(
+        files=args.files,
+        applied=[manifest.title for manifest in inputs.manifests],
+        policy_file=args.policy,
+        version=str(policy.scheduling.kubernetes_version or ""),
+        caveats=[*inputs.notes, *assumptions(state)],
+        age=age_now(state.cluster, args.cluster, policy),
+        is_live=args.cluster is None,
+    )
 
 
 def inputs_and_state(args: Namespace, policy: Policy, progress: Progress) -> tuple[Inputs, ClusterState]:

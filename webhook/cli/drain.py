@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     if args.surge is not None and not args.rolling:
         raise BerthError("--surge goes with --rolling")
     with Progress() as progress:
-        state, notes, age = disrupted_state(args, progress)
+        state, notes, basis = disrupted_state(args, progress)
         names = chosen_nodes(args, state)
         if args.rolling:
             report = drain.rolling(state, names or state.nodes.names(state.nodes.all), args.surge or 0, progress)
@@ -41,9 +41,9 @@ def run(args: Namespace) -> int:
         else:
             report = drain.each_on_its_own(state, progress)
     if args.format == "html":
-        print(html.report(report, notes, state, together=bool(names)), end="")
+        print(html.report(report, notes, basis, state, together=bool(names)), end="")
     elif args.format == "json":
-        print(as_json(json.document(report, notes, age)))
+        print(as_json(json.document(report, notes, basis.age)))
     else:
         print(text.report(report, notes))
     return int(any(node.verdict in (HANGS, STRANDS) for node in report.nodes))

@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
     if args.zone is not None and (args.nodes or args.selector is not None):
         raise BerthError("give --zone, or nodes, or -l, but only one of them")
     with Progress() as progress:
-        state, notes, age = disrupted_state(args, progress)
+        state, notes, basis = disrupted_state(args, progress)
         if not state.listed("Pod") and not state.cluster.objects("Pod") and not args.files:
             raise BerthError("no pods could be read, so what an outage takes down is not known")
         for name in args.nodes:
@@ -38,9 +38,9 @@ def run(args: Namespace) -> int:
             cases = _zones(state.nodes, args.zone, notes)
         reports = list(outages(state, cases, progress))
     if args.format == "html":
-        print(html.report(reports, notes, state), end="")
+        print(html.report(reports, notes, basis, state), end="")
     elif args.format == "json":
-        print(as_json(json.document(reports, notes, age)))
+        print(as_json(json.document(reports, notes, basis.age)))
     else:
         print(text.report(reports, notes, complete=state.listed("Pod")))
     return int(any(workload.verdict in (DEGRADED, DOWN) for report in reports for workload in report.workloads))

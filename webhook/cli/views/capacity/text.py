@@ -19,7 +19,7 @@ def report(found: CapacityReport, notes: Sequence[str], purposes: Sequence[str])
         _totals(found),
         _additions(found),
         *map(_unplaced, found.unplaced[:_UNPLACED]),
-        [f"And {count(len(rest), 'more workload')}, which -o json explains: {listed(rest)}"] if rest else (),
+        [f"And {count(len(rest), 'more workload')}, which -o html and -o json explain: {listed(rest)}"] if rest else (),
         _staying(found),
         _commands(found),
         [*found.notes, *notes],
@@ -53,15 +53,11 @@ def _staying(found: CapacityReport) -> Iterator[str]:
         ranked = sorted(causes, key=lambda cause: -len(causes[cause]))
         rows += [(listed(causes[cause]), cause) for cause in ranked[:most]]
         if rest := [name for cause in ranked[most:] for name in causes[cause]]:
-            rows.append((listed(rest), "other causes of this kind, which -o json lists"))
+            rows.append((listed(rest), "other causes of this kind, which -o html and -o json list"))
     yield from table([("STAYS", "BECAUSE"), *rows]) if rows else ()
 
 
 def _commands(found: CapacityReport) -> Iterator[str]:
     if commands := words.commands(found):
-        yield (
-            "Once the new nodes are Ready, drain these and then delete them:"
-            if found.add
-            else "Drain these and then delete them:"
-        )
+        yield words.about_commands(found)
         yield from (f"  {command}" for command in commands)

@@ -95,6 +95,10 @@ def rounded(resource: str, amount: int) -> str:
     return f"{amount / _GIB:,.1f}".removesuffix(".0") + "Gi" if is_bytes else format_amount(resource, amount)
 
 
+def about_commands(report: CapacityReport) -> str:
+    return f"{'Once the new nodes are Ready, drain' if report.add else 'Drain'} these and then delete them:"
+
+
 def commands(report: CapacityReport) -> list[str]:
     """kubectl cordons all of the nodes that it is given, and then drains them in that order."""
     flags = " --delete-emptydir-data" * report.deletes_empty_dirs

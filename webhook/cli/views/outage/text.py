@@ -34,12 +34,12 @@ def report(outages: Sequence[OutageReport], notes: Sequence[str], *, complete: b
         alike.setdefault((fate, *(reason.kind for reason in workload.reasons)), _Row(workload, [])).outages.append(
             outage.name
         )
-    rows = list(alike.values())
+    rows, ranked = list(alike.values()), words.by_harm(outages)
     return paragraphs(
         _table(rows, len(outages)),
         *_causes(rows, len(outages)),
-        [line for outage in outages for line in words.room(outage)],
-        [*words.notes(outages), *notes, *(words.totals(outage, complete=complete) for outage in outages)],
+        [line for outage in ranked for line in words.room(outage)],
+        [*words.notes(outages), *notes, *(words.totals(outage, complete=complete) for outage in ranked)],
     )
 
 

@@ -20,6 +20,23 @@ def worst_first(outages: Sequence[OutageReport]) -> list[tuple[OutageReport, Wor
     return sorted(((outage, workload) for outage in outages for workload in outage.workloads), key=rank)
 
 
+def by_harm(outages: Sequence[OutageReport]) -> list[OutageReport]:
+    """The worst first."""
+    return sorted(outages, key=lambda outage: harm(outage.workloads), reverse=True)
+
+
+def harm(workloads: Sequence[WorkloadReport]) -> tuple[int, ...]:
+    """Counts what befalls them, the gravest first, so that more harm compares as greater.
+
+    A set that loses its majority serves no better than one that is down.
+    """
+    counts = Counter(workload.verdict for workload in workloads)
+    stopped = sum(workload.verdict == DOWN or workload.loses_majority for workload in workloads)
+    missing = sum(max(0, workload.replicas - workload.running) for workload in workloads)
+    remarked = sum(bool(remarks(workload)) for workload in workloads)
+    return stopped, counts[DOWN] + counts[DEGRADED], counts[UNKNOWN], missing, remarked, counts[RECOVERS]
+
+
 def certainty(workload: WorkloadReport) -> str:
     return "" if workload.verdict == UNKNOWN else workload.certainty
 

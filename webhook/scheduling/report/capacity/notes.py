@@ -14,6 +14,7 @@ from webhook.scheduling.simulate.capacity.search import Answer, Unplaced
 from webhook.scheduling.simulate.scale_up.new_nodes import daemons_for
 from webhook.scheduling.simulate.scale_up.node_pools import pools_of
 from webhook.scheduling.simulate.scenarios.drain import pods_to_drain
+from webhook.scheduling.state.pods import PodInfo
 
 _CLOSE = 1.05
 _NAMED = 5
@@ -50,11 +51,16 @@ def local_data(question: Question, answer: Answer) -> dict[str, str]:
     """Returns a note for each kind of volume whose data is on a node that is to go."""
     state, found = question.state, dict[str, set[str]]()
     for name in answer.checked.plan.remove:
-        for pod in (pod for pod in pods_to_drain(state, name) if not pod.template.permanent):
-            volumes = sequence(dig(pod.obj, "spec", "volumes"))
-            for source in (source for source in _LOCAL if any(dig(volume, source) is not None for volume in volumes)):
+        for pod in pods_to_drain(state, name):
+            for source in local_sources(pod):
                 found.setdefault(source, set()).add(f"{'/'.join(pod.key)} on {name}")
     return {source: f"These pods {_LOCAL[source]}: {_some(pods)}." for source, pods in sorted(found.items())}
+
+
+def local_sources(pod: PodInfo) -> list[str]:
+    """Returns the kinds of its volumes whose data stays with the node when the pod moves."""
+    volumes = [] if pod.template.permanent else sequence(dig(pod.obj, "spec", "volumes"))
+    return [source for source in _LOCAL if any(dig(volume, source) is not None for volume in volumes)]
 
 
 def drain_risks(question: Question, answer: Answer) -> Iterator[str]:
