@@ -106,6 +106,10 @@ runs:
             fi ;;
           *) found=$(fork_point "$BASE") || found=$BASE ;; # berth says what is wrong with it
         esac
+        # berth uses no network, and a partial clone downloads the base's files only when they are read.
+        if [ -n "$found" ] && git config remote.origin.promisor > /dev/null; then
+          git diff --shortstat --end-of-options "$found" -- > /dev/null || true
+        fi
         printf %s "$found" > "$RUNNER_TEMP/berth/base"
 
     - name: Check

@@ -65,6 +65,10 @@ berth:
           fi ;;
         *) base=$(fork_point "$BERTH_BASE") || base=$BERTH_BASE ;; # berth says what is wrong with it
       esac
+      # berth uses no network, and a partial clone downloads the base's files only when they are read.
+      if [ -n "$base" ] && git config remote.origin.promisor > /dev/null; then
+        git diff --shortstat --end-of-options "$base" -- > /dev/null || true
+      fi
 
       # What cannot be fetched is listed by the check.
       if [ "$BERTH_FETCH" = true ]; then berth fetch "${input[@]}" || true; fi

@@ -105,6 +105,7 @@ class Host:
         self._folder = folder
         git("init", "-q", "-b", "main")
         git("config", "uploadpack.allowAnySHA1InWant", "true")
+        git("config", "uploadpack.allowFilter", "true")
         self.fork = self._commit(old=BAD_POD, mended=BAD_POD)
         git("checkout", "-q", "-b", "change")
         self._commit(new=BAD_POD)
@@ -121,12 +122,12 @@ class Host:
         git("commit", "-q", "-m", "parent of nothing")
         return git("rev-parse", "HEAD").strip()
 
-    def check_out(self, commit, *, shallow=True):
+    def check_out(self, commit, *flags, shallow=True):
         """Does what both hosts' runners do, and moves into the clone."""
         git("init", "-q", "clone")
         os.chdir("clone")
         git("remote", "add", "origin", self._folder.path.as_uri())
-        git("fetch", "-q", *["--depth=1"] * shallow, "origin", commit)
+        git("fetch", "-q", *["--depth=1"] * shallow, *flags, "origin", commit)
         git("checkout", "-q", commit)
 
     def pull_request(self, name="pull_request"):
@@ -236,6 +237,11 @@ def test_a_base_that_is_named(host, job):
     assert job(base="origin/main").files == ["new.yaml"]
     done = job(base="--no-such-branch")
     assert (done.status, done.files) == (2, [])
+
+
+def test_a_partial_clone(host, job):
+    host.check_out(host.main, "--filter=blob:none")
+    assert job(base=host.fork).files == ["later.yaml"]
 
 
 def code_quality():
