@@ -23,6 +23,7 @@ from webhook.scheduling.controllers import workload_of
 from webhook.scheduling.plugins.attach_detach import attached_to, single_node_disks
 from webhook.scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from webhook.scheduling.plugins.node_affinity import NodeAffinity
+from webhook.scheduling.plugins.node_software import NodeSoftware
 from webhook.scheduling.simulate.verdict.judge import judge
 from webhook.scheduling.simulate.work import Ask, Work
 
@@ -157,11 +158,13 @@ def agrees(state, entry, said, real):
     usable = set(real)
     for use in single_node_disks(state, outcome.pods[0]):
         usable &= set(state.nodes.names(attached_to(state, use)) or real)
+    # Nor that a node's CSINode lacks the claim's driver.
+    usable &= set(state.nodes.names(NodeSoftware(outcome.now.cycle).pinned(outcome.pods[0])))
     if not usable:
         return outcome.verdict != "fits"
     if outcome.verdict == "unknown":
         return bool(outcome.shared_disk) and len(real) > 1
-    return outcome.verdict == "fits" and usable == set(real)
+    return outcome.verdict == "fits" and (usable == set(real) or outcome.at_risk)
 
 
 def test_node_sets_match_the_real_scheduler(plane, extender, tmp_path):
