@@ -23,7 +23,19 @@ class Helpful(NamedTuple):
 def helpful_models(
     state: ClusterState, waiting: Sequence[WantedPod], models: Sequence[NewNode]
 ) -> dict[WantedPod, Helpful]:
-    """Leaves out the pods that no new node would take."""
+    """Leaves out the pods that no new node would take now."""
+    return {wanted: found for wanted, found in _models_for(state, waiting, models).items() if found.now}
+
+
+def models_in_time(state: ClusterState, waiting: Sequence[WantedPod], models: Sequence[NewNode]) -> list[NewNode]:
+    """Returns models that would take these pods if their topology spread were in balance."""
+    first = {found.in_time[0] for found in _models_for(state, waiting, models).values() if found.in_time}
+    return [models[position] for position in sorted(first)]
+
+
+def _models_for(
+    state: ClusterState, waiting: Sequence[WantedPod], models: Sequence[NewNode]
+) -> dict[WantedPod, Helpful]:
     pending = [wanted for wanted in waiting if wanted.created and not wanted.pod.node]
     if not pending or not models:
         return {}
@@ -37,8 +49,7 @@ def helpful_models(
             reach, candidates = cycle.reach() & cycle.pinned(pod), cycle.candidates(pod)
             in_time = tuple(i for i, node in enumerate(nodes) if node.bit & reach and cycle.fits(pod, node))
             known[key] = Helpful(tuple(i for i in in_time if nodes[i].bit & candidates), in_time, cycle.one_per_node)
-        if known[key].now:
-            found[wanted] = known[key]
+        found[wanted] = known[key]
     return found
 
 

@@ -26,7 +26,7 @@ class SmallestFirst(Choices):
 
     def __init__(self) -> None:
         super().__init__()
-        self._ranking: list[tuple[float, str]] = []  # the emptiest first
+        self._ranking: list[tuple[float, str]] = []  # the emptiest first, without the cordoned ones
         self._entries: dict[str, tuple[float, str]] = {}
         self._ranked: NodeSet = 0
         self._stale: list[str] = []
@@ -41,8 +41,8 @@ class SmallestFirst(Choices):
 
     def node(self, cycle: CycleState, pod: PodInfo, within: NodeSet) -> NodeInfo | None:
         candidates = cycle.candidates(pod) & within
-        is_few = candidates.bit_count() <= _FEW
-        node = super().node(cycle, pod, within) if is_few else self._emptiest(cycle, pod, candidates)
+        scores_each = candidates.bit_count() <= _FEW or candidates & cycle.state.nodes.cordoned
+        node = super().node(cycle, pod, within) if scores_each else self._emptiest(cycle, pod, candidates)
         if node:
             self._stale.append(node.name)
             self.chosen.append(node.name)
@@ -50,7 +50,8 @@ class SmallestFirst(Choices):
 
     def _emptiest(self, cycle: CycleState, pod: PodInfo, candidates: NodeSet) -> NodeInfo | None:
         nodes, misses, self.had_choices = cycle.state.nodes, 0, True
-        self._rank(cycle.state, {*self._stale, *(node.name for node in nodes.each(nodes.all & ~self._ranked))})
+        changed = nodes.all & (nodes.all & ~nodes.cordoned ^ self._ranked)
+        self._rank(cycle.state, {*self._stale, *(node.name for node in nodes.each(changed))})
         for _, name in self._ranking:
             if (node := nodes.by_name.get(name)) is None or not node.bit & candidates:
                 continue
@@ -64,10 +65,10 @@ class SmallestFirst(Choices):
         for name in names:
             if entry := self._entries.pop(name, None):
                 del self._ranking[bisect_left(self._ranking, entry)]
-            if node := state.nodes.by_name.get(name):
+            if (node := state.nodes.by_name.get(name)) and not node.bit & state.nodes.cordoned:
                 self._entries[name] = -free_share(state, node), name
                 insort(self._ranking, self._entries[name])
-        self._ranked, self._stale = state.nodes.all, []
+        self._ranked, self._stale = state.nodes.all & ~state.nodes.cordoned, []
 
 
 class _Shuffled(SmallestFirst):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
+from webhook.model.cluster import Key
 from webhook.policy.scheduling import Taint
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.profiles import new_cycle
@@ -24,8 +25,10 @@ from webhook.scheduling.simulate.simulation import Simulation
 from webhook.scheduling.simulate.wanted import WantedPod
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import UNREACHABLE, NodeSet, union
+from webhook.scheduling.state.pods import PodInfo
 
 _DOWN = Taint(UNREACHABLE, "", "NoSchedule")
+_LOTS = 60
 
 
 class Phase(Enum):
@@ -163,12 +166,13 @@ class Play:
 
     def _force(self) -> None:
         simulation = self._simulation()
-        for name in self._plan.remove:
-            for pod in self.choices.order(pods_to_drain(simulation.state, name)):
-                if not pod.template.permanent and pod in simulation.state.pods:
+        pods = [pod for name in self._plan.remove for pod in self.choices.order(pods_to_drain(self.state, name))]
+        for lot in _in_lots([pod for pod in pods if not pod.template.permanent]):
+            for pod in lot:
+                if pod in simulation.state.pods:
                     simulation.delete(pod)
-                if self._plan.add and self.choices.one_at_a_time:
-                    simulation.run()
+            if self._plan.add and self.choices.one_at_a_time:
+                simulation.run()
         self._remove_nodes(simulation)
 
     def _remove_nodes(self, simulation: Simulation) -> None:
@@ -208,6 +212,21 @@ def is_harmless(state: ClusterState, drain: NodeDrain) -> bool:
     """Budgets that were not read do not count here. They could only hold a drain, and the report says so."""
     is_known = state.listed("Pod") and not awaits_kubelet(state, drain.name)
     return is_known and all(told.outcome in (MOVES, STAYS) for told in drain.pods)
+
+
+def _in_lots(pods: Sequence[PodInfo]) -> list[list[PodInfo]]:
+    """Groups the pods that are deleted together, since every run in between looks at all the pods that wait.
+
+    A StatefulSet's members are never in one lot, because they come back only in the order of their ordinals.
+    """
+    size, lots, last_lot = 1 + len(pods) // _LOTS, dict[int, list[PodInfo]](), dict[Key, int]()
+    for number, pod in enumerate(pods):
+        lot, owner = number // size, pod.template.owner
+        if owner and owner.kind == "StatefulSet":
+            key = pod.template.namespace, owner.name
+            lot = last_lot[key] = max(lot, last_lot.get(key, -1) + 1)
+        lots.setdefault(lot, []).append(pod)
+    return [lots[lot] for lot in sorted(lots)]
 
 
 def _newly_waiting(simulation: Simulation) -> list[WantedPod]:

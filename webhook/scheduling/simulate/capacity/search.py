@@ -8,7 +8,7 @@ from typing import NamedTuple
 from webhook.scheduling.controllers.ownership import WorkloadKey
 from webhook.scheduling.simulate.capacity import shrink
 from webhook.scheduling.simulate.capacity.bound import lower_bound
-from webhook.scheduling.simulate.capacity.growth import has_unused_devices, top_up
+from webhook.scheduling.simulate.capacity.growth import has_unused_devices, models_in_time, top_up
 from webhook.scheduling.simulate.capacity.orders import Order
 from webhook.scheduling.simulate.capacity.play import Failure, Phase, Play
 from webhook.scheduling.simulate.capacity.proof import is_sure
@@ -23,7 +23,8 @@ _LEAST_ORDERS, _MOST_ORDERS = 2, 60
 _STEPS_TO_IMPROVE = 12_000
 _STEPS_TO_SHRINK = 12_000
 _STEPS_OF_A_PLAY = 10  # beside its pods
-_MOST_TOP_UPS = 12  # for one workload. If it still fails in some order, it is not room that it lacks.
+# For one workload. If it still fails in some order after the most, it is not room that it lacks.
+_PLAIN_TOP_UPS, _MOST_TOP_UPS = 3, 14
 
 
 class Checked(NamedTuple):
@@ -58,6 +59,7 @@ class Search:
         self._unplaced: dict[WorkloadKey, Unplaced] = {}
         self._holds = shrink.fixed_holds(question)
         self._top_ups: Counter[tuple[Phase, WorkloadKey]] = Counter()
+        self._guessed_from: dict[tuple[Phase, WorkloadKey], int] = {}  # a position among the added nodes
         self._hard_orders: list[int] = []  # those that have found fault with some plan, the latest first
         self._work = Work(_STEPS_TO_IMPROVE)
         self._last_lack: Failure | None = None
@@ -114,18 +116,39 @@ class Search:
         return play
 
     def _grown(self, plan: Plan) -> Checked:
+        too_few = len(plan.add)
         while isinstance(result := self.check(plan), Failure):
+            too_few = len(plan.add)
             plan = self._with_nodes_for(result, plan) or self._excusing(result, plan)
+        # A guess may have gone too far, so the last step is halved until it is small.
+        while self._guessed_from and (step := len(result.plan.add) - too_few) > 1 + self._count(result.plan) // 50:
+            fewer = self.check(plan._replace(add=plan.add[: too_few + step // 2]))
+            if isinstance(fewer, Failure):
+                too_few, self._last_lack = too_few + step // 2, fewer
+            else:
+                result = fewer
         return result
 
     def _with_nodes_for(self, failure: Failure, plan: Plan) -> Plan | None:
-        by_workload = failure.by_workload()
-        self._top_ups.update((failure.phase, key) for key in by_workload)
-        waiting = [
-            w for key, pods in by_workload.items() for w in pods if self._top_ups[failure.phase, key] <= _MOST_TOP_UPS
-        ]
-        if not (more := top_up(failure.simulation, waiting, self._outside(failure, self._question.models))):
+        """Adds the nodes that the waiting pods need, and guesses at more where that has not been enough.
+
+        The scheduler spreads small pods over every new node, so one large pod that comes last may need many.
+        """
+        by_key = {(failure.phase, key): pods for key, pods in failure.by_workload().items()}
+        self._top_ups.update(by_key.keys())
+        keys = [key for key in by_key if self._top_ups[key] <= _MOST_TOP_UPS]
+        waiting, models = [w for key in keys for w in by_key[key]], self._outside(failure, self._question.models)
+        repeats = max((self._top_ups[key] for key in keys), default=0) - _PLAIN_TOP_UPS
+        more = needed = top_up(failure.simulation, waiting, models)
+        if needed and repeats > 0:
+            most = (self._question.sized.bit_count() + len(plan.add)) // 4
+            more = needed * max(1, min(2**repeats, most // len(needed)))
+        elif not needed and plan.is_forced and repeats <= 0:  # a pod that lacked room has held its siblings back
+            more = models_in_time(failure.state, waiting, models)
+        if not more:
             return None
+        if more != needed:
+            self._guessed_from = dict.fromkeys(keys, len(plan.add)) | self._guessed_from
         self._last_lack = failure
         self._adds_for_pending |= failure.phase is Phase.PENDING
         self._added_for_future.update(map(id, more if failure.phase != Phase.PENDING else ()))
@@ -136,10 +159,15 @@ class Search:
         return [model for model in models if not failure.zone or model.labels.get(key) != failure.zone]
 
     def _excusing(self, failure: Failure, plan: Plan) -> Plan:
+        """Gives up on the waiting pods, and takes back the guesses that were made for them."""
+        kept = len(plan.add)
         for key, pods in failure.by_workload().items():
             self._excused[failure.phase, key] = len(pods)
             self._unplaced.setdefault(key, Unplaced(failure, pods))
-        return plan
+            kept = min(kept, self._guessed_from.pop((failure.phase, key), kept))
+        if kept < len(plan.add):  # other workloads may have counted on those nodes
+            self._top_ups = Counter({key: count for key, count in self._top_ups.items() if key in self._excused})
+        return plan._replace(add=plan.add[:kept])
 
     def _trimmed(self, best: Checked, least: int) -> Checked:
         """Does without one of the added nodes, or puts one in the place of two, for as long as that holds."""
