@@ -250,3 +250,13 @@ def test_the_example_cluster(capsys):
     assert main(["capacity", "--cluster", str(ROOT / "examples/shop/cluster.json"), "-l", "pool=db", "-o", "json"]) == 1
     plan = json.loads(capsys.readouterr().out)
     assert (plan["atLeast"], plan["remove"], [entry["name"] for entry in plan["unplaced"]]) == (3, [], ["search"])
+
+
+def test_a_large_pod_that_may_come_last_gets_nodes_and_is_not_given_up(ask):
+    nodes = nodes_in("ab" * 8, allocatable={"cpu": "8"})
+    first, *others = (each["metadata"]["name"] for each in nodes)
+    objects = [*nodes, *deployed("small", *others * 4), *deployed("large", first, cpu="7")]
+    plan = ask(objects, "--survive-zone", status=1)
+    assert plan["unplaced"] == []
+    # Zone a's 28 small pods go to the emptiest nodes first, and must leave one of zone b's new nodes with 7 CPUs free.
+    assert sum(entry["nodes"] for entry in plan["add"] if entry["zone"] == "b") > 28 / 2

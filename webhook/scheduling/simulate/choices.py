@@ -25,6 +25,7 @@ class Choices:
     one_at_a_time = True  # each pod's successor is scheduled before the next pod goes
     ends_slowly = False  # a deleted pod stays Terminating until nothing else can happen
     backs_off = False  # a pod that has failed before is tried only after all others, whatever its priority
+    in_a_row = False  # a workload's waiting pods are all tried before the next workload's, and do not take turns
     exact_victims = True  # If this is false, any victims that make room will do.
 
     def __init__(self, candidates: int = 20) -> None:

@@ -179,7 +179,7 @@ class SchedulingQueue:
             decision = self._try_in_turn(replicas)
             replicas.is_active = False
             if decision and replicas.pods:
-                self._activate(replicas, at_once=len(self._active) > _INTERLEAVED)
+                self._activate(replicas, at_once=self._choices.in_a_row or len(self._active) > _INTERLEAVED)
             elif replicas.pods:
                 self._unschedulable.remove(replicas.template)
                 self._unschedulable.add(self.cycle(replicas.template))

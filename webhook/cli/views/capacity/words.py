@@ -31,6 +31,7 @@ def headline(report: CapacityReport, asked: Sequence[str]) -> str:
     sized, going, new = report.nodes_to(REMOVE, STAY), len(report.remove), report.nodes_to(ADD)
     if report.retires:
         said = f"{count(new, 'new node')} can replace {_of(going, sized)}"
+        purpose = purpose and f", with room{purpose}"
     elif new:
         said = f"Add {count(new, 'node')} to the {sized:,}{purpose}"
         said, purpose = said + (f", and then {going:,} can go" if going else ""), ""

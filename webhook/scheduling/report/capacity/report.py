@@ -15,6 +15,7 @@ from webhook.scheduling.report.fixes import Fix, refusal_fixes
 from webhook.scheduling.report.reasons import Reason
 from webhook.scheduling.simulate.capacity.question import Question
 from webhook.scheduling.simulate.capacity.search import Answer, Search, Unplaced
+from webhook.scheduling.simulate.capacity.shrink import MoreNeeded
 from webhook.scheduling.simulate.scale_up.new_nodes import ORIGIN
 from webhook.scheduling.simulate.work import Ask, Certainty, Work, least_sure
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -99,7 +100,8 @@ def capacity(question: Question, progress: Callable[[str], None]) -> CapacityRep
         "emptyDir" in local_data,
         [*local_data.values(), *risks, *doubts, *notes.others(question, answer)],
     )
-    holding = [node.reasons[0] for node in nodes if node.reasons and not question.retires]
+    growing = {name for name, hold in answer.holds.items() if isinstance(hold, MoreNeeded) or question.retires}
+    holding = [node.reasons[0] for node in nodes if node.reasons and node.name not in growing]
     lack = [reasons.of_lack(answer.last_lack)] if plan.add and answer.last_lack else []
     return report._replace(notes=[*notes.gap(report.needed, report.at_least, holding, lack), *report.notes])
 

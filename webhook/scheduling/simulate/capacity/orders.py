@@ -24,6 +24,8 @@ class SmallestFirst(Choices):
     Small pods level the nodes off, and then no node has room for a large one.
     """
 
+    in_a_row = True
+
     def __init__(self) -> None:
         super().__init__()
         self._ranking: list[tuple[float, str]] = []  # the emptiest first, without the cordoned ones
@@ -78,6 +80,7 @@ class _Shuffled(SmallestFirst):
         super().__init__()
         self._random = RandomChoices(seed)
         self.one_at_a_time, self.ends_slowly = self._random.one_at_a_time, self._random.ends_slowly
+        self.in_a_row = seed % 2 == 1
 
     def shuffled(self, items: Sequence[T]) -> list[T]:
         return self._random.shuffled(items)
