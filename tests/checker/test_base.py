@@ -9,8 +9,16 @@ import pytest
 from tests.support.checking import BAD_POD, GOOD_POD, WARNED_POD, budget, places
 from tests.support.explaining import deployed, priority_class, quota, wants
 from tests.support.generated import named
-from tests.support.objects import deployment
-from tests.support.rendering import BAD_TOLERATION, chart, flux_kustomization, helm_release, passing_on, workload
+from tests.support.objects import deployment, repels
+from tests.support.rendering import (
+    BAD_TOLERATION,
+    application,
+    chart,
+    flux_kustomization,
+    helm_release,
+    passing_on,
+    workload,
+)
 from tests.support.repository import PROD, WEB, app, commit, git, overlay, snapshot, told
 from webhook.render import programs
 
@@ -307,3 +315,34 @@ def test_a_deleted_class_harms_what_runs_with_it(folder):
     os.remove("renamed.json")
     (finding,) = since(folder, "--cluster", "cluster.json")["findings"]
     assert (finding["rule"], finding["file"], finding["line"]) == ("harms-running-workload", "high.json", 0)
+
+
+def test_a_deleted_path_may_be_named_and_a_misspelt_one_may_not(folder):
+    commit(folder, {"apps/a.yaml": BAD_POD})
+    shutil.rmtree("apps")
+    assert folder.run("check", "apps", "--base", "HEAD")[0] == 0
+    assert "aps" in refusal(folder, "aps", "--base", "HEAD")
+
+
+def test_the_other_overlays_of_a_base_with_a_budget_are_not_rendered(folder):
+    files = {
+        "base/kustomization.yaml": "resources: [web.yaml, budget.json]",
+        "base/budget.json": budget(minAvailable=1),
+    }
+    commit(
+        folder,
+        overlays("a", "b", "c") | files | {"base/web.yaml": deployment(replicas=2, affinity=repels("web", "zone"))},
+    )
+    folder.write("b/kustomization.yaml", "resources: [../base]\nreplicas: [{name: web, count: 1}]")
+    report = since(folder)
+    assert ([finding["via"] for finding in report["findings"]], "2 renders" in report["notes"][0]) == (
+        ["overlay b"],
+        True,
+    )
+
+
+def test_an_edit_to_what_a_plugin_would_render_is_not_passed(folder):
+    commit(folder, {"app.yaml": application("source: {path: app, plugin: {name: nix}}"), "app/flake.nix": "a"})
+    assert since(folder)["unchecked"] == []
+    folder.write("app/flake.nix", "b")
+    assert places(since(folder)["unchecked"]) == [("app.yaml", 1)]

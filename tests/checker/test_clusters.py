@@ -45,7 +45,7 @@ def test_two_apps_take_room_from_each_other_and_other_environments_are_not_held_
     assert [finding.cluster for finding in api.check(".", policy="policy.yaml")] == ["prod"]
 
     part = check(shop, "apps/search")
-    assert part["findings"] == []
+    assert (part["findings"], "also gets apps/orders/overlays/prod/" in part["notes"][-1]) == ([], True)
 
     overlays = [f"apps/{name}/overlays/prod" for name in ("orders", "search")]
     _, report = shop.report("check", *overlays, "--cluster", "clusters/prod.json")
@@ -141,7 +141,7 @@ def test_a_cluster_that_cannot_be_used_is_an_error(shop, entry, said):
         ([PROD, PROD], "appears twice"),
         ([{**PROD, "paths": []}], r"clusters\[0\].paths: is required"),
         ([{**PROD, "paths": "apps"}], "must be a list"),
-        ([{**PROD, "name": "a b"}], "is not a name"),
+        ([{**PROD, "name": "a\nb"}], "is not a name"),
         ([{"name": "prod", "paths": ["a"]}], "snapshot: is required"),
         ({"prod": PROD}, "must be a list"),
     ],

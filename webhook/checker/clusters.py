@@ -66,26 +66,33 @@ class Clusters:
                 advice = "patterns are from the working folder, as for --exclude"
                 raise BerthError(printable(f"policy: {show(pattern)} of the cluster {name} matches no file; {advice}"))
 
-    def add_to(self, report: Report, names: Collection[str]) -> None:
+    def add_to(self, report: Report, paths: Sequence[str], names: Collection[str]) -> None:
         """Adds the age of each snapshot that was read, and what has become of the patterns."""
-        outside = self._unmatched(names)
+        unmatched, outside = self._unmatched(names), self._outside(paths, names)
         for entry in self._named.values():
-            left_out = [pattern for pattern in entry.paths if (entry.name, pattern) in outside]
-            if left_out and entry.name in self._read:
-                what = f"Of the cluster {entry.name}, {listed(left_out)} is not among the paths that were checked"
-                report.notes.append(printable(f"{what}, so it took no room."))
-            for pattern in entry.paths:
-                if self.binding and pattern not in left_out and (entry.name, pattern) not in self.binding.used:
+            if entry.name in self._read and (left_out := [f for f in outside if files.is_matched(f, entry.paths)]):
+                what = f"The cluster {entry.name} also gets {listed(left_out)}"
+                report.notes.append(printable(f"{what}, which took no room: only the given paths were checked."))
+            for claim in ((entry.name, pattern) for pattern in entry.paths):
+                if self.binding and claim not in unmatched and claim not in self.binding.used:
                     reason = (
-                        f"the cluster {entry.name} gets nothing from this pattern; "
+                        "the cluster gets nothing from this pattern; "
                         "name an overlay, a values file, a release or plain manifests, and not a base or a template"
                     )
-                    report.unchecked.append(Unchecked(pattern, 0, reason, NOT_BOUND, entry.name))
+                    report.unchecked.append(Unchecked(claim[1], 0, reason, NOT_BOUND, entry.name))
         for name, snapshot in reversed(self._read.items()):
             from webhook.manifests.snapshot import age_now  # a check without one starts sooner
 
             report.add_snapshot_age(age_now(snapshot.cluster, snapshot.paths, self._policy), name)
         report.notes += self._notes
+
+    def _outside(self, paths: Sequence[str], names: Collection[str]) -> list[str]:
+        """Returns the manifests of the working folder that are not in the input."""
+        if self._named.keys().isdisjoint(self._read) or os.getcwd() in map(os.path.realpath, paths):
+            return []
+        read, is_snapshot = set(map(files.relative, names)), self.is_snapshot(())
+        found = (file for file in files.find(["."], gitignore=True) if isinstance(file, str))
+        return [file for file in found if file not in read and not is_snapshot(file)]
 
     def _unmatched(self, names: Collection[str]) -> list[tuple[str, str]]:
         return [
@@ -101,7 +108,7 @@ class Clusters:
         try:
             dump = Dump([os.path.join(".", "-") if entry.snapshot == files.STDIN else entry.snapshot])
         except BerthError as error:
-            raise BerthError(f"the cluster {entry.name}: {error}") from None
+            raise BerthError(f"the cluster {printable(entry.name)}: {error}") from None
         gaps = _gaps(dump.cluster, dump.skipped, self._policy)
         self._notes += [printable(f"In the cluster {entry.name}: {gap.removesuffix('.')}.") for gap in gaps]
         return Snapshot([entry.snapshot], dump.cluster)

@@ -66,8 +66,7 @@ def check_paths(
         except ReleaseFound:
             report = _scan(inputs, clusters, fork=fork, assume_no_release=False)
     report.files, report.strict = len(names), strict
-    is_deferred = any(planned.is_deferred for planned in inputs.planned)
-    if not (report.objects or report.unreadable or allow_empty or is_deferred):
+    if not (report.objects or report.unreadable or allow_empty or (base and base.has_objects())):
         _refuse_empty(report, paths)
     everything = report.results
     if baseline is not None:
@@ -75,7 +74,7 @@ def check_paths(
     if base:
         base.keep_what_is_new(report, everything)
     _sort_by_file(report, names)
-    clusters.add_to(report, names)
+    clusters.add_to(report, paths, names)
     return report
 
 

@@ -46,7 +46,7 @@ class Scans:
             own = self._scans[name].finish(self._options.progress)
             report.results += [_bound_for(name, result) for result in own.results]
             report.unchecked += [entry._replace(cluster=name) for entry in own.unchecked]
-            report.notes += [f"In the cluster {name}, {note[0].lower()}{note[1:]}" for note in own.notes]
+            report.notes += [printable(f"In the cluster {name}, {note[0].lower()}{note[1:]}") for note in own.notes]
             report.suppressed += own.suppressed
             report.objects += own.objects
         report.results = _without_repeats(report.results, unbound)

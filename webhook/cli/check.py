@@ -43,7 +43,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="exit with 2 if anything could not be checked")
     parser.add_argument("--allow-empty", action="store_true", help="pass when the input holds no Kubernetes objects")
     add_snapshot_argument(
-        parser, "also hold the input against this cluster, but for what the policy's `clusters` claims"
+        parser, "also hold the input against this cluster (what the policy's `clusters` claims keeps its own)"
     )
     parser.add_argument(
         "--base",

@@ -7,7 +7,7 @@ from webhook.model.paths import Obj, show
 from webhook.policy import schema
 
 KEYS = ("clusters",)
-NAME = r"^[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,252}$"  # wide enough for the name of a kubeconfig's context
+NAME = r"^[^\x00-\x1f\x7f]{1,253}$"
 
 
 class ClusterPaths(NamedTuple):
@@ -31,7 +31,7 @@ def _cluster(value: Any, where: str) -> ClusterPaths:
     raw = schema.section(value, where, ClusterPaths._fields)
     name = schema.string(raw.get("name"), f"{where}.name")
     if not re.fullmatch(NAME, name):
-        raise schema.PolicyError(f"{where}.name: {show(name)} is not a name such as prod-eu, with no spaces")
+        raise schema.PolicyError(f"{where}.name: {show(name)} is not a name on one line, of at most 253 characters")
     snapshot = schema.string(raw.get("snapshot"), f"{where}.snapshot")
     if not (paths := schema.strings(raw.get("paths"), f"{where}.paths")):
         raise schema.PolicyError(f'{where}.paths: is required, as in ["apps/*/overlays/prod"]')

@@ -277,7 +277,7 @@ class Planner:
         """Yields what can be said of a release without running anything."""
         entries = list(map(Relocator(self.workspace.cache, {}, plan.release.located).moved, plan.entries))
         for cluster in self._clusters_of([map(self.workspace.shown, plan.values_files)], plan) if entries else ():
-            planned = self._new_planned("", cluster, (), plan)
+            planned = self._new_planned("", cluster, [path for job in plan.jobs for path in job.reads], plan)
             yield from (planned.noted(bound_for(cluster, entry)) for entry in entries)
 
     def _clusters_of(self, claimed_by: Iterable[Iterable[str]], plan: ReleasePlan | None) -> list[str]:

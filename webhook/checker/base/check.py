@@ -64,11 +64,17 @@ class Base:
         self._is_changed = cache(self._has_changed)
 
     def prepare(self, options: ReadOptions) -> tuple[Sequence[str], ReadOptions]:
-        """Returns the paths and the options for the new side. Paths become relative, to be alike on both sides."""
+        """Returns the paths and the options for the new side. Paths become relative, to be alike on both sides.
+
+        A path that the change has deleted is no error, since a script may name every file of a diff.
+        """
         exclude = [
             "./" + os.path.relpath(pattern) if os.path.isabs(pattern) else pattern for pattern in options.exclude
         ]
-        return self._old.paths, options._replace(exclude=exclude, may_defer=self._may_defer)
+        paths = [
+            path for path in self._old.paths if os.path.lexists(path) or not self._revision.has(os.path.abspath(path))
+        ]
+        return paths, options._replace(exclude=exclude, may_defer=self._may_defer)
 
     def _may_defer(self, planned: PlannedRender) -> bool:
         return not any(map(self._is_changed, planned.reads))
@@ -98,6 +104,11 @@ class Base:
         report = scans.finish()
         report.base = self._name
         return report
+
+    def has_objects(self) -> bool:
+        """Says whether the paths are known to be those of manifests, even if `scan` has seen none."""
+        is_deferred = any(planned.is_deferred for planned in self._planned)
+        return is_deferred or any(isinstance(entry, Manifest) for entry in self._old_entries)
 
     def keep_what_is_new(self, report: Report, results: list[Result]) -> None:
         """`results` has all that `scan` found, since a baseline may have taken some out of the report."""
@@ -146,8 +157,9 @@ class Base:
                 return deferred
             if clusters.paths_of(name) and (self._old.changes(name) or reach.changes_any_of(_placed_kinds(policy))):
                 chosen.update(own)
-            chosen.update(reach.related(own))
-            if name == UNBOUND:
+            run = [planned for planned in inputs.planned if planned.cluster == name and not planned.is_deferred]
+            chosen.update(reach.related(own, run))
+            if name == UNBOUND and not set(map(id, self._old_entries)).issuperset(map(id, self._new_entries)):
                 chosen.update(filter(reach.may_excuse, deferred))
         return [planned for planned in deferred if planned in chosen]
 
@@ -175,13 +187,13 @@ class Base:
         """What could not be checked is left out only if that was so before, and the change does not touch it."""
         known = {*map(_cause, earlier.unchecked), *map(_cause, earlier.unreadable)}
         reached = [planned for planned in self._planned if planned in self._reached]
-        touched = {_cause(gap) for planned in reached for gap in planned.gaps}
-        untouched = {_cause(gap) for planned in self._planned for gap in planned.gaps} - touched
+        touched = {_in_cluster(gap) for planned in reached for gap in planned.gaps}
+        untouched = {_in_cluster(gap) for planned in self._planned for gap in planned.gaps} - touched
         reads = {os.path.normpath(os.path.join(self._cwd, path)) for planned in reached for path in planned.reads}
 
         def is_kept(gap: _Gap) -> bool:
-            cause, path = _cause(gap), os.path.realpath(gap.file)
-            if cause not in known or cause in touched or self._is_changed(gap.file) or self._is_changed(path):
+            cause, path = _in_cluster(gap), os.path.realpath(gap.file)
+            if _cause(gap) not in known or cause in touched or self._is_changed(gap.file) or self._is_changed(path):
                 return True
             if isinstance(gap, Unreadable) and not gap.line:  # a program, a path or a permission is missing
                 return True
@@ -199,6 +211,10 @@ class Base:
 
 def _cause(gap: _Gap) -> tuple[str, str]:
     return gap.file, gap[2]
+
+
+def _in_cluster(gap: _Gap) -> tuple[str, ...]:
+    return *_cause(gap), gap.cluster if isinstance(gap, Unchecked) else UNBOUND
 
 
 def _manifests(entries: Iterable[InputEntry], cluster: str) -> list[Manifest]:

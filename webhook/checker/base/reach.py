@@ -18,7 +18,7 @@ from webhook.render.planned import PlannedRender
 _FOR_ALL = ("Node", "NodePool", "Provisioner", "ClusterConfig", "StorageClass", "PersistentVolume")
 _BUDGET, _CLAIM = "PodDisruptionBudget", "PersistentVolumeClaim"
 _AUTOSCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
-_REFERS = re.compile("|".join((_BUDGET, *_AUTOSCALERS, "labelSelector", "claimName"))).search
+_REFERS = re.compile("|".join((_BUDGET, *_AUTOSCALERS))).search
 _WITHOUT_WORDS = re.compile(r"""selector["']?:\s*\{\s*\}|\b(?:Exists|DoesNotExist|NotIn)\b""").search
 _API_VERSION = re.compile(r"""apiVersion["']?:\s*\S+""")
 
@@ -43,29 +43,36 @@ class Reach:
         is_there = re.compile(rf"""kind["']?:\s*["']?(?:{"|".join(self._for_all)})\b""").search
         return any(map(is_there, planned.texts))
 
-    def related(self, deferred: Sequence[PlannedRender]) -> list[PlannedRender]:
+    def related(self, deferred: Sequence[PlannedRender], run: Sequence[PlannedRender]) -> list[PlannedRender]:
         """Picks those that may select, scale or mount an edited object, or be named by one. It goes by their words."""
-        differing = self._differing(self._relations)
+        differing = self._differing(self._relations) if deferred else []
         if not differing:
             return []
-        if any(manifest.obj["kind"] == _BUDGET and not any(_wanted(manifest.obj)) for manifest in differing):
+        budgets = [manifest.obj for manifest in differing if manifest.obj["kind"] == _BUDGET]
+        if not all(any(_wanted(budget)) for budget in budgets):
             return list(deferred)
         offered_in: dict[object, set[str]] = {}
         for manifest in (manifest for side in self._sides for manifest in side):
             offered_in.setdefault(manifest.render, set()).update(self._offered(manifest.obj))
         wanted = _finder({w for m in differing for w in _wanted(m.obj) if w not in offered_in[m.render]})
         words = {word for manifest in differing for word in self._offered(manifest.obj)}
-        words.update(word for m in differing if m.obj["kind"] == _BUDGET for word in _wanted(m.obj))  # two may overlap
-        offered = _finder(words)
+        offered = _finder(words.union(*map(_wanted, budgets)))  # two budgets may overlap
+        withdrawn = _finder(words.difference(*(self._offered(manifest.obj) for manifest in self._sides[1])))
+        claimed = _finder({word for m in differing if m.obj["kind"] == _CLAIM for word in self._offered(m.obj)})
+        # The other overlays of a base have its budgets too, and those are judged already.
+        seen = {text for planned in run for text in planned.texts}
 
-        def may_refer(planned: PlannedRender) -> bool:
-            referring = [text for text in planned.texts if _REFERS(text)]
-            if any(_BUDGET in text and _WITHOUT_WORDS(text) for text in referring):
-                return True
-            # What a template selects may be written in its values.
-            return any(map(offered, planned.texts if any("{{" in text for text in referring) else referring))
+        def is_related(planned: PlannedRender) -> bool:
+            texts = [text for text in planned.texts if text not in seen]
+            return (
+                any(map(wanted, texts))
+                or any(_BUDGET in text and _WITHOUT_WORDS(text) for text in texts)
+                or _refers(list(filter(_REFERS, texts)), offered, texts)
+                or _refers([text for text in texts if "claimName" in text], claimed, texts)
+                or _refers([text for text in texts if "labelSelector" in text], withdrawn, texts)
+            )
 
-        return [planned for planned in deferred if any(map(wanted, planned.texts)) or may_refer(planned)]
+        return list(filter(is_related, deferred))
 
     def _differing(self, part: Callable[[Obj], object]) -> list[Manifest]:
         """Returns the objects of either side that the other lacks, going by a part of each."""
@@ -106,6 +113,11 @@ def _wanted(obj: Obj) -> Iterator[str]:
         is_value = selects and ("matchLabels" in path or "values" in path)
         if text(value) and (is_value or path[-1:] == ("claimName",) or path == ("scaleTargetRef", "name")):
             yield value
+
+
+def _refers(referring: list[str], has_word: Callable[[str], bool], texts: list[str]) -> bool:
+    """What a template refers to may be written in its values."""
+    return any(map(has_word, texts if any("{{" in text for text in referring) else referring))
 
 
 def _finder(words: set[str]) -> Callable[[str], bool]:

@@ -118,6 +118,7 @@ class _ApplicationSource:
         self._merge_override_files(folder)
         tool = self._tool(folder)
         if tool == "plugin":
+            plan.reads.add(folder)
             plan.leave("its source needs a plugin, and berth runs none", NOT_RUN)
         elif tool == "helm":
             self._helm(folder)
