@@ -21,7 +21,8 @@ MEANINGS = {
     "controllerChildren": "See [below](#strict-controllers).",
     "customResources": "These are [your own kinds](custom-resources.md#your-own-kinds).",
     "ignores": "The [checker](ci.md) lets these files off.",
-    "clusters": "The [checker](ci.md) holds these paths against these snapshots.",
+    "clusters": "Each has a `name`, a `snapshot` and `paths`, which are patterns as for `--exclude`. "
+    "The [checker](ci.md) places all that they match together on that snapshot. The webhook ignores this key.",
     "render.charts": "These are more ways to [render](rendering.md) a chart.",
     "render.variables": "These fill in variables in manifests.",
     "render.timeoutSeconds": "One render may take this long.",
