@@ -50,6 +50,16 @@ def test_version_2_opens_and_is_written_back_as_it_was():
     assert "".join(snapshot_lines(cluster)) == sample.read_text()
 
 
+def test_version_3_opens_whole_with_its_optional_kinds():
+    sample = SAMPLE.with_name("snapshot-v3.json")
+    cluster = load_snapshot(str(sample))
+    assert (cluster.format, cluster.withheld) == (3, {"ScaledObject"})
+    assert "autoscaling.k8s.io/v1/VerticalPodAutoscaler" in cluster.api_versions
+    (resized,) = explain([deployment("metrics", namespace="shop")], cluster, Policy())
+    assert resized.verdict == "never"
+    assert "".join(snapshot_lines(cluster)) == sample.read_text()
+
+
 @pytest.mark.parametrize(
     "content",
     [

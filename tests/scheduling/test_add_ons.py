@@ -121,6 +121,10 @@ def test_nobody_else_is_told_to_tolerate_an_add_ons_taint():
     assert not any("toleration" in says for says in fixes_of(one(pod(nodeSelector={ZONE: "a"}), NO_CLOUD)))
 
 
+def test_no_copy_is_advised_of_a_node_that_an_add_on_has_not_set_up():
+    assert not any("add a node" in says for says in fixes_of(one(pod(), NO_CLOUD)))
+
+
 @pytest.mark.parametrize(
     ("workload", "objects", "warns"),
     [

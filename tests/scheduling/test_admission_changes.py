@@ -5,9 +5,10 @@ import pytest
 
 from tests.support.explaining import daemon_set, fixes_of, one, quota, state_with, wants
 from tests.support.generated import named
-from tests.support.objects import deployment, namespace, node, pod
+from tests.support.objects import deployment, expr, namespace, node, pod, required
 from tests.support.owned import admitted, the_one_stuck, words_of
 from webhook.cli.views.reasons import fix_json
+from webhook.model.annotations import TEMPLATE_GENERATION
 from webhook.model.messages import without_secrets
 from webhook.scheduling.report.disruption.drain import together
 
@@ -95,6 +96,17 @@ def test_a_recommendation_is_capped_at_its_source_and_strands_a_drain():
 def test_a_daemon_sets_controller_does_not_know_the_namespaces_selector():
     found = one(daemon_set(), [*NODES, selecting("tier=app")])
     assert (found.verdict, found.placeable, found.replicas) == ("never", 1, 2)
+
+
+def test_a_daemon_set_is_told_to_select_what_a_webhook_selects_for_its_pods():
+    stored = annotated(daemon_set(), **{TEMPLATE_GENERATION: "1"})
+    owner, *pods = admitted(stored, "n1", "n2", nodeSelector={"tier": "app"})
+    for each in pods:
+        each["metadata"]["labels"] = {**each["metadata"]["labels"], "pod-template-generation": "1"}
+    pinned = required({"matchFields": [expr("metadata.name", "In", pods[1]["spec"].pop("nodeName"))]})
+    pods[1] |= {"spec": {**pods[1]["spec"], "affinity": pinned}, "status": {"phase": "Pending"}}
+    (fix,) = the_one_stuck([*NODES, owner, *pods]).fixes
+    assert fix.after["spec"]["template"]["spec"]["nodeSelector"] == {"tier": "app"}
 
 
 def test_a_sidecar_fills_a_quota():

@@ -16,12 +16,14 @@ def at_the_source(outcome: Outcome, reason: Reason) -> Iterator[Edit]:
     if reason.kind == "resource":
         yield from _cap_recommendation(outcome)
     namespace = outcome.state.get("Namespace", outcome.template.namespace)
-    if (selector := selector_of(namespace)) is None or outcome.template.source_of(reason.path) != str(selector):
+    if reason.path[-2:-1] != ("nodeSelector",) or not outcome.template.source_of(reason.path):
         return
     key = str(reason.path[-1])
-    if outcome.template.daemon:
-        says = f"add the nodeSelector {key}: {selector.labels[key]}, so that it wants no pod on the other nodes"
-        yield Edit(Cost.SOFTEN, says, ((reason.path, selector.labels[key]),))
+    if outcome.template.daemon and (value := dig(outcome.template.spec, "nodeSelector", key)) is not None:
+        says = f"add the nodeSelector {key}: {value}, so that it wants no pod on the other nodes"
+        yield Edit(Cost.SOFTEN, says, ((reason.path, value),))
+    if (selector := selector_of(namespace)) is None or outcome.template.source_of(reason.path) != str(selector):
+        return
     rest = ",".join(f"{other}={value}" for other, value in selector.labels.items() if other != key)
     edited = {**changed(namespace, ("metadata", "annotations", selector.annotation), rest), "kind": "Namespace"}
     says = f"move it to another namespace, or take {key}={selector.labels[key]} out of {selector}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from webhook.model.amounts import format_amount
 from webhook.model.labels import HOSTNAME
 from webhook.model.paths import Obj, count, dig, mapping, sequence, show, value_at
+from webhook.model.products.add_ons import BY_TAINT
 from webhook.model.sites import REQUIRED
 from webhook.scheduling.admission.resource_quota import Shortage
 from webhook.scheduling.controllers.autoscaler import autoscaler_of
@@ -137,6 +138,8 @@ def rollout_edits(outcome: Outcome, stuck: StuckUpdate) -> Iterator[Edit]:
 
 def _add_nodes(outcome: Outcome, avoided: NodeSet) -> Iterator[Edit]:
     cycle, left, nodes = outcome.now.cycle, outcome.now.left, outcome.state.nodes
+    # A copy of a node that an add-on has failed to set up would be stuck in the same way.
+    avoided |= union(tainted for taint, tainted in nodes.taints.items() if taint.key in BY_TAINT)
     added = scale_up(cycle, left, LikeExistingNodes(avoided))
     if not added.left:
         # Where a volume ties the pod to a zone, or its own nodes are out of service, the lack of a node is the cause.
