@@ -346,3 +346,12 @@ def test_an_edit_to_what_a_plugin_would_render_is_not_passed(folder):
     assert since(folder)["unchecked"] == []
     folder.write("app/flake.nix", "b")
     assert places(since(folder)["unchecked"]) == [("app.yaml", 1)]
+
+
+def test_a_path_that_is_named_is_compared_with_what_it_was_renamed_from(folder):
+    commit(folder, {"a.yaml": BAD_POD, "shop/prod/pod.yaml": BAD_POD.replace("web", "db")})
+    os.rename("a.yaml", "b.yaml")
+    os.rename("shop", "store")
+    folder.write("store/prod/pod.yaml", "# Edited\n" + BAD_POD.replace("web", "db"))
+    report = since(folder, paths=["b.yaml", "store/prod"])
+    assert (report["findings"], report["suppressed"]["base"]) == ([], 2)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support import repository
 from tests.support.checking import places
 from tests.support.objects import node
 from tests.support.process import tool
@@ -163,6 +164,23 @@ def test_what_is_fetched_is_checked_without_the_network(folder, serve, monkeypat
     server.requests.clear()
     assert {finding["severity"] for finding in folder.check_marks({})} == {"error"}
     assert server.requests == []
+
+
+def test_both_sides_of_a_change_are_rendered_from_a_cache_in_the_checkout(folder, serve):
+    server, cache = serve(), ("--cache-dir", ".cache")
+    for version in ("1.1.0", "1.2.0"):
+        server.add_chart("service", version, archive(packaged(version, BAD_TOLERATION)))
+    write(folder, from_repository("url: URL", "1.1.0", "a: 1"), server)
+    repository.commit(folder)
+    write(folder, from_repository("url: URL", "1.2.0", "a: 1"), server)
+    fetched(folder, *cache)
+    _, report = folder.report("check", ".", "--base", "HEAD", *cache)
+    assert (len(report["findings"]), "service.yaml could not be checked" in report["notes"][0]) == (1, True)
+    write(folder, from_repository("url: URL", "1.1.0", "a: 2"), server)
+    fetched(folder, *cache)
+    write(folder, from_repository("url: URL", "1.2.0", "a: 2"), server)
+    _, report = folder.report("check", ".", "--base", "HEAD", *cache)
+    assert (report["findings"], report["unchecked"], report["suppressed"]["base"]) == ([], [], 1)
 
 
 def test_what_a_download_names_is_fetched_in_turn_and_found_at_our_own_line(folder, serve):

@@ -22,7 +22,7 @@ from webhook.checker.scans import Scans
 from webhook.errors import BerthError
 from webhook.manifests.boundary import STDIN, ancestors, checkout_of, is_inside
 from webhook.manifests.reader import Unreadable
-from webhook.model.paths import count, printable
+from webhook.model.paths import count, listed, printable
 from webhook.policy import Policy
 from webhook.render.binding import UNBOUND
 from webhook.render.entries import NOT_PLACED, InputEntry, Manifest, Unchecked
@@ -118,6 +118,8 @@ class Base:
                 scans.add(self._old_entries)
                 earlier = scans.finish()
             self._keep_new_results(report, results, earlier)
+            if report.results:
+                self._note_gaps_of_the_base(report, earlier)
             self._keep_touched_gaps(report, earlier)
         report.notes[:0] = map(printable, self._old.notes)
         if deferred := sum(planned.is_deferred for planned in self._planned):
@@ -182,6 +184,15 @@ class Base:
         kept = [copies for result in report.results if (copies := [c for c in result.each_copy if id(c) in left])]
         report.suppressed[AT_BASE] += len(report.results) - len(kept)
         report.results = list(map(repeats.as_one, kept))
+
+    def _note_gaps_of_the_base(self, report: Report, earlier: Report) -> None:
+        """After a chart's version has been raised, the cache may lack the old one."""
+        gaps: list[_Gap] = [*earlier.unchecked, *earlier.unreadable]
+        still = {*map(_cause, report.unchecked), *map(_cause, report.unreadable)}
+        if files := list(dict.fromkeys(gap.file for gap in gaps if _cause(gap) not in still)):
+            self._old.notes.append(
+                f"At {self._name}, {listed(files)} could not be checked, so all of it counts as new."
+            )
 
     def _keep_touched_gaps(self, report: Report, earlier: Report) -> None:
         """What could not be checked is left out only if that was so before, and the change does not touch it."""

@@ -56,8 +56,9 @@ class OldSide:
         self.revision.copy_to(self._root, self._may_be_read(read, inputs.file_names))
         os.makedirs(self._root + self._cwd, exist_ok=True)
         snapshots = [self._root + os.path.join(self._cwd, path) for path in self._snapshot_paths()]
+        named = list(map(self._earlier_name, self.paths))
         with self.entered():
-            paths = list(filter(os.path.lexists, self.paths))
+            paths = list(filter(os.path.lexists, dict.fromkeys(named)))
             is_snapshot = files.is_in_snapshot(list(map(os.path.normpath, snapshots)), ())
             return InputReader(paths, self.options, is_snapshot)
 
@@ -65,6 +66,13 @@ class OldSide:
     def entered(self) -> Iterator[None]:
         with chdir(self._root + self._cwd):
             yield
+
+    def _earlier_name(self, path: str) -> str:
+        """A shell or a hook names only the paths that there are now."""
+        if self.revision.has(absolute := os.path.abspath(path)) or not os.path.exists(path):
+            return path
+        earlier = self.revision.earlier_name(absolute)
+        return os.path.relpath(earlier) if earlier else path
 
     def _unchanged_overlays(self, inputs: InputReader) -> Iterator[tuple[str, RenderJob]]:
         """One that reads from outside the repository, as from the cache, has no path in the copy, and is left out."""

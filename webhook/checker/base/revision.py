@@ -7,9 +7,11 @@ import stat
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from webhook.checker.base.git import LINK, SUBMODULE, Git, TreeEntry
 from webhook.errors import BerthError
+from webhook.manifests import files
 from webhook.manifests.boundary import CHART_FILE, is_checkout, is_inside
 from webhook.model.paths import printable
 
@@ -46,6 +48,23 @@ class Revision:
             # What is not listed can only lie in an untracked folder, or behind a link.
             self._changed[path] = not all(map(self._is_same, under)) if under else os.path.lexists(path)
         return self._changed[path]
+
+    def earlier_name(self, path: str) -> str:
+        """Finds the deleted file or folder that a new one was renamed from, by equal files or else by its last name."""
+        suffixes = (
+            [""] if os.path.isfile(path) else [f.removeprefix(path) for f in files.find([path]) if type(f) is str]
+        )
+        equal: dict[str, int] = {}
+        for gone in self._deleted:
+            for suffix in filter(gone.endswith, suffixes):
+                if not os.path.lexists(name := gone.removesuffix(suffix)):
+                    equal[name] = equal.get(name, 0) + _has_blob(path + suffix, self._stored[gone][1])
+        scores = {name: (same, os.path.basename(name) == os.path.basename(path)) for name, same in equal.items()}
+        return max((name for name in scores if any(scores[name])), key=scores.__getitem__, default="")
+
+    @cached_property
+    def _deleted(self) -> list[str]:
+        return [path for path in self._stored if files.is_manifest_name(path) and not os.path.lexists(path)]
 
     def copy_to(self, root: str, is_wanted: Callable[[str], bool]) -> None:
         """Writes each wanted file of the commit to its own path below `root`.
