@@ -122,6 +122,13 @@ class CycleState(Handle):
             nodes &= proof.reach()
         return nodes
 
+    def allows(self, hosts: Sequence[NodeInfo]) -> bool:
+        """Whether it is proven that replicas which the state has on these eligible nodes could all be placed so."""
+        beyond_eligible = {plugin for plugins in self._with.values() for plugin in plugins}
+        asked = [proof for plugin, proof in zip(self.filters, self.proofs, strict=True) if plugin in beyond_eligible]
+        # Two filters that each need some order might not agree on one.
+        return sum(proof.opens_nodes for proof in asked) <= 1 and all(proof.allows(hosts) for proof in asked)
+
     def related(self) -> set[TemplateInfo] | None:
         """Returns the templates whose pods bear on other nodes than their own, or None if any template might."""
         found: set[TemplateInfo] = set()

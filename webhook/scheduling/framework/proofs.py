@@ -48,6 +48,13 @@ class Provable:
     def bounds(self, pods: Sequence[PodInfo]) -> Bounds:
         return Bounds()
 
+    def allows(self, hosts: Sequence[NodeInfo]) -> bool:
+        """Whether replicas that the state has, one for each of `hosts`, could have been placed there one by one.
+
+        It must hold for any order, unless the filter `opens_nodes`. Then one order is enough.
+        """
+        return False
+
     def partitions(self, nodes: NodeSet) -> list[NodeSet] | None:
         """Returns parts of these nodes, if all replicas must end up in the same part."""
         return None

@@ -119,6 +119,16 @@ class InterPodAffinity(Filter, CountsPods, Scores, Provable, Explains, NewNodes)
     def bounds(self, pods: Sequence[PodInfo]) -> Bounds:
         return Bounds(one_per_domain=self.own_keys)
 
+    def allows(self, hosts: Sequence[NodeInfo]) -> bool:
+        """Each replica must be the only pod that counts in its domain. A partner might have come after it."""
+        own = self._counts_for(self.template)
+        return not self.affinity and all(
+            counts.counts.get(node.labels[counts.key], 0) == own.count(counts)
+            for counts in (*self._avoided, *self._repelling.values())
+            for node in hosts
+            if counts.key in node.labels
+        )
+
     def partitions(self, nodes: NodeSet) -> list[NodeSet] | None:
         """Returns one part for each domain, if the replicas are their own partners and so must all join the first."""
         if not self.awaits_first:

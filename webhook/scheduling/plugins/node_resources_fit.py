@@ -50,6 +50,15 @@ class NodeResourcesFit(TemplateFilter, Explains, NewNodes):
 
         return Bounds(per_node=per_node)
 
+    def allows(self, hosts: Sequence[NodeInfo]) -> bool:
+        usage = self.state.pods.usage
+        return all(
+            requested.get(resource, 0) <= node.allocatable.get(resource, node.unlisted)
+            for node in hosts
+            for requested in (usage(node.name).requested,)
+            for resource in self.template.requests
+        )
+
     def constraints(self, pod: PodInfo) -> Iterator[Constraint]:
         for resource, amount in self.template.requests.items():
             path = (*self.template.path, *largest_request(self.template.written, resource))

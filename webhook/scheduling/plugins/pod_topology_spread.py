@@ -95,6 +95,13 @@ class PodTopologySpread(Filter, CountsPods, Provable, Explains, NewNodes):
     def bounds(self, pods: Sequence[PodInfo]) -> Bounds:
         return Bounds(spreads=[counted.counts for counted in self._counted if counted.grows])
 
+    def allows(self, hosts: Sequence[NodeInfo]) -> bool:
+        """If the skew holds at the end, it held all along when each replica went to the emptiest of its domains."""
+        nodes = self.nodes.all
+        for counted in self._counted:
+            nodes &= counted.counts.allowed(0) if counted.grows else counted.allowed
+        return sum(counted.grows for counted in self._counted) <= 1 and all(node.bit & nodes for node in hosts)
+
     def node_key(self, pods: Sequence[PodInfo]) -> NodeKey:
         every = [counted.counts for counted in self._counted]
         return lambda node: tuple(

@@ -18,6 +18,7 @@ from webhook.scheduling.framework.edits import changed
 from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes, described_by
 from webhook.scheduling.simulate.verdict.judge import judge
 from webhook.scheduling.simulate.verdict.outcome import BLOCKED, NEVER, QUOTA, Outcome
+from webhook.scheduling.simulate.verdict.same_nodes import fits_much_as_it_runs
 from webhook.scheduling.simulate.work import Ask, Work
 from webhook.scheduling.state.claims import class_name
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -92,9 +93,15 @@ def _replacing(state: ClusterState, pods: list[PodInfo], kind: str) -> tuple[Sto
     successors = StoredPods(state, pods, made_again=True)
     try:
         template = successors.template(state)
-        shortage = resource_quota.shortage(state.without(successors.own_pods(state)), successors.pods(state, template))
+        shortage, is_limited = None, resource_quota.is_limited(state, template)
+        if is_limited:
+            without = state.without(successors.own_pods(state))
+            shortage = resource_quota.shortage(without, successors.pods(state, template))
         is_alike = template.requests == pods[0].template.requests
         if not shortage and is_alike and kind in ("ResourceQuota", "LimitRange", "PriorityClass"):
+            return successors, None
+        is_within_quota = not shortage and not (is_limited and successors.new_objects(state))
+        if is_within_quota and fits_much_as_it_runs(state, pods, template):
             return successors, None
         outcome = judge(state, successors, _ASK)
     except Refused as refusal:
