@@ -12,6 +12,7 @@ from webhook.kube import client, watch
 from webhook.kube.connection import context
 from webhook.kube.paths import path_of
 from webhook.model.cluster import Cluster
+from webhook.model.sharing import SharedParts
 
 
 def names(cluster):
@@ -83,7 +84,7 @@ def test_a_forbidden_kind_settles_is_logged_once_and_follows_its_rights(plane, m
 def test_what_changed_during_an_outage_is_caught_up_after_410(plane, api):
     for name in ("gone", "kept"):
         plane.create(node(name))
-    follower = watch._Watch(api, Cluster(), "Node", [path_of("Node")], {})
+    follower = watch._Watch(api, Cluster(), SharedParts(), "Node", [path_of("Node")], {})
     follower._list()
     plane.delete(node("gone"))
     plane.create(node("new"))

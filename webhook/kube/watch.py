@@ -12,6 +12,7 @@ from webhook.kube.paths import path_of
 from webhook.model.cluster import Cluster, Key, key_of
 from webhook.model.paths import Obj
 from webhook.model.resources import AUTOSCALER_STATUS, RESOURCES, trim
+from webhook.model.sharing import SharedParts
 
 _WATCH_SECONDS = 60  # a connection that died in silence is noticed this soon
 _STALE_SECONDS = 90  # a sound watch is confirmed at least each time that it ends
@@ -20,11 +21,15 @@ _SLOW_BACKOFF = 30.0  # for what only an administrator can change: a right, or a
 
 
 class ClusterWatch:
-    """The Cluster has no locks: the server's threads are greenlets, which switch only at I/O or a sleep."""
+    """The Cluster has no locks: the server's threads are greenlets, which switch only at I/O or a sleep.
+
+    Its objects share their equal parts, so none may be changed in place.
+    """
 
     def __init__(self, api: Api) -> None:
         self.api = api
         self.cluster = Cluster()
+        self._parts = SharedParts()
         self._watches: dict[str, _Watch] = {}
 
     def follow(self, kind: str, *, namespace: str = "", field_selector: str = "", logs_refusal: bool = True) -> None:
@@ -40,7 +45,7 @@ class ClusterWatch:
         if kind not in self._watches:
             query = {"fieldSelector": field_selector} if field_selector else {}
             paths = [path_of(resource, "", namespace, version) for version in ("", *RESOURCES[resource].other_versions)]
-            watch = self._watches[kind] = _Watch(self.api, self.cluster, kind, paths, query)
+            watch = self._watches[kind] = _Watch(self.api, self.cluster, self._parts, kind, paths, query)
             threading.Thread(target=watch.run, daemon=True).start()
         self._watches[kind].logs_refusal |= logs_refusal
 
@@ -71,8 +76,11 @@ class ClusterWatch:
 
 
 class _Watch:
-    def __init__(self, api: Api, cluster: Cluster, kind: str, paths: list[str], query: dict[str, str]) -> None:
+    def __init__(
+        self, api: Api, cluster: Cluster, parts: SharedParts, kind: str, paths: list[str], query: dict[str, str]
+    ) -> None:
         self.api, self.cluster, self.kind, self.query = api, cluster, kind, query
+        self._parts = parts
         self.path, self._paths = paths[0], paths  # one for each version of the kind, the newest first
         self.version = ""
         self.settled = self.closed = self.logs_refusal = False
@@ -151,7 +159,10 @@ class _Watch:
         self._listed(unseen, version)
 
     def _put(self, obj: Obj) -> None:
-        self.cluster.put(self.kind, reduced_status(obj) if self.kind == AUTOSCALER_STATUS else trim(self.kind, obj))
+        kept = reduced_status(obj) if self.kind == AUTOSCALER_STATUS else trim(self.kind, obj)
+        if kept != self.cluster.objects(self.kind).get(key_of(kept)):  # most events change nothing that is kept
+            self._parts.share(kept)
+            self.cluster.put(self.kind, kept)
 
     def _listed(self, gone: set[Key], version: str) -> None:
         self.cluster.remove(self.kind, gone)

@@ -8,7 +8,6 @@ from webhook.kube.watch import ClusterWatch
 from webhook.model.cluster import Cluster
 from webhook.model.paths import Obj
 from webhook.model.resources import AUTOSCALER_STATUS, MONITORED_KINDS, RESOURCES, SNAPSHOT_FORMAT
-from webhook.model.sharing import SharedParts
 
 FORBIDDEN, FAILING = "forbidden", "failing"
 _ESSENTIAL = ("Node", "Pod")  # without these, every answer would be empty
@@ -19,7 +18,7 @@ class WatchedCluster:
     """The watches run on threads of their own. Only `refresh`, on the main thread, sets the public fields."""
 
     def __init__(self, watch: ClusterWatch) -> None:
-        self._watch, self._parts = watch, SharedParts()
+        self._watch = watch
         self.is_current = False
         self.unreadable: dict[str, str] = {}  # kinds, each FORBIDDEN or FAILING
         self._has_changed = self._was_ever_current = False
@@ -67,8 +66,6 @@ class WatchedCluster:
         return now - self._unreadable_since.get(kind, now) >= _GRACE_SECONDS
 
     def _on_change(self, kind: str, old: Obj | None, new: Obj | None) -> None:
-        if new is not None:
-            self._parts.share(new)
         if not (kind == AUTOSCALER_STATUS and old and new and _without_time(old) == _without_time(new)):
             self._has_changed = True
 

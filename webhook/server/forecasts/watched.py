@@ -10,7 +10,6 @@ from webhook.errors import BerthError
 from webhook.model.cluster import key_of
 from webhook.model.paths import Obj
 from webhook.model.resources import AUTOSCALER_STATUS, FORECAST, FORECAST_IF_ALLOWED, kinds_for
-from webhook.model.sharing import SharedParts
 from webhook.model.versions import Version, features_of
 from webhook.scheduling.state.index import ClusterIndex
 
@@ -29,7 +28,6 @@ class WatchedIndex:
         self._index: ClusterIndex | None = None
         self._indexed = False
         self._versions_asked: list[Version | None] = []  # the latest last
-        self._parts = SharedParts()
         self._unfrozen = 0
         watch.cluster.listen(self._changed)
         for kind in (*_NEEDED, *_OPTIONAL):
@@ -79,8 +77,6 @@ class WatchedIndex:
         self._unfrozen += 1
         if kind != "Pod":
             self.revision += 1
-        elif new is not None:
-            self._parts.share(new)
         try:
             if self._index is not None:
                 self._index.update(kind, key_of(new or old or {}), new)
