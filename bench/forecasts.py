@@ -4,14 +4,13 @@ PARTS names the parts to run, of: reviews churn largest.
 """
 
 import copy
+import gc
 import json
+import multiprocessing
 import os
 import random
-import subprocess
-import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
@@ -22,7 +21,7 @@ import psutil
 
 from bench.explain import row
 from bench.realistic import generator_argument
-from bench.replay import CHANGES_A_SECOND, Replay
+from bench.replay import CHANGES_A_SECOND, Replay, generate
 from tests.support.control_plane import session
 from tests.support.objects import deployment, pod, review
 from tests.support.process import until
@@ -50,22 +49,33 @@ class Timed(NamedTuple):
         return f"{times}; {self.unanswered} of {len(self.times)} without a forecast"
 
 
+def post(http, url, body):
+    """Returns the milliseconds until the answer."""
+    started = time.perf_counter()
+    http.post(f"{url}/validate", data=body).raise_for_status()
+    return (time.perf_counter() - started) * 1000
+
+
+def send_plain_pods(url, ca, pipe):
+    with session(ca) as http:
+        post(http, url, PLAIN)  # the handshake is not a wait
+        pipe.send("ready")
+        waits = []
+        while not pipe.poll(0.01):
+            waits.append(post(http, url, PLAIN))
+        pipe.send(waits)
+
+
 class Replica:
     def __init__(self, replay, server):
         self.replay, self.server, self.worker = replay, server, server.worker()
-
-    def post(self, body, http=None):
-        """Returns the milliseconds until the answer."""
-        started = time.perf_counter()
-        (http or self.server.http).post(f"{self.server.url}/validate", data=body).raise_for_status()
-        return (time.perf_counter() - started) * 1000
 
     def answered(self):
         return self.server.metric("berth_forecasts_total", outcome="answered")
 
     def timed(self, reviews):
         bodies, answered, cpu = list(map(json.dumps, reviews)), self.answered(), sum(self.worker.cpu_times()[:2])
-        times = sorted(map(self.post, bodies))
+        times = sorted(post(self.server.http, self.server.url, body) for body in bodies)
         cpu = (sum(self.worker.cpu_times()[:2]) - cpu) * 1000 / len(bodies)
         return Timed(times, cpu, len(bodies) - int(self.answered() - answered))
 
@@ -82,22 +92,17 @@ class Replica:
 
     @contextmanager
     def plain_pods(self):
-        """Yields the waits of pods that need no forecast, which are sent one after the other meanwhile."""
-        waits, is_over = [], False
-
-        def send():
-            with session(self.server.ca) as http:
-                while not is_over:
-                    waits.append(self.post(PLAIN, http))
-                    time.sleep(0.01)
-
-        with ThreadPoolExecutor(1) as pool:
-            sending = pool.submit(send)
-            try:
-                yield waits
-            finally:
-                is_over = True
-                sending.result()
+        """Yields a list that gets the waits of pods which need no forecast. Their sender is a process of its own."""
+        context, waits = multiprocessing.get_context("spawn"), []
+        pipe, other_end = context.Pipe()
+        sender = context.Process(target=send_plain_pods, args=(self.server.url, self.server.ca, other_end), daemon=True)
+        with other_end:
+            sender.start()
+        pipe.recv()
+        yield waits
+        pipe.send("stop")
+        waits += pipe.recv()
+        sender.join()
 
     def megabytes(self):
         return sum(process.memory_full_info().pss for process in (self.worker, self.worker.parent())) / 2**20
@@ -113,10 +118,7 @@ def replica_for(generator, nodes):
     """With no nodes, the cluster is empty."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "cluster.json").touch()
-        if nodes:
-            subprocess.run([sys.executable, generator, str(nodes), folder], check=True, stdout=subprocess.DEVNULL)
-        with Replay(folder / "cluster.json") as replay:
+        with Replay(generate(generator, nodes, folder) if nodes else os.devnull) as replay:
             kubeconfig = replay.write_kubeconfig(folder / "kubeconfig")
             try:
                 with Server(folder / "berth", f"--kubeconfig={kubeconfig}", env={"HOME": name}) as server:
@@ -213,6 +215,7 @@ def largest(replica, nodes, empty):
 def main():
     generator, parts = generator_argument(__doc__), os.environ.get("PARTS", "reviews churn largest").split()
     print(f"\nLoad average at the start: {psutil.getloadavg()[0]:.1f}, on {psutil.cpu_count()} cores")
+    gc.disable()  # a search through the replayed cluster would count as the webhook's time
     print("\n| Forecasts | Target | Measured | |\n|---|---|---|---|")
     with replica_for(generator, 0) as replica:
         replica.wait_for_forecasts()

@@ -1,8 +1,10 @@
-"""The monitor with its defaults, on clusters that are 88% full and have 50 pod changes a second."""
+"""The monitor with its defaults, on clusters that are 88% full and have 50 pod changes a second.
 
+NODES names the sizes to run, of: 100 1000 5000. At the last, only memory is measured.
+"""
+
+import os
 import re
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -13,7 +15,7 @@ import psutil
 
 from bench.explain import BERTH, row
 from bench.realistic import generator_argument
-from bench.replay import Replay
+from bench.replay import Replay, generate
 from tests.support.control_plane import session
 from tests.support.explaining import deployed
 from tests.support.objects import deployment
@@ -21,7 +23,7 @@ from tests.support.process import Process, free_port, until
 from webhook.install.monitor import RESOURCES
 
 LIMIT_MB = int(RESOURCES["limits"]["memory"].removesuffix("Gi")) * 1024
-CHANGES, IDLE_SECONDS, PATIENCE = 5, 30, 1200
+CHANGES, IDLE_SECONDS, PATIENCE, LARGEST = 5, 30, 1200, 5000
 
 
 class Monitor:
@@ -63,15 +65,13 @@ class Monitor:
 
 @contextmanager
 def monitored(generator, nodes):
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, generator, str(nodes), folder], check=True, stdout=subprocess.DEVNULL)
-        with Replay(Path(folder, "cluster.json")) as replay:
-            monitor = Monitor(replay, Path(folder))
-            try:
-                yield replay, monitor
-            finally:
-                monitor.process.stop()
-                replay.shutdown()
+    with tempfile.TemporaryDirectory() as folder, Replay(generate(generator, nodes, folder)) as replay:
+        monitor = Monitor(replay, Path(folder))
+        try:
+            yield replay, monitor
+        finally:
+            monitor.process.stop()
+            replay.shutdown()
 
 
 def seconds_to_report(replay, monitor, name):
@@ -122,6 +122,15 @@ def speed(generator, nodes):
         size(monitor, nodes, f"; {share:.0%} of a core, with a scrape each second")
 
 
+def memory(generator, nodes):
+    with monitored(generator, nodes) as (replay, monitor), replay.churn():
+        monitor.wait_for_passes(1)
+        before = monitor.passes()["audit"]
+        replay.expire()
+        until(lambda: monitor.passes()["audit"] > before + 1, "a pass after the relist", PATIENCE)
+        size(monitor, nodes, "; with a relist")
+
+
 def size(monitor, nodes, more=""):
     durations = ", ".join(f"{name} {s:.0f} s" for name, s in monitor.by_question("pass_duration_seconds").items())
     measured = f"{monitor.peak_megabytes:,.0f} MB ({durations}; a scrape {monitor.longest_scrape:.2f} s at most{more})"
@@ -131,11 +140,8 @@ def size(monitor, nodes, more=""):
 def main():
     generator = generator_argument(__doc__)
     print("\n| Monitor | Target | Measured | |\n|---|---|---|---|")
-    for nodes in (100, 1000):
-        speed(generator, nodes)
-    with monitored(generator, 5000) as (replay, monitor), replay.churn():
-        monitor.wait_for_passes(2)
-        size(monitor, 5000)
+    for nodes in map(int, os.environ.get("NODES", "100 1000 5000").split()):
+        (speed if nodes < LARGEST else memory)(generator, nodes)
 
 
 if __name__ == "__main__":

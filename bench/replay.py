@@ -2,11 +2,14 @@
 
 import json
 import random
+import subprocess
+import sys
 import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -16,6 +19,16 @@ from webhook.model.resources import RESOURCES
 
 CHANGES_A_SECOND = 50
 _EVENTS_A_CHUNK = 10
+
+# A generator holds millions of objects, and the garbage collector's searches through them take most of its time.
+_WITHOUT_GC = "import gc, runpy, sys; gc.disable(); del sys.argv[0]; runpy.run_path(sys.argv[0], None, '__main__')"
+
+
+def generate(generator, nodes, folder):
+    """Returns the path of the cluster that it writes."""
+    command = [sys.executable, "-c", _WITHOUT_GC, generator, str(nodes), folder]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return Path(folder, "cluster.json")
 
 
 class Replay(ThreadingHTTPServer):

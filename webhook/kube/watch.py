@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
 from webhook import log
@@ -16,6 +17,7 @@ from webhook.model.sharing import SharedParts
 
 _WATCH_SECONDS = 60  # a connection that died in silence is noticed this soon
 _STALE_SECONDS = 90  # a sound watch is confirmed at least each time that it ends
+_BETWEEN_PAUSES = 100
 _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 8.0
 _SLOW_BACKOFF = 30.0  # for what only an administrator can change: a right, or a kind that is not installed
 
@@ -153,7 +155,7 @@ class _Watch:
         unseen, version = set(self.cluster.objects(self.kind)), ""
         for page in self.api.pages(self.path, self.query):
             version = page["metadata"]["resourceVersion"]
-            for item in page.get("items") or ():
+            for item in _with_pauses(page.get("items") or ()):
                 unseen.discard(key_of(item))
                 self._put(item)
         self._listed(unseen, version)
@@ -178,13 +180,19 @@ class _Watch:
     def _watch(self) -> None:
         events = self.api.events(self.path, self.query, self.version, _WATCH_SECONDS)
         self.failing = False  # the API server has accepted the watch
-        for count, event in enumerate(events, 1):
+        for event in _with_pauses(events):
             obj = event["object"]
             if event["type"] == "DELETED":
                 self.cluster.remove(self.kind, [key_of(obj)])
             elif event["type"] != "BOOKMARK":
                 self._put(obj)
             self.version, self.heard = obj["metadata"]["resourceVersion"], time.monotonic()
-            if count % 100 == 0:
-                time.sleep(0.001)  # a backlog of events must not starve admission requests
         self.heard = time.monotonic()
+
+
+def _with_pauses(items: Iterable[Obj]) -> Iterator[Obj]:
+    """A list, or a backlog of events, must not starve admission requests."""
+    for count, item in enumerate(items, 1):
+        yield item
+        if count % _BETWEEN_PAUSES == 0:
+            time.sleep(0.001)
