@@ -56,6 +56,11 @@ _CHROMIUM_FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-first-run",
     "--no-pings",
+    # The whole browser, unlike the headless build, would still ask for these.
+    "--component-updater=url-source=data:,",
+    "--disable-features=NetworkTimeServiceQuerying,OptimizationHints,AutofillServerCommunication",
+    '--gaia-config-contents={"urls":{"list_accounts_url":{"url":"data:,"}}}',
+    "--gcm-checkin-url=data:,",
 )
 
 

@@ -32,7 +32,10 @@ function remarks() {
     for (const remark of node.remarks) add(remark, node.shortName);
     for (const pod of node.pods) if (pod.remark) add(pod.remark, placeOf(pod));
   }
-  for (const node of nodes) if (node.certainty) add(`the verdict is ${node.certainty}`, node.shortName);
+  const isAlike = nodes.every((node) => node.certainty === nodes[0].certainty);
+  for (const node of (isAlike ? nodes.slice(0, 1) : nodes).filter((one) => one.certainty)) {
+    add(`the verdict is ${node.certainty}`, isAlike ? "every node" : node.shortName);
+  }
   return [...places].map(([remark, own]) => [sentence(remark), element("small", own.join(", "))]);
 }
 
