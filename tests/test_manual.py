@@ -7,9 +7,9 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from tests.support import manual
-from tests.support.process import ROOT
-from tools.reference import chart_values, commands
+from tests.support import manual, shop
+from tests.support.process import ROOT, berth
+from tools.reference import chart_values, commands, policy_keys
 from tools.values_schema import values_schema
 from webhook import __version__
 from webhook.cli.main import overview
@@ -96,6 +96,18 @@ def test_the_readme_shows_a_shipped_alert():
     (rule,) = (rule for group in groups for rule in group["rules"] if rule["alert"] == name)
     labels = {"kind": "Deployment", "namespace": "shop", "name": "search"}
     assert summary == re.sub(r"{{ \$labels\.(\w+) }}", lambda found: labels[found[1]], rule["annotations"]["summary"])
+
+
+@pytest.mark.slow
+def test_the_readme_shows_a_real_comment():
+    quoted = "\n".join(re.findall(r"(?m)^> ?(.*)", (ROOT / "README.md").read_text()))
+    report = berth("check", "examples/shop/search.yaml", "--cluster", shop.SNAPSHOT, "-o", "markdown", cwd=ROOT).stdout
+    assert "**Fix:**" in quoted
+    assert report.startswith(quoted + "\n")
+
+
+def test_every_described_policy_key_exists():
+    assert {key for key, _ in policy_keys.documented_keys()} == policy_keys.MEANINGS.keys()
 
 
 def test_the_guide_builds_the_image_that_the_chart_will_pull():

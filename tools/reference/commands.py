@@ -1,7 +1,6 @@
 """docs/commands.md, from the argument parser. A flag that means the same in several commands is described once."""
 
 import argparse
-import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -51,8 +50,7 @@ def _is_listed(action):
 
 def _flag(action):
     value = action.metavar or ("|".join(action.choices) if action.choices else action.dest.upper())
-    # Go's spellings, such as -addr, are for another program's deployments, and clouds.md has them.
-    spellings = [option for option in action.option_strings if not re.match(r"-\w\w", option)]
+    spellings = action.option_strings
     words = [", ".join(spellings), "" if action.nargs == 0 else value + ("..." if action.nargs in ("*", "+") else "")]
     name = spellings[0] if spellings else ""
     meaning = _COMMON_MEANINGS.get(name) or (action.help or "") % vars(action)
