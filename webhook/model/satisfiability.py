@@ -11,6 +11,8 @@ def contradiction(selector: Selector) -> Selector:
     The requirements must be well formed. Keys are independent, so the answer is exact, except for a numeric range in
     which NotIn excludes every value.
     """
+    if len(selector) == 1:  # as in most terms
+        return () if _can_be_met(list(selector)) else selector
     for requirements in by_key(selector).values():
         if not _can_be_met(requirements):
             return tuple(requirements)

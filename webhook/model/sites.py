@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from webhook.model.kinds import EACH_ITEM, EACH_VALUE, VOLUME, Kind, Location
-from webhook.model.paths import Obj, Path, mapping, sequence
+from webhook.model.paths import Obj, Path, dig, mapping, sequence
 from webhook.model.selectors import NodeTerm, new_tuple, parse_node_term
 from webhook.model.versions import DEFAULT_FEATURES, Features
 
@@ -65,6 +65,7 @@ class Site:
             self.parts["topologySpreadConstraints"] = _with_defaults(spread, location.spread_defaults)
         self.required_terms, self.preferred_terms = self._node_terms()
         self._pod_terms: dict[str, tuple[list[Part], list[Part]]] = {}
+        self._keys: list[tuple[Path, str]] | None = None
 
     @property
     def is_volume(self) -> bool:
@@ -80,6 +81,13 @@ class Site:
             self._pod_terms[role] = part.child(REQUIRED).items(), [item.child("podAffinityTerm") for item in weighted]
         hard, soft = self._pod_terms[role]
         return hard + soft if preferred else hard[:]
+
+    def topology_keys(self) -> list[tuple[Path, str]]:
+        """Returns the topologyKey of each pod affinity term and spread constraint, with the path of its holder."""
+        if self._keys is None:
+            terms = self.pod_terms("podAffinity") + self.pod_terms("podAntiAffinity") + self.constraints()
+            self._keys = [(path, key) for path, term in terms if isinstance(key := dig(term, "topologyKey"), str)]
+        return self._keys
 
     def constraints(self) -> list[Part]:
         """Returns the topology spread constraints."""

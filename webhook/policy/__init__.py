@@ -28,7 +28,7 @@ class Policy(NamedTuple):
 
     @property
     def reads_namespace_labels(self) -> bool:
-        return any(exemption.reads_labels for exemption in self.exemptions)
+        return bool(self.exemptions) and any(exemption.reads_labels for exemption in self.exemptions)
 
     def with_help(self, denial: str) -> str:
         return f"{denial} Help: {self.help_url}" if self.help_url else denial

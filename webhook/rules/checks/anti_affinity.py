@@ -5,7 +5,7 @@ from typing import Any
 
 from webhook.model import labels
 from webhook.model.findings import ERROR, Problem
-from webhook.model.paths import dig, show
+from webhook.model.paths import show
 from webhook.model.selectors import parse_label_selector
 from webhook.model.sites import Site
 from webhook.policy import Policy
@@ -17,9 +17,9 @@ _STRANGER = {labels.NAMESPACE_NAME: "<any new namespace>"}
 
 def all_namespaces(site: Site, policy: Policy) -> Iterator[Problem]:
     for path, term in site.pod_terms("podAntiAffinity", preferred=False):
-        if dig(term, "labelSelector") is None:  # it selects no pod, so it repels none
+        if not isinstance(term, dict) or term.get("labelSelector") is None:  # it selects no pod, so it repels none
             continue
-        key, scope = dig(term, "topologyKey"), dig(term, "namespaceSelector")
+        key, scope = term.get("topologyKey"), term.get("namespaceSelector")
         if isinstance(key, str) and key and key not in policy.node_topology_keys and reaches_all(scope):
             message = (
                 f"required anti-affinity on {show(key)} with namespaceSelector {show(scope)} "

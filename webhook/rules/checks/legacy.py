@@ -42,9 +42,8 @@ def _beta_keys(site: Site) -> Iterator[tuple[Path, str]]:
             # The same requirement on the GA key in another term is a deliberate fallback for old nodes.
             if holder.get(r._replace(key=BETA_TO_GA[r.key]), term) is term:
                 yield (*term.path, "matchExpressions", i, "key"), r.key
-    for path, value in site.pod_terms("podAffinity") + site.pod_terms("podAntiAffinity") + site.constraints():
-        key = dig(value, "topologyKey")
-        if isinstance(key, str) and key in BETA_TO_GA:
+    for path, key in site.topology_keys():
+        if key in BETA_TO_GA:
             yield (*path, "topologyKey"), key
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from webhook.model import labels
 from webhook.model.findings import WARNING, Problem
-from webhook.model.paths import Path, dig, mapping, sequence, show
+from webhook.model.paths import Obj, Path, dig, mapping, sequence, show
 from webhook.model.sites import Part, Site
 from webhook.model.spelling import squashed, within
 from webhook.policy import Policy
@@ -50,14 +50,21 @@ def misspelt(site: Site, policy: Policy) -> Iterator[Problem]:
         for key, value in mapping(part.value).items():
             yield from _label((*part.path, key), key, [Part((*part.path, key), value)])
     for path, requirement in _requirements(site):
-        key = dig(requirement, "key")
-        if isinstance(key, str) and (key in _VALUES or meant_key(key) or key in labels.BETA_TO_GA):
+        if _is_doubtful(mapping(requirement)):
             values = Part(path, requirement).child("values").items()
-            yield from _label((*path, "key"), key, values)
-    for path, term in site.pod_terms("podAffinity") + site.pod_terms("podAntiAffinity") + site.constraints():
-        key = dig(term, "topologyKey")
-        if isinstance(key, str) and meant_key(key):
+            yield from _label((*path, "key"), requirement["key"], values)
+    for path, key in site.topology_keys():
+        if meant_key(key):
             yield from _label((*path, "topologyKey"), key, ())
+
+
+def _is_doubtful(requirement: Obj) -> bool:
+    """Nearly none is, and this costs much less than giving each value its path."""
+    if not isinstance(key := requirement.get("key"), str):
+        return False
+    if possible := _VALUES.get(labels.BETA_TO_GA.get(key, key)):
+        return not all(map(possible.__contains__, sequence(requirement.get("values"))))
+    return bool(meant_key(key))
 
 
 def _requirements(site: Site) -> Iterator[tuple[Path, Any]]:
