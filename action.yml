@@ -141,12 +141,13 @@ runs:
           if [ -e "$pattern" ]; then paths=("$pattern"); else IFS=; paths=($pattern); unset IFS; fi
           input+=("${paths[@]/#-/./-}")
         done <<< "$PATHS"
+        base=$(cat "$RUNNER_TEMP/berth/base" 2> /dev/null) || true
+        input=(${base:+"--base=$base"} "${input[@]}")
         # What cannot be fetched is listed by the check.
         if [ "$FETCH" = true ]; then "$RUNNER_TEMP/berth/bin/berth" fetch "${input[@]}" || true; fi
-        base=$(cat "$RUNNER_TEMP/berth/base" 2> /dev/null) || true
         summary=$RUNNER_TEMP/berth/summary.md
         echo "### berth: the check did not run; the step's log says why" > "$summary"
-        check=(--format=github "--report=markdown=$summary" "--fail-on=$FAIL_ON" ${base:+"--base=$base"})
+        check=(--format=github "--report=markdown=$summary" "--fail-on=$FAIL_ON")
         check+=(${BASELINE:+"--baseline=$BASELINE"} ${CLUSTER:+"--cluster=$CLUSTER"})
         check+=(${SARIF_FILE:+"--report=sarif=$SARIF_FILE"} ${MARKDOWN_FILE:+"--report=markdown=$MARKDOWN_FILE"})
         if [ "$RENDER" = false ]; then check+=(--no-render); fi

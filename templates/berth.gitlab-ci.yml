@@ -70,10 +70,11 @@ berth:
         git diff --shortstat --end-of-options "$base" -- > /dev/null || true
       fi
 
+      input=(${base:+"--base=$base"} "${input[@]}")
       # What cannot be fetched is listed by the check.
       if [ "$BERTH_FETCH" = true ]; then berth fetch "${input[@]}" || true; fi
       rm -f berth.md berth-codequality.json
-      check=(--report=markdown=berth.md "--fail-on=${BERTH_FAIL_ON:-error}" ${base:+"--base=$base"})
+      check=(--report=markdown=berth.md "--fail-on=${BERTH_FAIL_ON:-error}")
       check+=(${BERTH_BASELINE:+"--baseline=$BERTH_BASELINE"} ${BERTH_CLUSTER:+"--cluster=$BERTH_CLUSTER"})
       if [ "$BERTH_RENDER" = false ]; then check+=(--no-render); fi
       if [ "$BERTH_STRICT" = true ]; then check+=(--strict); fi

@@ -4,7 +4,7 @@ It applies the input's other objects, sets aside what the API server would refus
 rest. The callers differ only in what they say of the outcomes.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
@@ -65,6 +65,7 @@ class Forecast:
 
     `namespace` is for those that name none. `undecided` has, by position, the objects that cannot be applied, each with
     what is not known of it. With `at_admission`, the API server has just validated the objects, and time is short.
+    If room is short, the workloads at the positions in `last` are the ones to go without, where an order allows that.
     """
 
     def __init__(
@@ -77,6 +78,7 @@ class Forecast:
         undecided: Mapping[int, Uncertainty] | None = None,
         *,
         at_admission: bool = False,
+        last: Collection[int] = (),
     ) -> None:
         self._policy, self._progress, self._at_admission = policy, progress, at_admission
         undecided = undecided or {}
@@ -90,6 +92,7 @@ class Forecast:
         self.workloads, self._unknown = workloads_among(
             objects, policy.manifests.kinds, namespace, self.standing, undecided
         )
+        self._last = {number for number, (position, _) in enumerate(self.workloads) if position in last}
 
     def explanations(self, replicas: int | None = None) -> list[Explanation]:
         """One for each object, in the order of the input. `replicas` takes the place of every count that can be set."""
@@ -214,7 +217,7 @@ class Forecast:
             except Refused as fault:
                 yield number, fault
         yield from apply.each_alone(state, stored, ask, self._progress)
-        together = apply.Applied(state, applied, ask, self._progress)
+        together = apply.Applied(state, applied, ask, self._progress, self._last)
         self.final = together.state
         for number, outcome in together.outcomes():
             yield number, self._beside_its_siblings(outcome) if len(applied) > 1 else outcome
@@ -277,6 +280,7 @@ def cluster_problems(
     policy: Policy,
     *,
     alternatives: Sequence[Sequence[Obj]] = (),
+    last: Collection[int] = (),
     stage: str = IN_CHECK,
     namespace: str = "default",
     progress: Progress = silent,
@@ -289,11 +293,12 @@ def cluster_problems(
     has_workloads = [any(is_workload(obj, policy.manifests.kinds) for obj in each) for each in (objects, *alternatives)]
     if not any(has_workloads) or not any(rule.on_forecast for rule in engine.rules_on(policy, stage)):
         return
-    common, start = Forecast(state_of(cluster, policy), objects, policy, namespace, progress), len(objects)
+    common, start = Forecast(state_of(cluster, policy), objects, policy, namespace, progress, last=last), len(objects)
     yield from common.problems(stage, not_known)
     for alternative, is_placed in zip(alternatives, has_workloads[1:], strict=True):
         if is_placed:
-            forecast = Forecast(common.final, alternative, policy, namespace, progress)
+            own = {position - start for position in last}
+            forecast = Forecast(common.final, alternative, policy, namespace, progress, last=own)
             for position, rule, problem in forecast.problems(stage, partial(_shifted, not_known, start)):
                 yield start + position, rule, problem
         start += len(alternative)

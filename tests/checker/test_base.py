@@ -355,3 +355,130 @@ def test_a_path_that_is_named_is_compared_with_what_it_was_renamed_from(folder):
     folder.write("store/prod/pod.yaml", "# Edited\n" + BAD_POD.replace("web", "db"))
     report = since(folder, paths=["b.yaml", "store/prod"])
     assert (report["findings"], report["suppressed"]["base"]) == ([], 2)
+
+
+IGNORE = {"files": ["a.yaml"], "reason": "later"}
+WEAKER = {
+    "lowers no-room to off": {"rules": {"no-room": "off"}},
+    "lowers mode to audit": {"mode": "audit"},
+    'adds to or edits ignores ("later")': {"ignores": [{**IGNORE, "files": ["*"]}]},
+    'adds to or edits exemptions ("ours")': {"exemptions": [{"namespaces": ["shop"], "reason": "ours"}]},
+    "drops the cluster prod": {"clusters": []},
+    "takes b.yaml from the paths of the cluster prod": {"clusters": [{**PROD, "paths": ["a.yaml"]}]},
+    "another snapshot, big.json": {"clusters": [{**PROD, "snapshot": "big.json", "paths": ["a.yaml", "b.yaml"]}]},
+    "raises scheduling.maxSnapshotAgeDays": {"scheduling": {"maxSnapshotAgeDays": 900}},
+    "edits kubernetesVersion": {"kubernetesVersion": "1.30"},
+}
+
+
+def test_a_change_that_weakens_the_policy_is_told(folder):
+    policy = {"clusters": [{**PROD, "paths": ["a.yaml", "b.yaml"]}], "ignores": [IGNORE]}
+    files = {"a.yaml": GOOD_POD, "b.yaml": GOOD_POD, "clusters/prod.json": snapshot(), "big.json": snapshot(nodes=3)}
+    commit(folder, {**files, "policy.yaml": policy})
+    for said, edit in WEAKER.items():
+        folder.write("policy.yaml", policy | edit)
+        first = since(folder, *POLICY)["notes"][0]
+        assert (first.startswith("The change may weaken this check"), said in first) == (True, True), first
+    for name, said in {
+        "markdown": "**The change may weaken",
+        "github": "::warning file=policy.yaml,title=weaker check::",
+        "codequality": '"path": "policy.yaml"',
+    }.items():
+        assert said in folder.run("check", ".", "--base", "HEAD", *POLICY, "-o", name)[1]
+    renamed = [{**policy["clusters"][0], "name": "live"}]
+    folder.write("policy.yaml", {"clusters": renamed, "rules": {"no-room": "error"}, "helpUrl": "https://example.com"})
+    assert "weaken" not in str(since(folder, *POLICY)["notes"])
+
+
+def test_a_change_that_loosens_the_check_without_the_policy_is_told(folder):
+    files = {"clusters/prod.json": snapshot(), "policy.yaml": {"clusters": [PROD]}}
+    commit(folder, {**app("orders", 1), **app("search", 1), **files})
+    os.rename("apps/orders/overlays/prod", "apps/orders/overlays/live")
+    assert "leaves Deployment/orders bound for no cluster in place of prod" in since(folder, *POLICY)["notes"][0]
+    commit(folder)
+    folder.write("a.yaml", BAD_POD)
+    folder.run("check", "a.yaml", "--write-baseline", "known.json")
+    assert "known.json, which excuses 1 new finding" in since(folder, "--baseline", "known.json")["notes"][0]
+    folder.write("clusters/prod.json", snapshot(nodes=9))
+    assert "edits clusters/prod.json" in since(folder, *POLICY)["notes"][0]
+
+
+def test_the_edited_workload_is_the_one_that_lacks_room(folder):
+    def sized(name, replicas):
+        return {f"{name}.json": deployment(name, replicas=replicas, **wants(cpu="1"))}
+
+    def short():
+        findings = since(folder, "--cluster", "cluster.json")["findings"]
+        return [(finding["name"], finding["message"]) for finding in findings]
+
+    commit(folder, {"cluster.json": snapshot(), **sized("a", 6), **sized("b", 6)})
+    for name in "ab":
+        folder.write_all(sized(name, 9))
+        assert [(blamed, message[:14]) for blamed, message in short()] == [(name, "7 of 9 fit now")]
+        git("checkout", "-q", ".")
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}
+    spec = {"scaleTargetRef": target, "minReplicas": 9, "maxReplicas": 9}
+    folder.write("scaler.json", named("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", spec=spec))
+    assert [blamed for blamed, _ in short()] == ["a"]
+    os.remove("scaler.json")
+    folder.write("quota.json", quota({"cpu": "10"}))
+    ((_, message),) = short()
+    assert "the change leaves it alone, and edits ResourceQuota" in message
+    os.remove("quota.json")
+    commit(folder, sized("a", 9))
+    folder.write_all(sized("a", 8))
+    assert short() == []
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "blamed"),
+    [
+        ("a/kustomization.yaml", "resources: [", "a/kustomization.yaml"),
+        ("base/web.yaml", None, "a/kustomization.yaml"),
+        ("api/Chart.yaml", "name: [", "api/Chart.yaml"),
+        ("api/values-prod.yaml", "a: [", "api/values-prod.yaml"),
+        ("api/templates/deployment.yaml", "{{ if }}", "api/Chart.yaml"),
+        ("flux.yaml", flux_kustomization("./flux-ap"), "flux.yaml"),
+        ("shop/values-live.yaml", None, "argo.yaml"),
+    ],
+)
+def test_a_change_that_breaks_a_render_fails(folder, file, text, blamed):
+    files = {"flux.yaml": flux_kustomization("./flux-app"), "flux-app/w.yaml": workload("other")}
+    files |= {"argo.yaml": application("source: {path: shop, helm: {valueFiles: [values-live.yaml]}}")}
+    files |= {**chart("shop"), "shop/values-live.yaml": "a: 1", **chart("api"), "api/values-prod.yaml": "a: 1"}
+    commit(folder, {**overlays("a"), **files, "cluster.json": snapshot()})
+    os.remove(file) if text is None else folder.write(file, text)
+    status, report = folder.report("check", ".", "--base", "HEAD", "--cluster", "cluster.json")
+    broken = [entry["file"] for entry in report["unreadable"] if entry["message"].endswith("it rendered at HEAD")]
+    assert (status, blamed in broken) == (2, True), report
+
+
+def test_what_never_rendered_or_is_gone_or_awaits_a_download_does_not_fail(folder):
+    demanding = chart("api", "nodeSelector: {pool: {{ required `a pool` .Values.pool }} }")
+    files = {"api/values-prod.yaml": "pool: a", "old/kustomization.yaml": "resources: [none.yaml]"}
+    commit(folder, {**overlays("a"), **demanding, **files})
+    os.remove("api/values-prod.yaml")
+    folder.write_all({"old/kustomization.yaml": "resources: [", "new/kustomization.yaml": "resources: [none.yaml]"})
+    folder.write("a/kustomization.yaml", "resources: ['https://charts.invalid/web.yaml']")
+    status, out, _ = folder.run("check", ".", "--base", "HEAD")
+    assert (status, "3 charts or overlays that will not render, 1 base or source from elsewhere" in out) == (0, True)
+
+
+def test_old_gaps_fail_no_change_and_the_room_that_they_hide_is_told(folder):
+    remote = helm_release(path="api", source="{kind: HelmRepository, name: charts}")
+    policy = {"clusters": [{**PROD, "paths": ["prod", "./base"]}]}
+    files = {"prod/release.yaml": remote, "prod/w.json": deployment("db"), "clusters/prod.json": snapshot()}
+    commit(folder, {**overlays("a"), **files, "policy.yaml": policy, "tool.yaml": named("a.io/v1", "Config", "a")})
+    for file, content in [
+        ("prod/w.json", deployment("db", replicas=2)),
+        ("clusters/prod.json", snapshot(nodes=3)),
+        ("policy.yaml", {**policy, "rules": {"no-room": "error"}}),
+    ]:
+        folder.write(file, content)
+        status, report = folder.report("check", ".", "--base", "HEAD", "--strict", *POLICY)
+        assert (status, "also gets what comes of prod/release.yaml" in str(report["notes"])) == (0, True), report
+        assert "Bound for none" not in str(report["notes"])
+        commit(folder)
+    assert folder.report("check", ".", *POLICY)[1]["notes"][0].endswith("checked without one: overlay a.")
+    folder.write("policy.yaml", {"clusters": [{**PROD, "paths": ["prod", "base"]}]})
+    assert places(since(folder, *POLICY)["unchecked"]) == [("base", 0)]

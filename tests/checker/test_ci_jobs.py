@@ -187,6 +187,17 @@ def test_it_fetches_if_it_is_told_to(folder, job):
         assert [job(fetch=fetch, cache_dir=".cache").status for fetch in ("false", "true")] == [0, 1]
 
 
+def test_it_fetches_what_the_base_names_too(folder, job):
+    git("init", "-q", "-b", "main")
+    with closing(Remote(folder.path)) as server:
+        for version in ("v1", "v2"):
+            server.files[f"/{version}.yaml"] = BAD_POD.encode()
+            folder.write("app/kustomization.yaml", f"resources: ['{server.url}/{version}.yaml']")
+            git("add", "app")
+            git("commit", "-qm", version)
+        assert job(fetch="true", cache_dir=".cache", base=git("rev-parse", "HEAD~").strip()).status == 0
+
+
 def test_the_action_annotates_and_writes_its_files(folder, action):
     folder.write("a.yaml", BAD_POD)
     os.symlink("a.yaml", "out.sarif")

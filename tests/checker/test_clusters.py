@@ -44,8 +44,8 @@ def test_two_apps_take_room_from_each_other_and_other_environments_are_not_held_
     assert "overlay apps/orders/overlays/dev" in report["notes"][0]
     assert [finding.cluster for finding in api.check(".", policy="policy.yaml")] == ["prod"]
 
-    part = check(shop, "apps/search")
-    assert (part["findings"], "also gets apps/orders/overlays/prod/" in part["notes"][-1]) == ([], True)
+    for part in (check(shop, "apps/search"), check(shop, ".", "--exclude", "orders")):
+        assert (part["findings"], "also gets apps/orders/overlays/prod/" in part["notes"][-1]) == ([], True)
 
     overlays = [f"apps/{name}/overlays/prod" for name in ("orders", "search")]
     _, report = shop.report("check", *overlays, "--cluster", "clusters/prod.json")
@@ -64,6 +64,15 @@ def test_only_what_gives_one_object_different_specs_is_an_alternative(shop):
         "These were treated as alternatives, since they give Deployment/api different specs: "
         "the files in large, the files in small. None took room from another."
     ]
+
+
+@pytest.mark.slow
+def test_the_quota_of_an_alternative_is_held_against_what_is_always_applied(shop):
+    for name, cpu in (("large", "9"), ("small", "2")):
+        shop.write_all({f"{name}/kustomization.yaml": "resources: [q.json]", f"{name}/q.json": quota({"cpu": cpu})})
+    shop.write("db.json", deployment("db", replicas=4, **wants(cpu="1")))
+    (finding,) = shop.report("check", ".", "--cluster", "clusters/prod.json")[1]["findings"]
+    assert (finding["name"], finding["message"].startswith("if overlay small is applied too, 2 of 4")) == ("db", True)
 
 
 def test_a_file_is_held_against_each_cluster_that_claims_it_and_the_rest_against_the_flag(shop):

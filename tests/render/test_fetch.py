@@ -176,11 +176,20 @@ def test_both_sides_of_a_change_are_rendered_from_a_cache_in_the_checkout(folder
     fetched(folder, *cache)
     _, report = folder.report("check", ".", "--base", "HEAD", *cache)
     assert (len(report["findings"]), "service.yaml could not be checked" in report["notes"][0]) == (1, True)
-    write(folder, from_repository("url: URL", "1.1.0", "a: 2"), server)
-    fetched(folder, *cache)
-    write(folder, from_repository("url: URL", "1.2.0", "a: 2"), server)
+    assert "`berth fetch --base`" in report["notes"][0]
+    assert fetched(folder, "--base", "HEAD", *cache).endswith("1 fetched, 1 already in the cache, 0 failed.\n")
     _, report = folder.report("check", ".", "--base", "HEAD", *cache)
     assert (report["findings"], report["unchecked"], report["suppressed"]["base"]) == ([], [], 1)
+
+
+def test_a_dead_address_that_only_the_base_names_does_not_fail_the_fetch(folder, serve):
+    server = serve()
+    server.files["/v2.yaml"] = workload().encode()
+    policy = {"clusters": [{**repository.PROD, "paths": ["app"]}]}  # whose snapshot the job takes later
+    repository.commit(folder, {"app/kustomization.yaml": f"resources: ['{server.url}/v1.yaml']", "policy.yaml": policy})
+    folder.write("app/kustomization.yaml", f"resources: ['{server.url}/v2.yaml']")
+    status, out, err = folder.run("fetch", ".", "--base", "HEAD", "--policy", "policy.yaml")
+    assert (status, "v1.yaml" in err, "Only the base needs 1" in out) == (0, True, True)
 
 
 def test_what_a_download_names_is_fetched_in_turn_and_found_at_our_own_line(folder, serve):

@@ -66,31 +66,46 @@ class Clusters:
                 advice = "patterns are from the working folder, as for --exclude"
                 raise BerthError(printable(f"policy: {show(pattern)} of the cluster {name} matches no file; {advice}"))
 
-    def add_to(self, report: Report, paths: Sequence[str], names: Collection[str]) -> None:
-        """Adds the age of each snapshot that was read, and what has become of the patterns."""
-        unmatched, outside = self._unmatched(names), self._outside(paths, names)
+    def add_to(
+        self,
+        report: Report,
+        paths: Sequence[str],
+        names: Collection[str],
+        exclude: Sequence[str],
+        was_idle: Callable[[tuple[str, str]], bool],
+    ) -> None:
+        """Adds the age of each snapshot that was read, and what has become of the patterns.
+
+        `was_idle` knows the patterns, each after its cluster's name, that gave nothing before the change either.
+        """
+        unmatched, outside = self._unmatched(names), self._outside(paths, names, exclude)
         for entry in self._named.values():
             if entry.name in self._read and (left_out := [f for f in outside if files.is_matched(f, entry.paths)]):
                 what = f"The cluster {entry.name} also gets {listed(left_out)}"
-                report.notes.append(printable(f"{what}, which took no room: only the given paths were checked."))
+                report.notes.append(printable(f"{what}, which took no room: only the input was placed."))
             for claim in ((entry.name, pattern) for pattern in entry.paths):
-                if self.binding and claim not in unmatched and claim not in self.binding.used:
-                    reason = (
-                        "the cluster gets nothing from this pattern; "
-                        "name an overlay, a values file, a release or plain manifests, and not a base or a template"
-                    )
-                    report.unchecked.append(Unchecked(claim[1], 0, reason, NOT_BOUND, entry.name))
+                if not self.binding or claim in unmatched or claim in self.binding.used:
+                    continue
+                if was_idle(claim):
+                    report.notes.append(printable(f"The cluster {entry.name} still gets nothing from {claim[1]}."))
+                    continue
+                reason = (
+                    "the cluster gets nothing from this pattern; "
+                    "name an overlay, a values file, a release or plain manifests, and not a base or a template"
+                )
+                report.unchecked.append(Unchecked(claim[1], 0, reason, NOT_BOUND, entry.name))
         for name, snapshot in reversed(self._read.items()):
             from webhook.manifests.snapshot import age_now  # a check without one starts sooner
 
             report.add_snapshot_age(age_now(snapshot.cluster, snapshot.paths, self._policy), name)
         report.notes += self._notes
 
-    def _outside(self, paths: Sequence[str], names: Collection[str]) -> list[str]:
+    def _outside(self, paths: Sequence[str], names: Collection[str], exclude: Sequence[str]) -> list[str]:
         """Returns the manifests of the working folder that are not in the input."""
-        if self._named.keys().isdisjoint(self._read) or os.getcwd() in map(os.path.realpath, paths):
+        is_whole = not exclude and os.getcwd() in map(os.path.realpath, paths)
+        if not self.binding or self._named.keys().isdisjoint(self._read) or is_whole:
             return []
-        read, is_snapshot = set(map(files.relative, names)), self.is_snapshot(())
+        read, is_snapshot = set(map(files.relative, (*names, *self.binding.tried))), self.is_snapshot(())
         found = (file for file in files.find(["."], gitignore=True) if isinstance(file, str))
         return [file for file in found if file not in read and not is_snapshot(file)]
 

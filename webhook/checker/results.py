@@ -76,6 +76,13 @@ class Result(NamedTuple):
         return self.copies or (self,)
 
 
+class Weakening(NamedTuple):
+    """How a change loosens the check itself."""
+
+    file: str  # the policy, or else the baseline
+    note: str  # which is also the report's first
+
+
 class Report:
     def __init__(self) -> None:
         self.results: list[Result] = []
@@ -83,6 +90,7 @@ class Report:
         self.unchecked: list[Unchecked] = []
         self.suppressed: Counter[str] = Counter()
         self.notes: list[str] = []  # whole sentences on how the input was judged
+        self.weakening: Weakening | None = None
         self.base = ""  # the revision that `--base` names, as it was given
         self.strict = False  # whether what is unchecked fails the run
         self.files = 0

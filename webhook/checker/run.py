@@ -72,9 +72,9 @@ def check_paths(
     if baseline is not None:
         known.apply(report, () if base else names)  # what was not rendered cannot be seen to be fixed
     if base:
-        base.keep_what_is_new(report, everything)
+        base.keep_what_is_new(report, everything, clusters, options.policy, baseline)
     _sort_by_file(report, names)
-    clusters.add_to(report, paths, names)
+    clusters.add_to(report, paths, names, options.exclude, base.was_idle if base else lambda _: False)
     return report
 
 

@@ -1,7 +1,6 @@
 """Runs the rules over a stream of objects. Only findings and a short record of each object are kept."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from webhook import engine
@@ -40,6 +39,7 @@ class Scan:
     """
 
     _stage = IN_CHECK
+    edited: Collection[Manifest] = ()  # where room is short, these are the ones to go without
 
     def __init__(
         self,
@@ -258,12 +258,16 @@ class Scan:
 
     def _place(self, cluster: "Cluster", progress: Callable[[str], None]) -> None:
         from webhook.forecast import cluster_problems
+        from webhook.render.together import limits_on, with_what_they_scale
 
-        def not_known(placed: list[Manifest], index: int, title: str, why: str) -> None:
-            reason = f"whether {title} will run is not known: {why}"
-            self.report.unchecked.append(Unchecked.at(placed[index].located, reason, NOT_PLACED))
+        namespace = self._namespace or "default"
+        edited = with_what_they_scale(self.edited, self._to_place, namespace)
 
-        for lists in self._placed_together():
+        def problems(*lists: list[Manifest]) -> Iterator[tuple[Manifest, str, Problem]]:
+            def not_known(index: int, title: str, why: str) -> None:
+                reason = f"whether {title} will run is not known: {why}"
+                self.report.unchecked.append(Unchecked.at(placed[index].located, reason, NOT_PLACED))
+
             placed = [manifest for group in lists for manifest in group]
             common, *alternatives = ([manifest.obj for manifest in group] for group in lists)
             for index, rule, problem in cluster_problems(
@@ -271,12 +275,26 @@ class Scan:
                 cluster,
                 self._policy,
                 alternatives=alternatives,
+                last={index for index, manifest in enumerate(placed) if manifest in edited},
                 stage=self._stage,
-                namespace=self._namespace or "default",
+                namespace=namespace,
                 progress=progress,
-                not_known=partial(not_known, placed),
+                not_known=not_known,
             ):
-                self._judge(self._to_place[placed[index]], [(rule, problem)])
+                yield placed[index], rule, problem
+
+        for common, *alternatives in self._placed_together():
+            known: dict[tuple[Manifest, str], int] = {}
+            for manifest, rule, problem in problems(common, *alternatives):
+                known[manifest, rule] = problem.extent.pods
+                self._judge(self._to_place[manifest], [(rule, problem)])
+            # What is always applied must also be able to run under the quotas of whichever alternative comes with it.
+            for name, limits in limits_on(common, alternatives, namespace):
+                for manifest, rule, problem in problems([*common, *limits]):
+                    if problem.extent.pods > known.get((manifest, rule), -1):
+                        known[manifest, rule] = problem.extent.pods
+                        message = f"if {name} is applied too, {problem.message}"
+                        self._judge(self._to_place[manifest], [(rule, problem._replace(message=message))])
         if self._stage == IN_CHECK:
             self._judge_changes(cluster)
 

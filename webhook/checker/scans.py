@@ -1,6 +1,6 @@
 """One scan for each cluster, and one for what no cluster claims, with a single report."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 from webhook.checker.clusters import SnapshotOf
 from webhook.checker.results import Report, Result
@@ -9,13 +9,17 @@ from webhook.engine import at_version
 from webhook.model.paths import listed, printable
 from webhook.model.versions import version_of
 from webhook.render.binding import UNBOUND
-from webhook.render.entries import InputEntry, Manifest
+from webhook.render.entries import InputEntry, Manifest, bears_on_placement
 from webhook.render.options import ReadOptions
 
 
 class Scans:
-    def __init__(self, options: ReadOptions, snapshot_of: SnapshotOf) -> None:
-        self._options, self._snapshot_of = options, snapshot_of
+    """`edited` has the objects that a change edits, if one is being judged."""
+
+    def __init__(
+        self, options: ReadOptions, snapshot_of: SnapshotOf, edited: Collection[Manifest] | None = None
+    ) -> None:
+        self._options, self._snapshot_of, self._edited = options, snapshot_of, edited
         self._scans: dict[str, Scan] = {}
         self._unclaimed: dict[str, None] = {}  # the renders and files with objects that are bound for no cluster
         self.of(UNBOUND)
@@ -26,6 +30,7 @@ class Scans:
             cluster = snapshot.cluster if snapshot else None
             policy = at_version(options.policy, version_of(cluster) if cluster is not None else None)
             scan = Scan(policy, options.namespace, cluster, exclude=options.exclude, beside=self._scans.get(UNBOUND))
+            scan.edited = self._edited or ()
             self._scans[name] = scan
         return self._scans[name]
 
@@ -36,7 +41,7 @@ class Scans:
         for entry in entries:
             name = getattr(entry, "cluster", UNBOUND)
             self.of(name).add((entry,))
-            if name == UNBOUND and isinstance(entry, Manifest) and not entry.is_patch:
+            if name == UNBOUND and isinstance(entry, Manifest) and self._needs_a_cluster(entry):
                 self._unclaimed[entry.render.via if entry.render else entry.file] = None
 
     def finish(self) -> Report:
@@ -57,6 +62,10 @@ class Scans:
             what = listed(list(self._unclaimed), 6)
             report.notes.append(printable(f"Bound for none of the policy's clusters, and so {how}: {what}."))
         return report
+
+    def _needs_a_cluster(self, manifest: Manifest) -> bool:
+        is_asked_about = self._edited is None or manifest in self._edited
+        return is_asked_about and bears_on_placement(manifest, self._options.policy)
 
 
 def _bound_for(name: str, result: Result) -> Result:

@@ -19,13 +19,15 @@ class ClusterApis(NamedTuple):
 
 class Binding:
     def __init__(self, clusters: Sequence[ClusterPaths], apis: Callable[[str], ClusterApis]) -> None:
-        self._patterns = [(cluster.name, pattern) for cluster in clusters for pattern in cluster.paths]
+        self.patterns = [(cluster.name, pattern) for cluster in clusters for pattern in cluster.paths]
         self.apis = apis  # by a cluster's name; it reads the snapshot
+        self.tried: set[str] = set()  # each path that something was rendered or read for
         self.used: set[tuple[str, str]] = set()  # each pattern that has matched, after its cluster's name
 
     def matching(self, paths: Iterable[str]) -> list[str]:
         """Returns the names of the clusters that claim any of the paths."""
-        matched = [entry for path in paths for entry in self._patterns if files.is_matched(path, entry[1:])]
+        self.tried.update(paths := list(paths))
+        matched = [entry for path in paths for entry in self.patterns if files.is_matched(path, entry[1:])]
         self.used.update(matched)
         return list(dict.fromkeys(name for name, _ in matched))
 

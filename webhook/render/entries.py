@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.manifests.reader import Document, Skipped, Unreadable
 from webhook.manifests.source import Duplicate
+from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, Path, printable
+from webhook.model.resources import RESOURCES
+from webhook.policy import Policy
 from webhook.render.located import LocatedValue, Locator, Position, in_document
 
 if TYPE_CHECKING:
@@ -164,6 +167,12 @@ class Unchecked(NamedTuple):
 
 
 InputEntry = Manifest | Values | Unchecked | Unreadable | Skipped
+
+
+def bears_on_placement(manifest: Manifest, policy: Policy) -> bool:
+    """Says whether it holds placement, or is a quota, a class or the like."""
+    row = RESOURCES.get(manifest.obj["kind"])
+    return not manifest.is_patch and (group_kind(manifest.obj) in policy.manifests.kinds or bool(row and row.applied))
 
 
 def bound_for(cluster: str, entry: InputEntry) -> InputEntry:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from webhook.manifests import files, reader, source
+from webhook.manifests.boundary import KUSTOMIZATION_FILES
 from webhook.manifests.reader import Document, Unreadable
 from webhook.model.kinds import group_kind, is_stored
 from webhook.policy import Policy
 from webhook.render import strays, variables
-from webhook.render.entries import BROKEN, TEMPLATE, InputEntry, Manifest, Unchecked
+from webhook.render.entries import BROKEN, FAILED, TEMPLATE, InputEntry, Manifest, Unchecked
 
 _RELEASES = {
     ("helm.toolkit.fluxcd.io", "HelmRelease"),
@@ -109,7 +110,8 @@ def _excused(error: Unreadable, *, is_named: bool) -> Unchecked | None:
         return None
     if error.message == source.TEMPLATE and not is_named:
         return Unchecked(error.file, error.line, "a template outside a chart; pipe in what it renders to", TEMPLATE)
-    return None if looks_like_manifest(error.file) else Unchecked(*error, BROKEN)
+    group = FAILED if os.path.basename(error.file) in KUSTOMIZATION_FILES else BROKEN
+    return None if looks_like_manifest(error.file) else Unchecked(*error, group)
 
 
 def _blocks(file: str) -> Iterator[bytes]:

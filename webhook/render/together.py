@@ -1,7 +1,7 @@
 """Sorts what is bound for one cluster into what is applied together, and the alternatives."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from webhook.manifests.boundary import CHART_FILE
@@ -11,6 +11,7 @@ from webhook.model.resources import RESOURCES
 from webhook.render.alternatives import is_test, undecided_among, with_what_they_need
 from webhook.render.entries import Manifest, Render
 
+_LIMITS = ("ResourceQuota", "LimitRange")
 _Source = Render | str  # a render, or a folder of plain files
 
 
@@ -64,12 +65,42 @@ def groups_of(manifests: Sequence[Manifest], namespace: str) -> Groups:
     return Groups(lists[-1], lists[len(defaults) : -1], lists[: len(defaults)], list(map(printable, notes)))
 
 
+def limits_on(
+    common: Sequence[Manifest], alternatives: Sequence[Sequence[Manifest]], namespace: str
+) -> Iterator[tuple[str, list[Manifest]]]:
+    """Yields each alternative's name, with the quotas and LimitRanges that it brings into a namespace of `common`."""
+    known = set(common)
+    spaces = {_namespace(manifest) or namespace for manifest in common if manifest.obj["kind"] not in _LIMITS}
+    for alternative in alternatives:
+        own = [manifest for manifest in alternative if manifest.obj["kind"] in _LIMITS and manifest not in known]
+        if limits := [manifest for manifest in own if (_namespace(manifest) or namespace) in spaces]:
+            yield limits[0].via or limits[0].file, limits
+
+
+def with_what_they_scale(
+    chosen: Collection[Manifest], manifests: Collection[Manifest], namespace: str
+) -> set[Manifest]:
+    """Returns the chosen among the manifests, and the workloads that a chosen autoscaler names."""
+    found = {manifest for manifest in manifests if manifest in chosen}
+    names = [(manifest, manifest.located.text("spec", "scaleTargetRef", "name")) for manifest in found]
+    targets = {(_namespace(scaler) or namespace, name) for scaler, name in names if name}
+    return found | {m for m in manifests if targets and (_namespace(m) or namespace, _object_name(m)) in targets}
+
+
 def identity_of(manifest: Manifest, namespace: str) -> Hashable:
     """Is equal for two manifests of one object. `namespace` is for one that names none."""
-    space, name = (manifest.located.text("metadata", key) for key in ("namespace", "name"))
+    space, name = _namespace(manifest), _object_name(manifest)
     row = RESOURCES.get(manifest.obj["kind"])
     space = (space or namespace) if row is None or row.namespaced else ""
     return (group_kind(manifest.obj), space, name) if name else manifest
+
+
+def _namespace(manifest: Manifest) -> str:
+    return manifest.located.text("metadata", "namespace")
+
+
+def _object_name(manifest: Manifest) -> str:
+    return manifest.located.text("metadata", "name")
 
 
 def _differ(versions: list[Manifest]) -> bool:

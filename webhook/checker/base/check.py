@@ -11,28 +11,28 @@ from contextlib import contextmanager
 from functools import cache
 
 from webhook.checker import repeats
+from webhook.checker.base.edits import Edits
 from webhook.checker.base.findings import Side, new_or_worse
+from webhook.checker.base.gaps import Gap, Gaps, Rendered, cause_of
 from webhook.checker.base.git import Git
 from webhook.checker.base.old_side import OldSide
 from webhook.checker.base.reach import Reach
 from webhook.checker.base.revision import Revision
+from webhook.checker.base.weakening import weakenings
 from webhook.checker.clusters import Clusters
-from webhook.checker.results import AT_BASE, Report, Result
+from webhook.checker.results import AT_BASE, Report, Result, Weakening
 from webhook.checker.scans import Scans
 from webhook.errors import BerthError
-from webhook.manifests.boundary import STDIN, ancestors, checkout_of, is_inside
-from webhook.manifests.reader import Unreadable
+from webhook.manifests.boundary import STDIN, checkout_of, is_inside
 from webhook.model.paths import count, listed, printable
 from webhook.policy import Policy
 from webhook.render.binding import UNBOUND
-from webhook.render.entries import NOT_PLACED, InputEntry, Manifest, Unchecked
+from webhook.render.entries import InputEntry, Manifest
 from webhook.render.errors import RenderError
 from webhook.render.inputs import InputReader
 from webhook.render.options import ReadOptions
 from webhook.render.planned import PlannedRender
 from webhook.render.programs import scratch_folder
-
-_Gap = Unchecked | Unreadable
 
 
 @contextmanager
@@ -55,12 +55,15 @@ def opened_base(
 
 
 class Base:
+    _edits: Edits  # once both sides have been rendered
+
     def __init__(self, name: str, old: OldSide) -> None:
         self._name, self._old, self._revision, self._cwd = name, old, old.revision, os.getcwd()
         self._old_entries: list[InputEntry] = []
         self._new_entries: list[InputEntry] = []
         self._planned: list[PlannedRender] = []  # of the new side
-        self._reached: set[PlannedRender] = set()  # of both
+        self._old_planned: list[PlannedRender] = []
+        self._edited: set[PlannedRender] = set()  # of both
         self._is_changed = cache(self._has_changed)
 
     def prepare(self, options: ReadOptions) -> tuple[Sequence[str], ReadOptions]:
@@ -79,6 +82,12 @@ class Base:
     def _may_defer(self, planned: PlannedRender) -> bool:
         return not any(map(self._is_changed, planned.reads))
 
+    def plan_old_side(self, inputs: InputReader) -> None:
+        """Is for `berth fetch`, since planning a render downloads what it names. `inputs` has been read."""
+        earlier = self._old.open(inputs, Clusters(inputs.options.policy, None), may_defer=lambda _: True)
+        with self._old.entered():
+            list(earlier.entries())
+
     def scan(self, inputs: InputReader, clusters: Clusters) -> Report:
         """Returns the report of the new side, as far as the change reaches."""
         new, old = self._new_entries, self._old_entries
@@ -86,17 +95,20 @@ class Base:
         plain = {file: list(inputs.read(file)) for file in inputs.plain}
         new += (entry for entries in plain.values() for entry in entries)
         self._planned = inputs.planned
-        earlier = self._old.open(inputs, clusters)
+        earlier = self._old.open(inputs, clusters, self._may_defer)
         with self._old.entered():
             old += earlier.rendered()
             for file in earlier.plain:
                 old += plain[file] if file in plain and self._is_same(file, plain[file]) else earlier.read(file)
-        self._reached = set(self._reached_among(inputs.planned, earlier.planned))
+        self._old_planned = earlier.planned
+        self._edited = set(self._edited_among(inputs.planned, earlier.planned))
         self._run_reached(inputs, earlier)
         shared = list(inputs.run_deferred(self._bearing_on_the_change(inputs, clusters)))
+        told = {entry for entry in new if isinstance(entry, Gap)}  # a planner repeats its charts' failures
         new += shared
-        old += shared
-        scans = Scans(inputs.options, clusters.snapshot_of)
+        old += (entry for entry in shared if not (isinstance(entry, Gap) and entry in told))
+        self._edits = Edits(old, new, inputs.options.policy, inputs.options.namespace)
+        scans = Scans(inputs.options, clusters.snapshot_of, self._edits.manifests)
         scans.add(new)
         for name in {entry.cluster for entry in old if isinstance(entry, Manifest)}:
             if clusters.paths_of(name) and (deleted := self._deleted(name, inputs.options.namespace)):
@@ -110,20 +122,57 @@ class Base:
         is_deferred = any(planned.is_deferred for planned in self._planned)
         return is_deferred or any(isinstance(entry, Manifest) for entry in self._old_entries)
 
-    def keep_what_is_new(self, report: Report, results: list[Result]) -> None:
-        """`results` has all that `scan` found, since a baseline may have taken some out of the report."""
-        if report.results or report.unchecked or report.unreadable:
-            with self._old.entered():
-                scans = Scans(self._old.options, self._old.snapshot_of)
+    def keep_what_is_new(
+        self, report: Report, results: list[Result], clusters: Clusters, policy: Policy, baseline: str | None
+    ) -> None:
+        """`results` has all that `scan` found, since the baseline may have taken some out of the report."""
+        old, weakened = self._old, list(self._weakenings(policy))
+        if results or report.unchecked or report.unreadable:
+            with old.entered():
+                scans = Scans(old.options, old.snapshot_of, self._edits.manifests)
                 scans.add(self._old_entries)
                 earlier = scans.finish()
-            self._keep_new_results(report, results, earlier)
-            if report.results:
-                self._note_gaps_of_the_base(report, earlier)
-            self._keep_touched_gaps(report, earlier)
-        report.notes[:0] = map(printable, self._old.notes)
+            excused = self._keep_new_results(report, results, earlier)
+            if excused and baseline and self._is_edited(baseline):
+                weakened.append(f"edits the baseline {baseline}, which excuses {count(excused, 'new finding')}")
+            gaps = Gaps(self._name, report, earlier, self._is_changed)
+            old.notes += gaps.notes_on_the_base() if report.results else ()
+            if report.unchecked:
+                sides = Rendered(self._old_planned, self._old_entries), Rendered(self._planned, self._new_entries)
+                gaps.fail_what_broke(*sides, self._is_deleted)
+            gaps.keep_touched(
+                self._planned,
+                self._edited,
+                old.changes,
+                lambda name: bool(clusters.paths_of(name)) and (old.changes(name) or self._edits.has_any_for(name)),
+            )
+        if weakened:
+            note = printable(f"The change may weaken this check: it {'; it '.join(weakened)}.")
+            report.weakening = Weakening(old.policy_file or baseline or "", note)
+            old.notes.insert(0, note)
+        if snapshots := old.edited_snapshots():
+            old.notes.append(f"The change edits {listed(snapshots)}, so each side was held against its own snapshot.")
+        report.notes[:0] = map(printable, old.notes)
         if deferred := sum(planned.is_deferred for planned in self._planned):
             report.notes.append(f"Not rendered, since the change cannot reach them: {count(deferred, 'render')}.")
+
+    def was_idle(self, claim: tuple[str, str]) -> bool:
+        """Says whether the base had a cluster's pattern too, and got nothing from it either."""
+        binding = self._old.options.binding
+        return binding is not None and claim in binding.patterns and claim not in binding.used
+
+    def _weakenings(self, policy: Policy) -> Iterator[str]:
+        if self._old.options.policy != policy:
+            yield from weakenings(self._old.options.policy, policy)
+        for cluster, titles in self._edits.unbound():
+            if cluster in self._old.new_clusters:
+                yield f"leaves {listed(titles)} bound for no cluster in place of {cluster}"
+
+    def _is_edited(self, file: str) -> bool:
+        return is_inside(path := os.path.realpath(file), self._revision.top) and self._is_changed(path)
+
+    def _is_deleted(self, file: str) -> bool:
+        return not os.path.lexists(file) and self._revision.has(os.path.abspath(file))
 
     def _has_changed(self, file: str) -> bool:
         return self._revision.is_changed(os.path.normpath(os.path.join(self._cwd, file)))
@@ -135,19 +184,21 @@ class Base:
         is_rendered = any(isinstance(entry, Manifest) and entry.render for entry in entries)
         return not is_rendered and not self._is_changed(os.path.realpath(os.path.join(self._cwd, file)))
 
-    def _reached_among(self, new: list[PlannedRender], old: list[PlannedRender]) -> Iterator[PlannedRender]:
+    def _edited_among(self, new: list[PlannedRender], old: list[PlannedRender]) -> Iterator[PlannedRender]:
         counts = Counter(planned.key for planned in new)
         counts.subtract(planned.key for planned in old)
         for planned in (*new, *old):
-            if counts[planned.key] or self._old.changes(planned.cluster) or not self._may_defer(planned):
+            if counts[planned.key] or not self._may_defer(planned):
                 yield planned
 
     def _run_reached(self, inputs: InputReader, earlier: InputReader) -> None:
-        self._new_entries += inputs.run_deferred([p for p in inputs.planned if p.is_deferred and p in self._reached])
+        def reached(side: InputReader) -> list[PlannedRender]:
+            return [p for p in side.planned if p.is_deferred and (p in self._edited or self._old.changes(p.cluster))]
+
+        new, old = reached(inputs), reached(earlier)
+        self._new_entries += inputs.run_deferred(new)
         with self._old.entered():
-            self._old_entries += earlier.run_deferred(
-                [p for p in earlier.planned if p.is_deferred and p in self._reached]
-            )
+            self._old_entries += earlier.run_deferred(old)
 
     def _bearing_on_the_change(self, inputs: InputReader, clusters: Clusters) -> list[PlannedRender]:
         deferred = [planned for planned in inputs.planned if planned.is_deferred]
@@ -173,59 +224,19 @@ class Base:
             for entries in (self._old_entries, self._new_entries)
         )
         # What will not render or cannot be read any more has not been deleted.
-        known = {_cause(entry) for entry in self._old_entries if isinstance(entry, _Gap)}
-        if any(isinstance(entry, _Gap) and _cause(entry) not in known for entry in self._new_entries):
+        known = {cause_of(entry) for entry in self._old_entries if isinstance(entry, Gap)}
+        if any(isinstance(entry, Gap) and cause_of(entry) not in known for entry in self._new_entries):
             return []
         return [manifest for identity, manifest in old.items() if identity not in new and not manifest.is_patch]
 
-    def _keep_new_results(self, report: Report, results: list[Result], earlier: Report) -> None:
+    def _keep_new_results(self, report: Report, results: list[Result], earlier: Report) -> int:
+        """Returns how many of the new ones the baseline has excused."""
         new, old = Side(results, self._new_entries), Side(earlier.results, self._old_entries)
         left = set(map(id, new_or_worse(new, old, self._old.new_clusters)))
         kept = [copies for result in report.results if (copies := [c for c in result.each_copy if id(c) in left])]
         report.suppressed[AT_BASE] += len(report.results) - len(kept)
-        report.results = list(map(repeats.as_one, kept))
-
-    def _note_gaps_of_the_base(self, report: Report, earlier: Report) -> None:
-        """After a chart's version has been raised, the cache may lack the old one."""
-        gaps: list[_Gap] = [*earlier.unchecked, *earlier.unreadable]
-        still = {*map(_cause, report.unchecked), *map(_cause, report.unreadable)}
-        if files := list(dict.fromkeys(gap.file for gap in gaps if _cause(gap) not in still)):
-            self._old.notes.append(
-                f"At {self._name}, {listed(files)} could not be checked, so all of it counts as new."
-            )
-
-    def _keep_touched_gaps(self, report: Report, earlier: Report) -> None:
-        """What could not be checked is left out only if that was so before, and the change does not touch it."""
-        known = {*map(_cause, earlier.unchecked), *map(_cause, earlier.unreadable)}
-        reached = [planned for planned in self._planned if planned in self._reached]
-        touched = {_in_cluster(gap) for planned in reached for gap in planned.gaps}
-        untouched = {_in_cluster(gap) for planned in self._planned for gap in planned.gaps} - touched
-        reads = {os.path.normpath(os.path.join(self._cwd, path)) for planned in reached for path in planned.reads}
-
-        def is_kept(gap: _Gap) -> bool:
-            cause, path = _in_cluster(gap), os.path.realpath(gap.file)
-            if _cause(gap) not in known or cause in touched or self._is_changed(gap.file) or self._is_changed(path):
-                return True
-            if isinstance(gap, Unreadable) and not gap.line:  # a program, a path or a permission is missing
-                return True
-            if isinstance(gap, Unchecked) and gap.group == NOT_PLACED and self._old.changes(gap.cluster):
-                return True
-            return cause not in untouched and not reads.isdisjoint(ancestors(path))
-
-        before = len(report.unchecked) + len(report.unreadable)
-        report.unchecked = list(filter(is_kept, report.unchecked))
-        report.unreadable = list(filter(is_kept, report.unreadable))
-        if dropped := before - len(report.unchecked) - len(report.unreadable):
-            what = f"{count(dropped, 'thing')} that could not be checked at {self._name} either"
-            report.notes.append(printable(f"Not listed, since the change leaves them alone: {what}."))
-
-
-def _cause(gap: _Gap) -> tuple[str, str]:
-    return gap.file, gap[2]
-
-
-def _in_cluster(gap: _Gap) -> tuple[str, ...]:
-    return *_cause(gap), gap.cluster if isinstance(gap, Unchecked) else UNBOUND
+        report.results = [self._edits.with_cause(repeats.as_one(copies)) for copies in kept]
+        return sum(not left.isdisjoint(map(id, result.each_copy)) for result in results) - len(kept)
 
 
 def _manifests(entries: Iterable[InputEntry], cluster: str) -> list[Manifest]:

@@ -16,6 +16,7 @@ from webhook.render.gitops.repository import git_remotes
 from webhook.render.inputs import InputReader, is_wanted
 from webhook.render.jobs import RenderJob
 from webhook.render.options import Mirror, ReadOptions
+from webhook.render.planned import PlannedRender
 
 
 class OldSide:
@@ -33,14 +34,14 @@ class OldSide:
         with_flags: Callable[[Policy], Policy],
     ) -> None:
         self.revision, self._root, self.paths, self._cwd = revision, root, paths, os.getcwd()
-        self._policy_file, self._with_flags = policy_file, with_flags
+        self.policy_file, self._with_flags = policy_file, with_flags
         self.notes: list[str] = []
         self.new_clusters: list[str] = []
         self.changes_everything = revision.has_changed_links
         self.snapshot_of = cache(self._read_snapshot)
         self.changes = cache(self._changes)
 
-    def open(self, inputs: InputReader, clusters: Clusters) -> InputReader:
+    def open(self, inputs: InputReader, clusters: Clusters, may_defer: Callable[[PlannedRender], bool]) -> InputReader:
         """Makes the copy, and returns its reader. `inputs` is the new side, which has been planned."""
         options, self._clusters = inputs.options, clusters
         self.new_clusters = [entry.name for entry in options.policy.clusters]
@@ -48,6 +49,7 @@ class OldSide:
         self.changes_everything = self.changes_everything or policy != options.policy
         self.options = with_clusters(options, binding_for(policy, self.snapshot_of), self.snapshot_of)._replace(
             policy=policy,
+            may_defer=may_defer,
             cache_dir=options.cache_dir and os.path.abspath(options.cache_dir),
             mirror=None if self.changes_everything else Mirror(self._root, dict(self._unchanged_overlays(inputs))),
             remotes=git_remotes(self.revision.top),
@@ -66,6 +68,9 @@ class OldSide:
     def entered(self) -> Iterator[None]:
         with chdir(self._root + self._cwd):
             yield
+
+    def edited_snapshots(self) -> list[str]:
+        return list(filter(self._was_other, dict.fromkeys(self._snapshot_paths())))
 
     def _earlier_name(self, path: str) -> str:
         """A shell or a hook names only the paths that there are now."""
@@ -87,17 +92,17 @@ class OldSide:
 
     def _policy(self, new: Policy) -> Policy:
         """A policy from outside the repository holds for both sides."""
-        if self._policy_file is None:
+        if self.policy_file is None:
             return new
         from webhook.policy_file import load_policy  # PyYAML takes long to import
 
-        path = self._real(self._policy_file)
+        path = self._real(self.policy_file)
         if not is_inside(path, self.revision.top) or not self.revision.is_changed(path):
             return new
         if not self.revision.has(path):
             if self.revision.git.ignores(os.path.relpath(path, self.revision.top)):
                 return new
-            self.notes.append(f"The base has no {self._policy_file}, so it was judged by the default policy.")
+            self.notes.append(f"The base has no {self.policy_file}, so it was judged by the default policy.")
             return self._with_flags(Policy())
         self.revision.copy_to(apart := os.path.join(self._root, ".policy"), path.__eq__)
         try:
@@ -105,7 +110,7 @@ class OldSide:
                 return self._with_flags(load_policy(apart + path))
         except BerthError:
             pass
-        self.notes.append(f"The base's {self._policy_file} cannot be read, so it was judged by the default policy.")
+        self.notes.append(f"The base's {self.policy_file} cannot be read, so it was judged by the default policy.")
         return self._with_flags(Policy())
 
     def _read_snapshot(self, name: str) -> Snapshot | None:

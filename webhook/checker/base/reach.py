@@ -1,11 +1,10 @@
 """Finds the renders that a change does not edit, and whose objects bear on those that it does."""
 
-import json
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
+from webhook.checker.base.edits import differing
 from webhook.model.kinds import group_kind
 from webhook.model.paths import Obj, dig, mapping, text
 from webhook.model.sites import find_sites
@@ -45,20 +44,20 @@ class Reach:
 
     def related(self, deferred: Sequence[PlannedRender], run: Sequence[PlannedRender]) -> list[PlannedRender]:
         """Picks those that may select, scale or mount an edited object, or be named by one. It goes by their words."""
-        differing = self._differing(self._relations) if deferred else []
-        if not differing:
+        edited = self._differing(self._relations) if deferred else []
+        if not edited:
             return []
-        budgets = [manifest.obj for manifest in differing if manifest.obj["kind"] == _BUDGET]
+        budgets = [manifest.obj for manifest in edited if manifest.obj["kind"] == _BUDGET]
         if not all(any(_wanted(budget)) for budget in budgets):
             return list(deferred)
         offered_in: dict[object, set[str]] = {}
         for manifest in (manifest for side in self._sides for manifest in side):
             offered_in.setdefault(manifest.render, set()).update(self._offered(manifest.obj))
-        wanted = _finder({w for m in differing for w in _wanted(m.obj) if w not in offered_in[m.render]})
-        words = {word for manifest in differing for word in self._offered(manifest.obj)}
+        wanted = _finder({w for m in edited for w in _wanted(m.obj) if w not in offered_in[m.render]})
+        words = {word for manifest in edited for word in self._offered(manifest.obj)}
         offered = _finder(words.union(*map(_wanted, budgets)))  # two budgets may overlap
         withdrawn = _finder(words.difference(*(self._offered(manifest.obj) for manifest in self._sides[1])))
-        claimed = _finder({word for m in differing if m.obj["kind"] == _CLAIM for word in self._offered(m.obj)})
+        claimed = _finder({word for m in edited if m.obj["kind"] == _CLAIM for word in self._offered(m.obj)})
         # The other overlays of a base have its budgets too, and those are judged already.
         seen = {text for planned in run for text in planned.texts}
 
@@ -75,14 +74,7 @@ class Reach:
         return list(filter(is_related, deferred))
 
     def _differing(self, part: Callable[[Obj], object]) -> list[Manifest]:
-        """Returns the objects of either side that the other lacks, going by a part of each."""
-        old, new = (
-            [(json.dumps(found, default=str), manifest) for manifest in side if (found := part(manifest.obj))]
-            for side in self._sides
-        )
-        counts = Counter(key for key, _ in old)
-        counts.subtract(key for key, _ in new)
-        return [manifest for key, manifest in (*old, *new) if counts[key]]
+        return differing(self._sides[0], self._sides[1], lambda manifest: part(manifest.obj))
 
     def _relations(self, obj: Obj) -> object:
         """Returns all that the rules which hold objects against each other read of one."""

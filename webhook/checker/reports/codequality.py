@@ -50,6 +50,8 @@ def _issues(report: Report) -> Iterator[_Issue]:
         severity = "major" if finding.severity == ERROR else "minor"
         identity = finding.cluster, finding.subject, result.fingerprint
         yield _Issue(finding.rule, severity, path_of(finding), finding.line, sentence(finding), identity)
+    if weakening := report.weakening:
+        yield _Issue("weaker-check", "minor", repository_path(weakening.file), 0, weakening.note, (weakening.note,))
     for gap in report.unchecked:
         severity, description = "blocker" if report.strict else "info", f"Not checked: {unchecked_reason(gap)}"
         path = repository_path(gap.file)

@@ -13,9 +13,11 @@ def render(report: Report, options: ReportOptions) -> str:
     rows = [_command("error", e.file if e.line else "", e.line, "input", str(e)) for e in report.unreadable]
     level = "error" if report.strict else "notice"
     rows += [_command(level, entry.file, entry.line, "not checked", described(entry)) for entry in report.unchecked]
+    if weakening := report.weakening:
+        rows.append(_command("warning", weakening.file, 0, "weaker check", weakening.note))
     # GitHub shows only a step's first annotations of each level, so the worst come first.
     rows += [_command(f.severity, f.file, f.line, f.rule, sentence(f)) for f in sorted(report.findings, key=rank)]
-    rows += [_command("notice", "", 0, "note", note) for note in report.notes]
+    rows += [_command("notice", "", 0, "note", note) for note in report.notes[bool(weakening) :]]
     return "".join(rows) + summary(report) + "\n"
 
 

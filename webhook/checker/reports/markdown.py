@@ -109,6 +109,8 @@ def _head(report: Report, fail_on: str) -> list[str]:
     rest = f"; {len(report.unchecked):,} not checked" if report.unchecked else ""
     status = report.status(fail_on)
     sentences = ["**The check fails.**"] if status == 1 else []
+    if report.weakening:
+        sentences.append("**The change may weaken this check: see the first note.**")
     if report.base:
         sentences.append(f"Only what is new or worse since {code(base_name(report))} is listed.")
     return [f"### berth: {'incomplete check, ' * (status == 2)}{counts}{rest}", *filter(None, [" ".join(sentences)])]

@@ -34,19 +34,31 @@ class FetchOutcome(NamedTuple):
 
 class FetchReport(NamedTuple):
     outcomes: list[FetchOutcome]
+    for_the_base: list[FetchOutcome]  # of what only an earlier revision names
     unreadable: list[Unreadable]
     not_fetched: list[Unchecked]  # what is elsewhere and has no address that berth can work out
 
 
-def fetch_paths(paths: Sequence[str], options: ReadOptions, tell: Callable[[FetchOutcome], None]) -> FetchReport:
-    """`tell` hears of each address as soon as it is done, from any thread."""
+def fetch_paths(
+    paths: Sequence[str],
+    options: ReadOptions,
+    tell: Callable[[FetchOutcome], None],
+    plan_base: Callable[[InputReader], None] = lambda _: None,
+) -> FetchReport:
+    """`tell` hears of each address as soon as it is done, from any thread.
+
+    `plan_base` is given the input once that has been read, and reads an earlier revision with the same options.
+    """
     with scratch_folder() as scratch:
         fetcher = _Fetcher(scratch, tell)
         reader = InputReader(paths, options._replace(download=fetcher.fill))
         gaps = dict.fromkeys(entry for entry in reader.entries() if isinstance(entry, Unchecked | Unreadable))
+        outcomes = list(fetcher.outcomes.values())
+        plan_base(reader)
     unchecked = [gap for gap in gaps if isinstance(gap, Unchecked) and "berth fetch" not in gap.reason]
     return FetchReport(
-        list(fetcher.outcomes.values()),
+        outcomes,
+        list(fetcher.outcomes.values())[len(outcomes) :],
         [gap for gap in gaps if isinstance(gap, Unreadable)],
         [gap for gap in unchecked if gap.group in (REMOTE_CHART, REMOTE_SOURCE, NOT_RENDERED)],
     )

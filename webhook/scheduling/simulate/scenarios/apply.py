@@ -1,6 +1,6 @@
 """Applies several workloads at once, with the objects that come with them, and decides which takes room first."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,7 +18,16 @@ from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes, described_
 from webhook.scheduling.simulate.scenarios.affinity_order import in_order
 from webhook.scheduling.simulate.simulation import Simulation
 from webhook.scheduling.simulate.verdict.judge import judge
-from webhook.scheduling.simulate.verdict.outcome import FITS, NEVER, NO_ROOM, PREEMPTS, SCALE_UP, Outcome, Planned
+from webhook.scheduling.simulate.verdict.outcome import (
+    BLOCKED,
+    FITS,
+    NEVER,
+    NO_ROOM,
+    PREEMPTS,
+    SCALE_UP,
+    Outcome,
+    Planned,
+)
 from webhook.scheduling.simulate.work import Ask, Certainty
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.pods import PodInfo
@@ -39,6 +48,7 @@ class _Turn(NamedTuple):
     cause: str
     priority: int
     victims: int
+    short: int  # pods that lack room
     removed: list[PodInfo]
     added: list[PodInfo]
     # For a workload that plainly fits, this makes its outcome once all the others are placed.
@@ -114,9 +124,17 @@ class Applied:
 
     Those of higher priority go first, and among equals those with the fewest nodes to choose from. If some are then
     blocked, they are tried at the front, where nothing has taken their room, and at the back, where most is free.
+    Those in `last` give way to the others of their priority, if that leaves the others fewer pods short.
     """
 
-    def __init__(self, state: ClusterState, workloads: Mapping[int, Workload], ask: Ask, progress: Progress) -> None:
+    def __init__(
+        self,
+        state: ClusterState,
+        workloads: Mapping[int, Workload],
+        ask: Ask,
+        progress: Progress,
+        last: Collection[int] = (),
+    ) -> None:
         self._before, self._workloads, self._ask, self._progress = state, workloads, ask, progress
         self._refusals: dict[int, Refused] = {}
         self._only: tuple[int, Outcome | Refused] | None = None
@@ -128,6 +146,7 @@ class Applied:
         self._turns, self.state = self._run(order)
         if len(order) > 1:
             self._try_other_orders(order)
+            self._give_way(last)
 
     def outcomes(self) -> Iterator[tuple[int, Outcome | Refused]]:
         """Yields each outcome as it is asked for. A workload that plainly fits is judged among all the others' pods."""
@@ -182,6 +201,22 @@ class Applied:
             self._goes_first = {turn.position for turn in backwards if turn.cause in (NO_ROOM, SCALE_UP)}
             self._certainty = Certainty.SAMPLED
 
+    def _give_way(self, last: Collection[int]) -> None:
+        """Moves those in `last` just behind the others that are short, and if that is not enough, behind all."""
+
+        def short(turns: list[_Turn]) -> int:
+            return sum(turn.short for turn in turns if turn.position not in last)
+
+        for behind_all in (False, True) if any(turn.position in last for turn in self._turns) else ():
+            turns = self._turns
+            if not short(turns):
+                return
+            end = len(turns) if behind_all else max(i for i, turn in enumerate(turns, 1) if short([turn]))
+            moved = sorted(turns[:end], key=lambda turn: (-turn.priority, turn.position in last))
+            if moved != turns[:end]:
+                tried = self._run(turn.position for turn in (*moved, *turns[end:]))
+                self._turns, self.state = min((turns, self.state), tried, key=lambda run: short(run[0]))
+
 
 def _in_turn(
     state: ClusterState, workloads: Mapping[int, Workload], ask: Ask, progress: Progress, realistic: bool
@@ -232,7 +267,8 @@ def _turn_of(position: int, outcome: Outcome) -> _Turn:
         added += [pod for pod in outcome.pods[: outcome.quota.allowed if outcome.quota else None] if pod not in placed]
     is_plain = outcome.verdict == FITS and added and not outcome.preemptions and not outcome.overtaken_by
     fitted = _as_fitted(outcome) if is_plain else None
-    counts = template.priority, len(outcome.victims)
+    short = outcome.replicas - outcome.placeable if outcome.verdict == BLOCKED else 0
+    counts = template.priority, len(outcome.victims), short
     return _Turn(position, planned, outcome.verdict, outcome.cause, *counts, removed, added, fitted)
 
 
