@@ -173,7 +173,7 @@ def test_what_no_node_would_help_is_unplaced_unless_it_is_meant_for_other_nodes(
     plan = ask([*SIX, GPU, *waiting, quota({"pods": "2"}, space="team")], "-l", "pool=app", "-f", inputs, status=1)
     found = {entry["name"]: (entry["pods"], entry["reasons"][0]["kind"]) for entry in plan["unplaced"]}
     assert found == {"many": (3, "quota"), "zonal": (1, "anti-affinity")}
-    assert any("meant for other nodes: Deployment default/train" in note for note in plan["notes"])
+    assert any("other nodes" in note and "Deployment default/train" in note for note in plan["notes"])
 
 
 def test_surviving_a_zone_keeps_room_and_says_what_room_cannot_save(ask):
@@ -247,9 +247,9 @@ def test_what_was_not_read_is_not_taken_for_fine(ask):
 
 
 def test_the_example_cluster(capsys):
-    assert main(["capacity", "--cluster", str(ROOT / "examples/shop/cluster.json"), "-l", "pool=db", "-o", "json"]) == 1
+    assert main(["capacity", "--cluster", str(ROOT / "examples/shop/cluster.json"), "-l", "pool=db", "-o", "json"]) == 0
     plan = json.loads(capsys.readouterr().out)
-    assert (plan["atLeast"], plan["remove"], [entry["name"] for entry in plan["unplaced"]]) == (3, [], ["search"])
+    assert (plan["atLeast"], plan["remove"], plan["unplaced"]) == (3, [], [])
 
 
 def test_a_large_pod_that_may_come_last_gets_nodes_and_is_not_given_up(ask):
@@ -260,3 +260,21 @@ def test_a_large_pod_that_may_come_last_gets_nodes_and_is_not_given_up(ask):
     assert plan["unplaced"] == []
     # Zone a's 28 small pods go to the emptiest nodes first, and must leave one of zone b's new nodes with 7 CPUs free.
     assert sum(entry["nodes"] for entry in plan["add"] if entry["zone"] == "b") > 28 / 2
+
+
+def pending_with(**spec):
+    owner, pod = deployed("stuck", "n1", **spec)
+    del pod["spec"]["nodeName"]
+    return [owner, {**pod, "status": {"phase": "Pending"}}]
+
+
+def test_pending_pods_that_a_manifest_replaces_are_not_unplaced(ask):
+    objects = [*SPREAD_OUT, *pending_with(nodeSelector={"pool": "apps"})]
+    assert [entry["name"] for entry in ask(objects, status=1)["unplaced"]] == ["stuck"]
+    assert ask(objects, "-f", [deployment("stuck", nodeSelector={"pool": "app"})])["unplaced"] == []
+
+
+def test_a_selection_is_not_blamed_for_a_pending_pod_that_asks_for_none_of_it(ask):
+    plan = ask([*SPREAD_OUT, GPU, *pending_with(nodeSelector={"pool": "apps"})], "-l", "pool=app")
+    assert plan["unplaced"] == []
+    assert any("default/stuck" in note for note in plan["notes"])

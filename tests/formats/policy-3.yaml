@@ -11,3 +11,7 @@ exemptions:
     reason: owns its own node pool
 scheduling:
   maxSnapshotAgeDays: 7
+clusters:
+  - name: prod
+    snapshot: clusters/prod.json
+    paths: ["apps/*/overlays/prod", "platform/prod"]

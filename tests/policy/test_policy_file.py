@@ -42,6 +42,12 @@ def test_the_age_of_snapshots_opens():
     assert load_policy(str(RELEASED.with_name("policy-3.yaml"))).scheduling.max_snapshot_age_days == 7
 
 
+def test_the_third_samples_clusters_open_whole():
+    (cluster,) = load_policy(str(RELEASED.with_name("policy-3.yaml"))).clusters
+    assert (cluster.name, cluster.snapshot) == ("prod", "clusters/prod.json")
+    assert list(cluster.paths) == ["apps/*/overlays/prod", "platform/prod"]
+
+
 def test_released_node_pools_open_whole():
     scheduling = load_policy(str(RELEASED.with_name("policy-node-pools-0.1.yaml"))).scheduling
     (pool,) = scheduling.node_pools

@@ -43,7 +43,7 @@ def gap(needed: int, least: int, holding: Sequence[Reason], lack: Sequence[Reaso
     for kind, nodes in kinds.most_common(2):
         example = next(reason.message for reason in holding if reason.kind == kind)
         cause = _CAUSES.get(kind, f"a constraint of the kind {kind}")
-        said.append(f"What holds {count(nodes, 'node')} is {cause}. For example, {example}.")
+        said.append(f"Of the nodes that stay, {nodes:,} cannot go because of {cause}. For example, {example}.")
     yield " ".join([*said, *(f"With fewer new nodes, {reason.message}." for reason in lack)])
 
 
@@ -89,9 +89,10 @@ def doubts(question: Question, answer: Answer) -> Iterator[str]:
 
 
 def is_elsewhere(question: Question, found: Unplaced) -> bool:
-    """Says whether the unplaced pods are Pending now and are meant only for nodes that are not being sized."""
-    meant = found.pods[0].pod.template.meant_nodes(question.state.nodes)
-    return found.failure.phase is Phase.PENDING and bool(meant) and not meant & question.sized
+    """Says whether the unplaced pods are Pending now, and ask for none of a selection of the nodes."""
+    nodes = question.state.nodes
+    meant = found.pods[0].pod.template.meant_nodes(nodes)
+    return found.failure.phase is Phase.PENDING and question.sized != nodes.all and not meant & question.sized
 
 
 def others(question: Question, answer: Answer) -> Iterator[str]:
@@ -102,7 +103,7 @@ def others(question: Question, answer: Answer) -> Iterator[str]:
             "`berth outage` says why."
         )
     if elsewhere := [key for key, found in answer.unplaced.items() if is_elsewhere(question, found)]:
-        yield f"These have Pending pods that are meant for other nodes: {_some(elsewhere)}."
+        yield f"These have Pending pods that ask for other nodes, and `berth pending` says why: {_some(elsewhere)}."
     if question.retires and (lacking := _daemon_sets_left_behind(question)):
         yield f"These run on the old nodes, and would not run on the new ones: {_some(lacking)}."
     if pools_of(state) and (plan.add or plan.remove):

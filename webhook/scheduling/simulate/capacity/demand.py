@@ -48,7 +48,8 @@ class Demand(NamedTuple):
         if self.workload.has_named_pods:
             has, needs = {pod.name for pod in own}, {pod.name for pod in wanted}
             return [pod for pod in own if pod.name not in needs], [pod for pod in wanted if pod.name not in has]
-        return own[len(wanted) :], [PodInfo(pod.name, own[-1].template, pod.mounts) for pod in wanted[len(own) :]]
+        gone = sorted(own, key=lambda pod: not pod.node)[len(wanted) :]  # a controller deletes Pending pods first
+        return gone, [PodInfo(pod.name, own[-1].template, pod.mounts) for pod in wanted[len(own) :]]
 
     def next_pod(self, state: ClusterState) -> PodInfo:
         return self.workload.next_pod(state, self.template) if self.workload else PodInfo(self.key.name, self.template)

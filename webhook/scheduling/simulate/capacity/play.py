@@ -111,7 +111,9 @@ class Play:
         simulation.queue.retry_all()
         simulation.settle()
         self.placed += simulation.retried()
-        self._end(Phase.PENDING, simulation, [wanted for wanted in simulation.waiting() if wanted.created])
+        replaced = {pod.key for demand in self._question.demands.applied for pod in demand.changes(self.state)[0]}
+        waiting = [wanted for wanted in simulation.waiting() if wanted.created and wanted.pod.key not in replaced]
+        self._end(Phase.PENDING, simulation, waiting)
 
     def _demand(self, phase: Phase, demands: Sequence[Demand]) -> None:
         if not demands:
