@@ -9,13 +9,13 @@ import pytest
 from tests.support.process import until
 from webhook.monitor import passes as module
 from webhook.monitor.passes import FAILURE, SUCCESS, Passes
-from webhook.monitor.questions import AUDIT, DRAIN, OUTAGE, Answer
+from webhook.monitor.questions import AUDIT, DRAIN, OUTAGE, Troubles
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
 
 def answering(value):
-    return lambda _: Answer({("x",): value})
+    return lambda _: Troubles({("x",): value})
 
 
 def finish(passes, now):

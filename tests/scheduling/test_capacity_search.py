@@ -12,9 +12,9 @@ from webhook.policy import Policy
 from webhook.scheduling.controllers import workload_of
 from webhook.scheduling.simulate.capacity import shrink
 from webhook.scheduling.simulate.capacity.demand import demands_of
-from webhook.scheduling.simulate.capacity.play import Failure
-from webhook.scheduling.simulate.capacity.question import Plan, Question
-from webhook.scheduling.simulate.capacity.search import Search
+from webhook.scheduling.simulate.capacity.play import PlanFailure
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion, Plan
+from webhook.scheduling.simulate.capacity.search import PlanSearch
 from webhook.scheduling.simulate.scale_up.new_nodes import described_by
 
 CASES = int(os.environ.get("BERTH_DIFFERENTIAL_PLANS", "24"))
@@ -31,7 +31,9 @@ def question_of(case):
             state.put(obj)
     inputs = [workload_of(obj, case.name) for obj in case.inputs]
     demands = demands_of(state, inputs, Policy().manifests.kinds, peak=case.mode == "peak")
-    return Question.of(state, state.nodes.all, list(map(described_by, case.models)), demands, case.mode == "zone")
+    return CapacityQuestion.of(
+        state, state.nodes.all, list(map(described_by, case.models)), demands, case.mode == "zone"
+    )
 
 
 def better_plans(question, plan):
@@ -50,7 +52,7 @@ def test_it_is_seldom_beaten_and_never_by_a_plan_below_its_bound():
     gaps = Counter()
     for seed in range(CASES):
         question = question_of(Sizing(seed, nodes=(3, 5)))
-        search = Search(question, silent)
+        search = PlanSearch(question, silent)
         answer = search.answer()
         found = answer.checked.plan
         if question.retires:
@@ -61,7 +63,7 @@ def test_it_is_seldom_beaten_and_never_by_a_plan_below_its_bound():
             return question.sized.bit_count() + len(plan.add) - len(plan.remove)
 
         possible = (plan for plan in better_plans(question, found) if not shrink.last_for_volumes(question, plan))
-        best = next((plan for plan in possible if not isinstance(search.check(plan), Failure)), found)
+        best = next((plan for plan in possible if not isinstance(search.check(plan), PlanFailure)), found)
         assert answer.at_least <= nodes(best), seed
         gaps[nodes(found) - nodes(best)] += 1
     print(f"nodes above the best plan: {dict(sorted(gaps.items()))}")

@@ -8,7 +8,7 @@ from tests.support.objects import deployment, node, pod
 from webhook.autoscaler_status import reduced_status
 from webhook.forecast import explain, state_of
 from webhook.manifests.snapshot import load_snapshot, snapshot_lines
-from webhook.model.products.cluster_autoscaler import Group, status_of
+from webhook.model.products.cluster_autoscaler import NodeGroupStatus, status_of
 from webhook.model.resources import AUTOSCALER_STATUS
 from webhook.policy import parse_policy
 from webhook.scheduling.report.disruption.drain import together
@@ -46,12 +46,12 @@ nodeGroups:
 """
 BACKOFF = "is in backoff after a failed scale-up"
 FORMATS = {
-    "text": (TEXT, [Group("apps", "", 3, 2, 5, BACKOFF)]),
-    "text from Windows": (TEXT.replace("\n", "\r\n"), [Group("apps", "", 3, 2, 5, BACKOFF)]),
-    "YAML": (YAML, [Group("apps-grp", "b", 3, 2, 5, f"{BACKOFF} (QUOTA_EXCEEDED)")]),
+    "text": (TEXT, [NodeGroupStatus("apps", "", 3, 2, 5, BACKOFF)]),
+    "text from Windows": (TEXT.replace("\n", "\r\n"), [NodeGroupStatus("apps", "", 3, 2, 5, BACKOFF)]),
+    "YAML": (YAML, [NodeGroupStatus("apps-grp", "b", 3, 2, 5, f"{BACKOFF} (QUOTA_EXCEEDED)")]),
     "initializing": ("autoscalerStatus: Initializing", []),
     "cut short": ("nodeGroups: [{name: a", []),
-    "of other types": ("nodeGroups: [{name: [], health: {maxSize: {}}}]", [Group("", "", 0, 0, None, "")]),
+    "of other types": ("nodeGroups: [{name: [], health: {maxSize: {}}}]", [NodeGroupStatus("", "", 0, 0, None, "")]),
     "nested without end": ("[" * 100_000, []),
     "missing": (None, []),
 }

@@ -209,14 +209,14 @@ def drained(objects, *names):
 
 
 def words_of(found):
-    reasons = [reason for told in (*found.pods, *found.pods_at_risk) for reason in told.reasons]
+    reasons = [reason for drained in (*found.pods, *found.pods_at_risk) for reason in drained.reasons]
     return " ".join(line for reason in reasons for line in (reason.message, *reason.details))
 
 
 @pytest.mark.parametrize(("objects", "verdict", "outcomes", "risks", "words"), CASES.values(), ids=CASES)
 def test_verdicts(objects, verdict, outcomes, risks, words):
     (found,) = drained(objects)
-    assert (found.verdict, [told.outcome for told in found.pods]) == (verdict, outcomes.split())
+    assert (found.verdict, [drained.outcome for drained in found.pods]) == (verdict, outcomes.split())
     assert [reason.kind for risky in found.pods_at_risk for reason in risky.reasons] == risks.split()
     assert found.other_verdicts == ["hangs"] * bool(risks)
     assert not (risks and found.certainty == "proven")
@@ -229,7 +229,7 @@ def test_the_proof_heeds_them_or_declines(objects):
     baseline = Baseline(state_with([*NODES, *objects]))
     plays = [drain(Simulation(baseline, RandomChoices(seed)), ["n1"])[0] for seed in range(4)]
     plays += filter(None, [SureDrains(baseline).of("n1")])
-    assert len({(play.verdict, *(told[:2] for told in play.pods)) for play in plays}) == 1
+    assert len({(play.verdict, *(drained[:2] for drained in play.pods)) for play in plays}) == 1
 
 
 @pytest.mark.parametrize("state", [lambda obj: obj, ended], ids=["terminating", "finished"])

@@ -14,7 +14,7 @@ from webhook.model.paths import printable, show
 from webhook.scheduling.controllers.inputs import workloads_among
 from webhook.scheduling.report.capacity.report import capacity
 from webhook.scheduling.simulate.capacity.demand import demands_of
-from webhook.scheduling.simulate.capacity.question import Question
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion
 from webhook.scheduling.simulate.scale_up.new_nodes import NewNode
 from webhook.scheduling.simulate.scenarios.apply import put_objects
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -45,7 +45,7 @@ def run(args: Namespace) -> int:
         put_objects(state, inputs.objects, namespace)
         workloads, unknown = workloads_among(inputs.objects, kinds, namespace, state, {})
         demands = demands_of(state, [workload for _, workload in workloads], kinds, peak=args.peak)
-        question = Question.of(state, sized, _in_each_zone(models, state, sized), demands, args.survive_zone)
+        question = CapacityQuestion.of(state, sized, _in_each_zone(models, state, sized), demands, args.survive_zone)
         report = capacity(question, progress)
     basis, purposes = basis_of(args, policy, inputs, state), words.purposes(args.files, args.peak, args.survive_zone)
     notes = [printable(f"{workload.title} is left out: {why.message}.") for _, workload, why in unknown]

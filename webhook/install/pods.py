@@ -11,17 +11,17 @@ POLICY_FILE = "/etc/berth/policy/policy.yaml"
 IN_MEMORY = {"emptyDir": {"medium": "Memory", "sizeLimit": "32Mi"}}
 
 
-class Volume(NamedTuple):
+class PodVolume(NamedTuple):
     name: str
     mount_path: str
     source: Obj
 
 
-POLICY = Volume("policy", "/etc/berth/policy", {"configMap": {"name": "berth-policy"}})  # a subPath never updates
-TMP = Volume("tmp", "/tmp", IN_MEMORY)
+POLICY = PodVolume("policy", "/etc/berth/policy", {"configMap": {"name": "berth-policy"}})  # a subPath never updates
+TMP = PodVolume("tmp", "/tmp", IN_MEMORY)
 
 
-def pod_spec(options: Options, name: str, container: Obj, volumes: Sequence[Volume]) -> Obj:
+def pod_spec(options: Options, name: str, container: Obj, volumes: Sequence[PodVolume]) -> Obj:
     """Returns a pod at the restricted Pod Security level. `name` is its container's and its ServiceAccount's."""
     shared = {
         "securityContext": {

@@ -41,9 +41,9 @@ def objects(options: Options) -> list[Obj]:
 
 def _pod(options: Options) -> Obj:
     certificates = pods.IN_MEMORY if options.own_certificates else {"secret": {"secretName": options.secret}}
-    volumes = [pods.POLICY, pods.Volume("certs", _CERTS, certificates), pods.TMP]
+    volumes = [pods.POLICY, pods.PodVolume("certs", _CERTS, certificates), pods.TMP]
     if options.cloud_secret:
-        volumes.append(pods.Volume("cloud", _CLOUD, {"secret": {"secretName": options.cloud_secret}}))
+        volumes.append(pods.PodVolume("cloud", _CLOUD, {"secret": {"secretName": options.cloud_secret}}))
     spread = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": LABELS}}
     return {
         **pods.pod_spec(options, BERTH, _container(options), volumes),

@@ -14,7 +14,7 @@ from webhook.model.versions import features_of
 from webhook.monitor.events import EventWriter
 from webhook.monitor.metrics import MonitorMetrics
 from webhook.monitor.passes import Passes
-from webhook.monitor.questions import AUDIT, QUESTIONS, Answer, Question
+from webhook.monitor.questions import AUDIT, QUESTIONS, Question, Troubles
 from webhook.monitor.routes import Routes
 from webhook.monitor.watched import WatchedCluster
 from webhook.policy import Policy
@@ -60,5 +60,5 @@ def monitor(api: Api, bind: str, policy_file: str | None, interval: float, *, wr
             each.stop()
 
 
-def _ask(watched: WatchedCluster, policy: Policy, question: Question) -> Answer:
+def _ask(watched: WatchedCluster, policy: Policy, question: Question) -> Troubles:
     return question.answer(watched.as_snapshot(), policy)

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from webhook import log
-from webhook.monitor.questions import Answer, Question
+from webhook.monitor.questions import Question, Troubles
 
 SUCCESS, FAILURE = "success", "failure"
 TIME_LIMIT = 600  # seconds for one pass
@@ -28,7 +28,7 @@ _LOGGED = 20  # of the objects that a pass newly left unchecked
 class LastAnswer(NamedTuple):
     """An answer with its times, which are those of `time.monotonic()`."""
 
-    answer: Answer
+    answer: Troubles
     asked_at: float
     held_at: float  # when the cluster was last known to be as the answer found it
 
@@ -51,7 +51,7 @@ class Passes:
         if self._first_change is None:
             self._first_change = now
 
-    def step(self, now: float, ask: Callable[[Question], Answer] | None, others: Sequence["Passes"] = ()) -> None:
+    def step(self, now: float, ask: Callable[[Question], Troubles] | None, others: Sequence["Passes"] = ()) -> None:
         """Takes the answer of a pass that has ended, or starts one. `ask` is None while the cluster is not current."""
         if self._child is not None:
             if self._child.has_ended():
@@ -77,7 +77,7 @@ class Passes:
             return False
         return now - other._child.started_at < _LONGEST_TURN
 
-    def _start(self, now: float, ask: Callable[[Question], Answer]) -> None:
+    def _start(self, now: float, ask: Callable[[Question], Troubles]) -> None:
         try:
             self._child, self._first_change = _Child(self.question, ask, now), None
         except OSError as error:
@@ -101,7 +101,7 @@ class Passes:
         self.outcomes[FAILURE] += 1
         self.changed(now)
 
-    def _log(self, answer: Answer) -> None:
+    def _log(self, answer: Troubles) -> None:
         name, before = self.question.name, self.last and self.last.answer
         if before is None or before.series.keys() != answer.series.keys():
             counts = {"series": len(answer.series), "dropped": answer.dropped}
@@ -113,7 +113,7 @@ class Passes:
 class _Child:
     """A fork has the cluster as it was at one instant. Its memory, and any fault, end with it."""
 
-    def __init__(self, question: Question, ask: Callable[[Question], Answer], now: float) -> None:
+    def __init__(self, question: Question, ask: Callable[[Question], Troubles], now: float) -> None:
         self.started_at = now
         context = multiprocessing.get_context("fork")
         self._pipe, sending = context.Pipe(duplex=False)
@@ -124,10 +124,10 @@ class _Child:
     def has_ended(self) -> bool:
         return self._pipe.poll()
 
-    def result(self) -> tuple[Answer | str, float]:
+    def result(self) -> tuple[Troubles | str, float]:
         """Returns the answer or why there is none, and the CPU time that the process took."""
         try:
-            result: tuple[Answer | str, float] = self._pipe.recv()
+            result: tuple[Troubles | str, float] = self._pipe.recv()
         except (EOFError, OSError):
             self._process.join()
             result = _cause_of_exit(self._process.exitcode), _CPU_OF_A_LOST_PASS
@@ -139,7 +139,7 @@ class _Child:
         self._process.join()
         self._pipe.close()
 
-    def _answer(self, question: Question, ask: Callable[[Question], Answer], sending: Connection) -> None:
+    def _answer(self, question: Question, ask: Callable[[Question], Troubles], sending: Connection) -> None:
         self._pipe.close()
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the parent too, which ends this process
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -148,7 +148,7 @@ class _Child:
         gc.freeze()
         gc.set_threshold(50_000)
         try:
-            result: Answer | str = ask(question)
+            result: Troubles | str = ask(question)
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             result = f"{error!r} at {os.path.basename(frame.filename)}:{frame.lineno}"

@@ -26,7 +26,7 @@ _LONGEST_LABEL = 253  # as long as a name can be; the kind and name in an ownerR
 Series = tuple[str, ...]  # the values of a gauge's labels
 
 
-class Answer(NamedTuple):
+class Troubles(NamedTuple):
     series: Mapping[Series, int]
     unchecked: Sequence[str] = ()  # a sentence for each object of which the answer can say nothing
     dropped: int = 0  # series beyond MOST_SERIES
@@ -40,10 +40,10 @@ class Question(NamedTuple):
     metric: str
     help: str
     labels: tuple[str, ...]
-    find: Callable[[Cluster, Policy], Answer]
+    find: Callable[[Cluster, Policy], Troubles]
     is_urgent: bool  # it is about what is wrong now, and not about what would be
 
-    def answer(self, cluster: Cluster, policy: Policy) -> Answer:
+    def answer(self, cluster: Cluster, policy: Policy) -> Troubles:
         """Removes from the cluster whatever cannot be read, and answers for the rest."""
         policy = policy._replace(scheduling=policy.scheduling._replace(hides_other_namespaces=True))
         unreadable = _remove_unreadable(cluster, policy)
@@ -86,7 +86,7 @@ def _remove_unreadable(cluster: Cluster, policy: Policy) -> list[str]:
     return []
 
 
-def _audit(cluster: Cluster, policy: Policy) -> Answer:
+def _audit(cluster: Cluster, policy: Policy) -> Troubles:
     objects = (obj for kind in AUDITED_KINDS for _, obj in sorted(cluster.objects(kind).items()))
     report = audit(live_documents(objects), cluster, policy, silent)
     findings: dict[Series, list[Result]] = {}
@@ -94,22 +94,22 @@ def _audit(cluster: Cluster, policy: Policy) -> Answer:
         found = result.finding
         findings.setdefault((found.rule, found.namespace, found.kind, found.name), []).append(result)
     unchecked = [entry.reason for entry in report.unchecked]
-    return Answer(dict.fromkeys(findings, 1), unchecked, findings=findings, suppressed=+report.suppressed)
+    return Troubles(dict.fromkeys(findings, 1), unchecked, findings=findings, suppressed=+report.suppressed)
 
 
-def _pending(cluster: Cluster, policy: Policy) -> Answer:
+def _pending(cluster: Cluster, policy: Policy) -> Troubles:
     """A pod that has its node, and only waits for its image or the like, is no trouble of placement."""
     stuck = _forecast(cluster, policy).stuck(None)
     troubled = (found for found in stuck if found.reasons[0].kind != "bound")
-    return Answer({(*found.key, found.verdict): len(found.pods) + found.missing for found in troubled})
+    return Troubles({(*found.key, found.verdict): len(found.pods) + found.missing for found in troubled})
 
 
-def _drain(cluster: Cluster, policy: Policy) -> Answer:
+def _drain(cluster: Cluster, policy: Policy) -> Troubles:
     state, _ = _forecast(cluster, policy).applied()
-    return Answer({(node.name, node.verdict): 1 for node in likely_drains(state) if node.verdict != DRAINS})
+    return Troubles({(node.name, node.verdict): 1 for node in likely_drains(state) if node.verdict != DRAINS})
 
 
-def _outage(cluster: Cluster, policy: Policy) -> Answer:
+def _outage(cluster: Cluster, policy: Policy) -> Troubles:
     state, _ = _forecast(cluster, policy).applied()
     series: dict[Series, int] = {
         (zone, *loss.key, loss.verdict): loss.replicas - loss.running
@@ -117,7 +117,7 @@ def _outage(cluster: Cluster, policy: Policy) -> Answer:
         if loss.verdict != RECOVERS
     }
     without_zone = state.nodes.names(state.nodes.zones().get("", 0))
-    return Answer(series, [f"node {name} has no zone, so no outage takes it down" for name in without_zone])
+    return Troubles(series, [f"node {name} has no zone, so no outage takes it down" for name in without_zone])
 
 
 def _forecast(cluster: Cluster, policy: Policy) -> Forecast:

@@ -96,7 +96,7 @@ def _created(request: Request, policy: Policy, answer: Answer | None, nodes: Nod
     if (plan := _in_time(request, make_plan)) is None:
         return _BUSY
     if answer and answer.zoneless and (conflicts := asking.zoneless_conflicts(volume)):
-        plan = affinity.Plan(volume, conflicts, [])
+        plan = affinity.VolumePatch(volume, conflicts, [])
     context = engine.Context(actor=request.actor)
     findings = engine.judge(((TOPOLOGY_CONFLICT.name, problem) for problem in plan.conflicts), policy, context)
     notes = [answer.note, *plan.notes] if answer and answer.note else plan.notes

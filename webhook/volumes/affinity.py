@@ -16,7 +16,7 @@ from webhook.volumes.place import labels_of
 from webhook.volumes.topology import SEPARATOR, TERMS_PATH, has_no_affinity, locate, terms_of
 
 
-class Plan(NamedTuple):
+class VolumePatch(NamedTuple):
     volume: Obj  # This is the volume as it should be stored. The input is never changed.
     conflicts: list[Problem]  # If there are any, `volume` is left unpatched.
     notes: list[str]
@@ -29,7 +29,7 @@ def on_create(
     cloud: Topology | None = None,
     driver_requires: Selector = (),
     nodes: Sequence[Labels] = (),
-) -> Plan:
+) -> VolumePatch:
     """Works out the labels and affinity that a new volume should be stored with.
 
     `cloud` and `driver_requires` are the cloud's answer, if it was asked. `nodes` holds each node's labels.
@@ -39,7 +39,7 @@ def on_create(
     notes = [f"{reason}, so it is not used for node affinity" for reason in ignored]
     spec = volume.get("spec")
     if conflicts or not isinstance(spec, dict) or asking.is_left_alone(volume):
-        return Plan(volume, conflicts, notes)
+        return VolumePatch(volume, conflicts, notes)
     disk = cloud_disk(spec)
     if topology == Topology() and not driver_requires:
         if disk and cloud is None and spec.get("nodeAffinity") is None and not asking.is_provisioned(volume):
@@ -47,23 +47,25 @@ def on_create(
                 f"disk {show(disk.id)} has no zone label and no nodeAffinity, so its pod may land where it "
                 f"cannot attach. Add the label {labels.ZONE}."
             )
-        return Plan(volume, [], notes)
+        return VolumePatch(volume, [], notes)
     if _is_refused(volume, terms):
-        return Plan(volume, [], notes)
+        return VolumePatch(volume, [], notes)
     place = _Place(topology, driver_requires)
     placed = place.placed(terms)
     open_terms = [t for t, done in zip(terms, placed, strict=True) if not done or _unmet(t, driver_requires)]
     keys = Keys(within_reach(nodes, open_terms), disk, beta_keys=beta_keys)
     if keys.unknown:
         needs_affinity = not terms or open_terms
-        return Plan(volume, [], [*notes, unseen_nodes_warning(place.level, place.names)] if needs_affinity else notes)
+        return VolumePatch(
+            volume, [], [*notes, unseen_nodes_warning(place.level, place.names)] if needs_affinity else notes
+        )
     if not terms:
         patched = _given_affinity(volume, place, keys)
     elif open_terms:
         patched = _narrowed(volume, terms, placed, place, keys)
     else:
         patched = _with_labels(volume, _as_labels(_demanded_by(terms, keys.preferred(topology))))
-    return Plan(patched, [], [*notes, *keys.notes, *unmet_labels(labels_of(volume), nodes)])
+    return VolumePatch(patched, [], [*notes, *keys.notes, *unmet_labels(labels_of(volume), nodes)])
 
 
 def _is_refused(volume: Obj, terms: list[NodeTerm]) -> bool:

@@ -30,7 +30,7 @@ _NAME_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "cluster-autoscaler"
 _GCE_GROUP = re.compile(r"zones/([^/]+)/instanceGroups/(.+)").fullmatch
 
 
-class Group(NamedTuple):
+class NodeGroupStatus(NamedTuple):
     """Holds one node group as the status lists it."""
 
     name: str  # without the path that GCE and Cluster API put before it
@@ -54,7 +54,7 @@ class Group(NamedTuple):
 class Status(NamedTuple):
     time: str  # as Go prints it
     is_unhealthy: bool  # so many nodes are not ready that it has stopped scaling
-    groups: list[Group]
+    groups: list[NodeGroupStatus]
 
 
 def stem_of(node_name: str) -> str:
@@ -87,7 +87,7 @@ def is_its_pod(labels: Labels) -> bool:
     return _NAME_LABELS[-1] in labels or any(labels.get(key, "").endswith(_NAME_LABELS[-1]) for key in _NAME_LABELS)
 
 
-def _group(written: Obj) -> Group:
+def _group(written: Obj) -> NodeGroupStatus:
     health, scale_up, on_gce = written["health"], written["scaleUp"], _GCE_GROUP(written["name"])
     target, registered = health["cloudProviderTarget"], dig(health, "nodeCounts", "registered", "total")
     trouble = "is unhealthy" if "Unhealthy" in (health["status"], scale_up["status"]) else ""
@@ -96,4 +96,4 @@ def _group(written: Obj) -> Group:
         trouble = f"is in backoff after a failed scale-up{f' ({code})' if code else ''}"
     name, zone = written["name"].rpartition("/")[2], on_gce[1] if on_gce else ""
     target = (registered or 0) if target is None else target
-    return Group(name, zone, target, target if registered is None else registered, health["maxSize"], trouble)
+    return NodeGroupStatus(name, zone, target, target if registered is None else registered, health["maxSize"], trouble)

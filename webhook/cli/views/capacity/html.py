@@ -11,31 +11,31 @@ from webhook.cli.views.page.parts import (
     Items,
     Legend,
     Load,
-    Node,
-    Outcome,
+    NodeEntry,
+    OutcomeLabel,
     Overview,
-    Pod,
+    PodEntry,
     Share,
     Tone,
-    Verdict,
-    Workload,
-    Zone,
+    VerdictLabel,
+    WorkloadEntry,
+    ZoneEntry,
 )
 from webhook.model.paths import count, listed
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
 from webhook.scheduling.report.capacity.notes import local_sources
 from webhook.scheduling.report.capacity.report import ADD, REMOVE, STAY, CapacityReport, NodeLoad
-from webhook.scheduling.simulate.capacity.question import Question
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion
 from webhook.scheduling.simulate.scenarios.drain import MOVES, STAYS, pods_to_drain
 from webhook.scheduling.state.cluster_state import ClusterState
 from webhook.scheduling.state.nodes import UNLIMITED
 
 _UNPLACED, _ENDS = "unplaced", "ends"
 _OUTCOMES = {
-    _UNPLACED: Outcome(Tone.BAD, _UNPLACED),
-    MOVES: Outcome(Tone.GOOD, REMOVE),
-    _ENDS: Outcome(Tone.IDLE, REMOVE),
-    STAYS: Outcome(Tone.IDLE, STAY),
+    _UNPLACED: OutcomeLabel(Tone.BAD, _UNPLACED),
+    MOVES: OutcomeLabel(Tone.GOOD, REMOVE),
+    _ENDS: OutcomeLabel(Tone.IDLE, REMOVE),
+    STAYS: OutcomeLabel(Tone.IDLE, STAY),
 }
 _MAIN = ("cpu", "memory")
 
@@ -56,7 +56,7 @@ class Asked(NamedTuple):
     purposes: Sequence[str]
 
 
-def report(found: CapacityReport, notes: Sequence[str], basis: Basis, question: Question, asked: Asked) -> str:
+def report(found: CapacityReport, notes: Sequence[str], basis: Basis, question: CapacityQuestion, asked: Asked) -> str:
     state = question.state
     page, pods = Page(_legend(found), basis, state), _pods(found, state)
     numbers, totals = _add_workloads(page, found, pods), _totals(found)
@@ -65,19 +65,23 @@ def report(found: CapacityReport, notes: Sequence[str], basis: Basis, question: 
     added = 0
     for node in sorted(found.nodes, key=lambda node: places.get(node.name, 0)):
         loads = [_load(node, total) for total in totals]
-        own = [Pod(pod.name, numbers[pod.workload], pod.outcome, remark=pod.remark) for pod in pods.get(node.name, ())]
+        own = [
+            PodEntry(pod.name, numbers[pod.workload], pod.outcome, remark=pod.remark) for pod in pods.get(node.name, ())
+        ]
         if node.action == ADD:
             added += 1  # with spaces, its name cannot be that of a real node
-            new = Node(f"new node {added}", ADD, f"like {node.like}", about=f"Add it like {node.like}.", loads=loads)
+            new = NodeEntry(
+                f"new node {added}", ADD, f"like {node.like}", about=f"Add it like {node.like}.", loads=loads
+            )
             page.node(new, models[node.like, node.zone])
         elif node.action == REMOVE:
             place = f"drain {places[node.name]:,} of {len(places):,}"
             said = f"{place}; local data is lost" if any(pod.remark for pod in own) else place
-            page.node(Node(node.name, REMOVE, said, about=f"It is {place} in the plan.", pods=own, loads=loads))
+            page.node(NodeEntry(node.name, REMOVE, said, about=f"It is {place} in the plan.", pods=own, loads=loads))
         else:
             cause = page.cause("Why the node stays", Tone.WARN if found.retires else Tone.IDLE, node.reasons)
             gist = node.reasons[0].message.partition(": ")[0]
-            page.node(Node(node.name, STAY, gist, causes=[cause], pods=own, loads=loads))
+            page.node(NodeEntry(node.name, STAY, gist, causes=[cause], pods=own, loads=loads))
     overview = Overview(
         words.headline(found, asked.purposes),
         list(_zones(found)),
@@ -92,17 +96,17 @@ def report(found: CapacityReport, notes: Sequence[str], basis: Basis, question: 
 def _legend(found: CapacityReport) -> Legend:
     tone, staying = (Tone.WARN, "It cannot be replaced") if found.retires else (Tone.IDLE, "It is needed")
     verdicts = {
-        _UNPLACED: Verdict(Tone.BAD, "No number of such nodes holds it", "workloads"),
-        ADD: Verdict(Tone.NEW, "It must be added", always=True),
-        REMOVE: Verdict(Tone.GOOD, "It can go", always=True),
-        STAY: Verdict(tone, staying, always=True),
+        _UNPLACED: VerdictLabel(Tone.BAD, "No number of such nodes holds it", "workloads"),
+        ADD: VerdictLabel(Tone.NEW, "It must be added", always=True),
+        REMOVE: VerdictLabel(Tone.GOOD, "It can go", always=True),
+        STAY: VerdictLabel(tone, staying, always=True),
     }
     about = "Requests, in one likely placement:"
     leads_with: Items = "workloads" if found.unplaced else "nodes"
     return Legend("capacity", verdicts, _OUTCOMES, ["Pods", "Cause"], about, "Pods now", leads_with)
 
 
-def _assumed(asked: Asked, question: Question) -> Iterator[str]:
+def _assumed(asked: Asked, question: CapacityQuestion) -> Iterator[str]:
     if others := (question.state.nodes.all & ~question.sized).bit_count():
         which = "the cluster's own nodes" if asked.selector is None else f"nodes with {asked.selector}"
         yield f"Only {which} are sized. Pods may also use the {count(others, 'other node')}."
@@ -143,12 +147,12 @@ def _add_workloads(page: Page, found: CapacityReport, pods: dict[str, list[_Entr
         said = f"{count(lacking, 'pod') if lacking else 'it'} would not run"
         cause = page.cause(f"{key}: {said}", Tone.BAD, told, fixes)
         cells = [said, told[0].message if told else ""]
-        numbers[key] = page.workload(Workload(key.kind, short_name(key), _UNPLACED, cells, causes=[cause]))
+        numbers[key] = page.workload(WorkloadEntry(key.kind, short_name(key), _UNPLACED, cells, causes=[cause]))
     for key in sorted(counts.keys() - numbers.keys(), key=lambda key: (-counts[key][MOVES], key)):
         own = [outcome for outcome in _OUTCOMES if counts[key][outcome]]
         cells = [", ".join(f"{counts[key][outcome]:,} {outcome}" for outcome in own), ""]
         label = MOVES if MOVES in own else own[-1]
-        numbers[key] = page.workload(Workload(key.kind, short_name(key), _OUTCOMES[label].verdict, cells, label))
+        numbers[key] = page.workload(WorkloadEntry(key.kind, short_name(key), _OUTCOMES[label].verdict, cells, label))
     return numbers
 
 
@@ -175,8 +179,8 @@ def _share(resource: str, total: words.Total) -> Share | None:
     return Share(round(total.requested / total.allocatable, 4), f"{used} of {room}")
 
 
-def _zones(found: CapacityReport) -> Iterator[Zone]:
+def _zones(found: CapacityReport) -> Iterator[ZoneEntry]:
     for zone in sorted({node.zone for node in found.nodes}, key=lambda zone: (not zone, zone)):
         counts = Counter(node.action for node in found.nodes if node.zone == zone)
         summary = f"{counts[STAY] + counts[REMOVE]:,} before, {counts[STAY] + counts[ADD]:,} after"
-        yield Zone(zone, summary, {action: counts[action] for action in (ADD, REMOVE, STAY) if counts[action]})
+        yield ZoneEntry(zone, summary, {action: counts[action] for action in (ADD, REMOVE, STAY) if counts[action]})

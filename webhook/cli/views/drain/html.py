@@ -8,7 +8,18 @@ from webhook.cli.views.basis import Basis
 from webhook.cli.views.certainty import certainty_words
 from webhook.cli.views.drain import words
 from webhook.cli.views.page.builder import Page, short_name
-from webhook.cli.views.page.parts import AT_RISK, Legend, Node, Outcome, Overview, Pod, Tone, Verdict, Workload, Zone
+from webhook.cli.views.page.parts import (
+    AT_RISK,
+    Legend,
+    NodeEntry,
+    OutcomeLabel,
+    Overview,
+    PodEntry,
+    Tone,
+    VerdictLabel,
+    WorkloadEntry,
+    ZoneEntry,
+)
 from webhook.cli.views.reasons import telling
 from webhook.model.paths import count, listed
 from webhook.scheduling.controllers.ownership import WorkloadKey, key_of_workload
@@ -30,23 +41,23 @@ from webhook.scheduling.state.cluster_state import ClusterState
 
 _NOT_DRAINED, _LOSES = "not drained", "loses a pod"
 _VERDICTS = {
-    HANGS: Verdict(Tone.BAD, "An eviction is never allowed", always=True),
-    STRANDS: Verdict(Tone.WARN, "A replacement stays Pending", always=True),
-    UNKNOWN: Verdict(Tone.UNKNOWN, "What decides it is not known"),
-    DRAINS: Verdict(Tone.GOOD, "Every replacement has a node", always=True),
-    words.NOT_REACHED: Verdict(Tone.IDLE, "The upgrade stops before it"),
-    _NOT_DRAINED: Verdict(Tone.IDLE),
-    _LOSES: Verdict(Tone.WARN, "Nothing makes the pod again"),
-    AT_RISK: Verdict(Tone.RISK, "It may also end otherwise"),
+    HANGS: VerdictLabel(Tone.BAD, "An eviction is never allowed", always=True),
+    STRANDS: VerdictLabel(Tone.WARN, "A replacement stays Pending", always=True),
+    UNKNOWN: VerdictLabel(Tone.UNKNOWN, "What decides it is not known"),
+    DRAINS: VerdictLabel(Tone.GOOD, "Every replacement has a node", always=True),
+    words.NOT_REACHED: VerdictLabel(Tone.IDLE, "The upgrade stops before it"),
+    _NOT_DRAINED: VerdictLabel(Tone.IDLE),
+    _LOSES: VerdictLabel(Tone.WARN, "Nothing makes the pod again"),
+    AT_RISK: VerdictLabel(Tone.RISK, "It may also end otherwise"),
 }
 _OUTCOMES = {
-    HELD: Outcome(Tone.BAD, HANGS),
-    PENDING: Outcome(Tone.WARN, STRANDS),
-    UNKNOWN: Outcome(Tone.UNKNOWN, UNKNOWN),
-    LOST: Outcome(Tone.WARN, DRAINS),
-    MOVES: Outcome(Tone.GOOD, DRAINS),
-    STAYS: Outcome(Tone.IDLE, DRAINS),
-    words.NOT_REACHED: Outcome(Tone.IDLE, words.NOT_REACHED),
+    HELD: OutcomeLabel(Tone.BAD, HANGS),
+    PENDING: OutcomeLabel(Tone.WARN, STRANDS),
+    UNKNOWN: OutcomeLabel(Tone.UNKNOWN, UNKNOWN),
+    LOST: OutcomeLabel(Tone.WARN, DRAINS),
+    MOVES: OutcomeLabel(Tone.GOOD, DRAINS),
+    STAYS: OutcomeLabel(Tone.IDLE, DRAINS),
+    words.NOT_REACHED: OutcomeLabel(Tone.IDLE, words.NOT_REACHED),
 }
 _RANKS = {outcome: rank for rank, outcome in enumerate(_OUTCOMES)}
 _HARMFUL = (HELD, PENDING, UNKNOWN, LOST)
@@ -86,9 +97,9 @@ def report(found: DrainReport, notes: Sequence[str], basis: Basis, state: Cluste
     for name in upgrade.not_reached if upgrade else ():
         why = f"The upgrade stops at step {stop:,}, {found.nodes[-1].name}, so this node's drain was not played."
         waiting = f"{count(len(pods[name]), 'pod')}, not tried"
-        page.node(Node(name, words.NOT_REACHED, waiting, about=why, pods=pods[name], step=steps[name]))
+        page.node(NodeEntry(name, words.NOT_REACHED, waiting, about=why, pods=pods[name], step=steps[name]))
     for name in (name for name in nodes.by_name if name not in entries):
-        page.node(Node(name, _NOT_DRAINED, about="It was not chosen. Pods may move to it."))
+        page.node(NodeEntry(name, _NOT_DRAINED, about="It was not chosen. Pods may move to it."))
     zones = _zones(found.nodes, entries, state)
     overview = Overview(_title(found, together), zones, list(words.upgrade(found)), stops_at=stop)
     return page.html(overview, [*words.costs(found), *found.notes, *notes])
@@ -121,7 +132,7 @@ def _harm(entries: Sequence[_Entry]) -> list[int]:
     return [*(counts[outcome] for outcome in _HARMFUL), len({entry.pod.workload for entry in entries if entry.risk})]
 
 
-def _zones(reports: Sequence[NodeReport], entries: dict[str, list[_Entry]], state: ClusterState) -> list[Zone]:
+def _zones(reports: Sequence[NodeReport], entries: dict[str, list[_Entry]], state: ClusterState) -> list[ZoneEntry]:
     found = []
     for zone in sorted(state.nodes.zones(), key=lambda zone: (not zone, zone)):
         own = [node for node in reports if node.zone == zone]
@@ -130,13 +141,13 @@ def _zones(reports: Sequence[NodeReport], entries: dict[str, list[_Entry]], stat
         harm = _harm([entry for node in own for entry in entries[node.name]])
         said = ", ".join(f"{n:,} {outcome}" for outcome, n in zip((*_HARMFUL, AT_RISK), harm, strict=True) if n)
         summary = ", ".join(f"{n:,} {verdict}" for verdict, n in bar.items()) or _NOT_DRAINED
-        found.append(((harm, counts[UNKNOWN], bool(own)), Zone(zone, summary, bar, said and f"Workloads: {said}")))
+        found.append(((harm, counts[UNKNOWN], bool(own)), ZoneEntry(zone, summary, bar, said and f"Workloads: {said}")))
     return [zone for _, zone in sorted(found, key=lambda pair: pair[0], reverse=True)]
 
 
-def _node(node: NodeReport, entries: list[_Entry], pods: list[Pod], step: int) -> Node:
+def _node(node: NodeReport, entries: list[_Entry], pods: list[PodEntry], step: int) -> NodeEntry:
     at_risk = bool(node.other_verdicts)
-    return Node(
+    return NodeEntry(
         node.name,
         node.verdict,
         "; ".join(_summary(entries)) or count(len(node.pods), "pod"),
@@ -179,11 +190,11 @@ def _add_workloads(page: Page, entries: list[_Entry]) -> dict[WorkloadKey, int]:
         ]
         flags = [AT_RISK] * any(entry.risk for entry in groups[key])
         worst, name = first.pod.outcome, short_name(key)
-        numbers[key] = page.workload(Workload(key.kind, name, _OUTCOMES[worst].verdict, cells, worst, flags=flags))
+        numbers[key] = page.workload(WorkloadEntry(key.kind, name, _OUTCOMES[worst].verdict, cells, worst, flags=flags))
     return numbers
 
 
-def _pod(page: Page, entry: _Entry, numbers: dict[WorkloadKey, int]) -> Pod:
+def _pod(page: Page, entry: _Entry, numbers: dict[WorkloadKey, int]) -> PodEntry:
     pod, causes = entry.pod, []
     if pod.outcome in _HARMFUL:
         title = f"{pod.workload} {'is lost' if pod.workload.kind == 'Pod' else 'loses a pod'}"
@@ -199,4 +210,4 @@ def _pod(page: Page, entry: _Entry, numbers: dict[WorkloadKey, int]) -> Pod:
         "its emptyDir data is lost": pod.loses_empty_dir,
     }
     remark = "; ".join(remark for remark, applies in remarks.items() if applies)
-    return Pod(pod.name, numbers[pod.workload], pod.outcome, causes, entry.flags, remark)
+    return PodEntry(pod.name, numbers[pod.workload], pod.outcome, causes, entry.flags, remark)

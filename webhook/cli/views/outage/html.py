@@ -7,7 +7,18 @@ from typing import NamedTuple
 from webhook.cli.views.basis import Basis
 from webhook.cli.views.outage import words
 from webhook.cli.views.page.builder import Page, short_name
-from webhook.cli.views.page.parts import AT_RISK, Legend, Node, Outcome, Overview, Pod, Tone, Verdict, Workload, Zone
+from webhook.cli.views.page.parts import (
+    AT_RISK,
+    Legend,
+    NodeEntry,
+    OutcomeLabel,
+    Overview,
+    PodEntry,
+    Tone,
+    VerdictLabel,
+    WorkloadEntry,
+    ZoneEntry,
+)
 from webhook.cli.views.reasons import telling
 from webhook.model.paths import count, listed
 from webhook.scheduling.report.disruption.outage import OutageReport, WorkloadReport
@@ -17,17 +28,17 @@ from webhook.scheduling.state.cluster_state import ClusterState
 
 _UP = "stays up"
 _VERDICTS = {
-    DOWN: Verdict(Tone.BAD, "None of its replicas runs", "workloads", always=True),
-    DEGRADED: Verdict(Tone.WARN, "Only some replicas run", "workloads", always=True),
-    UNKNOWN: Verdict(Tone.UNKNOWN, "What decides it is not known", "workloads"),
-    RECOVERS: Verdict(Tone.GOOD, "All replicas run again", "workloads", always=True),
-    _UP: Verdict(Tone.IDLE),
-    AT_RISK: Verdict(Tone.RISK, "The scheduler's choices decide", "workloads"),
+    DOWN: VerdictLabel(Tone.BAD, "None of its replicas runs", "workloads", always=True),
+    DEGRADED: VerdictLabel(Tone.WARN, "Only some replicas run", "workloads", always=True),
+    UNKNOWN: VerdictLabel(Tone.UNKNOWN, "What decides it is not known", "workloads"),
+    RECOVERS: VerdictLabel(Tone.GOOD, "All replicas run again", "workloads", always=True),
+    _UP: VerdictLabel(Tone.IDLE),
+    AT_RISK: VerdictLabel(Tone.RISK, "The scheduler's choices decide", "workloads"),
 }
 _LEGEND = Legend(
     "outage",
     _VERDICTS,
-    {verdict: Outcome(_VERDICTS[verdict].tone, verdict) for verdict in words.VERDICTS},
+    {verdict: OutcomeLabel(_VERDICTS[verdict].tone, verdict) for verdict in words.VERDICTS},
     ["Without", "Replicas", "Surviving", "Running", "Certainty"],
     "The zone with the most harm comes first. A node has the worst verdict of its workloads.",
     pods_title="Pods that stop",
@@ -36,7 +47,7 @@ _LEGEND = Legend(
 
 
 class _Loss(NamedTuple):
-    pod: Pod
+    pod: PodEntry
     workload: WorkloadReport
     preempted: bool  # while its own node is up
 
@@ -75,7 +86,7 @@ def _add_workloads(page: Page, outages: Sequence[OutageReport]) -> dict[str, lis
             causes.append(page.cause(title, _VERDICTS[verdict].tone, telling(workload.reasons), workload.fixes))
         counts = (f"{number:,}" for number in (workload.replicas, workload.surviving, workload.running))
         number = page.workload(
-            Workload(
+            WorkloadEntry(
                 key.kind,
                 short_name(key),
                 verdict,
@@ -89,7 +100,7 @@ def _add_workloads(page: Page, outages: Sequence[OutageReport]) -> dict[str, lis
         for pod in workload.lost:
             preempted = pod.node not in dead[outage.name]
             remark = f"preempted when {outage.name} is lost" * preempted
-            entry = Pod(pod.name, number, verdict, causes if verdict != RECOVERS else (), remark=remark)
+            entry = PodEntry(pod.name, number, verdict, causes if verdict != RECOVERS else (), remark=remark)
             losses.setdefault(pod.node, []).append(_Loss(entry, workload, preempted))
     return losses
 
@@ -99,10 +110,10 @@ def _own(losses: Sequence[_Loss]) -> list[WorkloadReport]:
     return list({loss.workload.key: loss.workload for loss in losses if not loss.preempted}.values())
 
 
-def _node(name: str, losses: list[_Loss], at_best: str) -> Node:
+def _node(name: str, losses: list[_Loss], at_best: str) -> NodeEntry:
     own, stopped = _own(losses), sum(not loss.preempted for loss in losses)
     harmed = [short_name(workload.key) for workload in own if workload.verdict != RECOVERS]
-    return Node(
+    return NodeEntry(
         name,
         own[0].verdict if own else at_best,
         listed(harmed, 1) or ("" if at_best == _UP else count(stopped, "pod")),
@@ -111,14 +122,14 @@ def _node(name: str, losses: list[_Loss], at_best: str) -> Node:
     )
 
 
-def _zones(outages: Sequence[OutageReport], losses: dict[str, list[_Loss]], state: ClusterState) -> list[Zone]:
+def _zones(outages: Sequence[OutageReport], losses: dict[str, list[_Loss]], state: ClusterState) -> list[ZoneEntry]:
     """A zone answers for all of an outage that lies within it, and for its own nodes' workloads in a wider one."""
-    found: list[tuple[tuple[int, ...], Zone]] = []
+    found: list[tuple[tuple[int, ...], ZoneEntry]] = []
     for zone, members in sorted(state.nodes.zones().items(), key=lambda item: (not item[0], item[0])):
         names = set(state.nodes.names(members))
         outage = next((outage for outage in outages if names.intersection(outage.nodes)), None)
         if outage is None:
-            found.append(((-1,), Zone(zone, _UP, {})))
+            found.append(((-1,), ZoneEntry(zone, _UP, {})))
             continue
         is_within = names.issuperset(outage.nodes)
         workloads = outage.workloads if is_within else _own([loss for name in names for loss in losses.get(name, ())])
@@ -126,7 +137,7 @@ def _zones(outages: Sequence[OutageReport], losses: dict[str, list[_Loss]], stat
     return [zone for _, zone in sorted(found, key=lambda pair: pair[0], reverse=True)]
 
 
-def _zone(name: str, workloads: Sequence[WorkloadReport], complete: bool) -> Zone:
+def _zone(name: str, workloads: Sequence[WorkloadReport], complete: bool) -> ZoneEntry:
     counts = Counter(workload.verdict for workload in workloads)
     parts = [(counts[verdict], verdict) for verdict in words.VERDICTS if counts[verdict]]
     said = [f"{n:,} {verdict}" for n, verdict in parts]
@@ -135,4 +146,4 @@ def _zone(name: str, workloads: Sequence[WorkloadReport], complete: bool) -> Zon
     )
     majorities = sum(workload.loses_majority for workload in workloads)
     bar = {verdict: n for n, verdict in parts if verdict != RECOVERS}
-    return Zone(name, summary, bar, f"{majorities:,} without a majority" if majorities else "")
+    return ZoneEntry(name, summary, bar, f"{majorities:,} without a majority" if majorities else "")

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from webhook.cli.views.basis import Basis
 from webhook.cli.views.page.assumed import age_words, assumed
 from webhook.cli.views.page.document import document
-from webhook.cli.views.page.parts import Cause, Legend, Node, Overview, Tone, Workload
+from webhook.cli.views.page.parts import Cause, Legend, NodeEntry, Overview, Tone, WorkloadEntry
 from webhook.model.labels import HOSTNAME
 from webhook.model.paths import Obj, dotted, printable
 from webhook.scheduling.controllers.ownership import WorkloadKey
@@ -24,7 +24,7 @@ class Page:
     def __init__(self, legend: Legend, basis: Basis, state: ClusterState) -> None:
         self._legend, self._basis, self._state = legend, basis, state
         self._nodes: dict[str, Obj] = {}
-        self._workloads: list[Workload] = []
+        self._workloads: list[WorkloadEntry] = []
         self._causes: dict[Cause, int] = {}
         self._labels: dict[tuple[str, str], int] = {}
 
@@ -34,11 +34,11 @@ class Page:
         cause = Cause(title, tone, told, tuple(dict.fromkeys(fix.says for fix in fixes)))
         return self._causes.setdefault(cause, len(self._causes))
 
-    def workload(self, workload: Workload) -> int:
+    def workload(self, workload: WorkloadEntry) -> int:
         self._workloads.append(workload)
         return len(self._workloads) - 1
 
-    def node(self, node: Node, model: NewNode | None = None) -> None:
+    def node(self, node: NodeEntry, model: NewNode | None = None) -> None:
         """Those with one verdict are shown in the order of their adding. One that does not exist yet has a `model`."""
         nodes = self._state.nodes
         if model:

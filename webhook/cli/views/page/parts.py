@@ -22,11 +22,11 @@ class Tone(StrEnum):
     IDLE = "idle"
 
 
-class Part(Struct, rename="camel", frozen=True):
+class PagePart(Struct, rename="camel", frozen=True):
     pass
 
 
-class Verdict(Part, frozen=True):
+class VerdictLabel(PagePart, frozen=True):
     """A verdict, or a flag that may go with any. One that has a `meaning` gets a count, which filters by it."""
 
     tone: Tone
@@ -35,26 +35,26 @@ class Verdict(Part, frozen=True):
     always: bool = False  # its count is shown even if it is 0
 
 
-class Outcome(Part, frozen=True):
+class OutcomeLabel(PagePart, frozen=True):
     """What becomes of a pod, and the verdict under which the filter shows it."""
 
     tone: Tone
     verdict: str
 
 
-class Legend(Part, frozen=True):
+class Legend(PagePart, frozen=True):
     """A command's own words. Verdicts and outcomes come the worst first."""
 
     command: str
-    verdicts: Mapping[str, Verdict]
-    outcomes: Mapping[str, Outcome]
+    verdicts: Mapping[str, VerdictLabel]
+    outcomes: Mapping[str, OutcomeLabel]
     workload_columns: Sequence[str]
     about_nodes: str
     pods_title: str = "Pods"
     leads_with: Items = "nodes"
 
 
-class Cause(Part, frozen=True):
+class Cause(PagePart, frozen=True):
     """Reasons are a message, its details and a field. Each fix is an alternative to the others."""
 
     title: str
@@ -63,7 +63,7 @@ class Cause(Part, frozen=True):
     fixes: tuple[str, ...]
 
 
-class Pod(Struct, array_like=True, omit_defaults=True, frozen=True):
+class PodEntry(Struct, array_like=True, omit_defaults=True, frozen=True):
     """A cluster has too many of them to spell out the keys. Its workload and causes are given by their numbers."""
 
     name: str
@@ -74,7 +74,7 @@ class Pod(Struct, array_like=True, omit_defaults=True, frozen=True):
     remark: str = ""
 
 
-class Workload(Part, frozen=True):
+class WorkloadEntry(PagePart, frozen=True):
     """It is labelled with its `outcome`, if it has one. One that is listed for several outages has a `case` in each."""
 
     kind: str
@@ -88,14 +88,14 @@ class Workload(Part, frozen=True):
     causes: Sequence[int] = ()  # beside those of its pods
 
 
-class Share(Part, frozen=True):
+class Share(PagePart, frozen=True):
     """How much of a resource is requested."""
 
     part: float
     words: str
 
 
-class Load(Part, frozen=True):
+class Load(PagePart, frozen=True):
     """A node that is not there has no share."""
 
     resource: str
@@ -104,7 +104,7 @@ class Load(Part, frozen=True):
     is_main: bool = True  # it is drawn in the overview too
 
 
-class Node(Part, frozen=True):
+class NodeEntry(PagePart, frozen=True):
     name: str
     verdict: str
     summary: str = ""
@@ -113,12 +113,12 @@ class Node(Part, frozen=True):
     about: str = ""  # unlike a remark, it is no finding
     remarks: Sequence[str] = ()
     causes: Sequence[int] = ()  # beside those of its pods
-    pods: Sequence[Pod] = ()
+    pods: Sequence[PodEntry] = ()
     step: int = 0  # in an upgrade, from 1
     loads: Sequence[Load] = ()
 
 
-class Zone(Part, frozen=True):
+class ZoneEntry(PagePart, frozen=True):
     """The bars of all zones are drawn to one scale."""
 
     name: str
@@ -127,9 +127,9 @@ class Zone(Part, frozen=True):
     detail: str = ""
 
 
-class Overview(Part, frozen=True):
+class Overview(PagePart, frozen=True):
     title: str
-    zones: Sequence[Zone]  # in the order that they are shown in
+    zones: Sequence[ZoneEntry]  # in the order that they are shown in
     findings: Sequence[str] = ()
     stops_at: int = 0  # the step at which an upgrade stops
     loads: Sequence[Load] = ()  # of all the nodes together

@@ -29,7 +29,7 @@ class NotPlain(Refused):
     """The resource does not say which pods it wants, or how many. The path is the resource's own."""
 
 
-class Origin(NamedTuple):
+class FieldSource(NamedTuple):
     """Says where in the resource a field of the stand-in comes from."""
 
     path: Path
@@ -45,7 +45,7 @@ class Pods:
     is_own: Callable[[TemplateInfo], bool]  # whether pods that exist are among them
     name: str = ""  # among the resource's groups
     stand_in: Obj = field(default_factory=dict)
-    origins: dict[Path, Origin] = field(default_factory=dict)
+    origins: dict[Path, FieldSource] = field(default_factory=dict)
     count: int = 1
     count_field: str = ""  # empty unless one field of the resource is the count
     one_per_node: bool = False
@@ -78,7 +78,7 @@ class Pods:
             self.stand_in = changed(self.stand_in, path[:-1], [*items, value])
         elif value is not None:
             self.stand_in = changed(self.stand_in, path, value)
-        self.origins[path] = Origin(origin, copied)
+        self.origins[path] = FieldSource(origin, copied)
 
     def add(self, path: Path, item: Any, origin: Path) -> Path:
         """Appends an item to the stand-in's list at `path`, and returns the item's path."""
@@ -93,11 +93,11 @@ class Pods:
         inner = {key[len(source) :]: origin for key, origin in self.origins.items() if key[: len(source)] == source}
         self.origins |= {(*path, *rest): origin for rest, origin in inner.items()}
 
-    def origin(self, path: Path) -> Origin:
+    def origin(self, path: Path) -> FieldSource:
         for end in range(len(path), 0, -1):
             if origin := self.origins.get(path[:end]):
-                return Origin((*origin.path, *path[end:]), copied=True) if origin.copied else origin
-        return Origin(self.at, copied=False)
+                return FieldSource((*origin.path, *path[end:]), copied=True) if origin.copied else origin
+        return FieldSource(self.at, copied=False)
 
     def items(self, path: Path) -> list[Any]:
         return sequence(value_at(self.stand_in, path))

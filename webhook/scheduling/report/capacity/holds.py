@@ -10,8 +10,8 @@ from webhook.scheduling.report.disruption.finalizer_words import finalizer_reaso
 from webhook.scheduling.report.disruption.stranded import JOB_FAILS, why_stranded
 from webhook.scheduling.report.reasons import Reason, as_values, reasons_for
 from webhook.scheduling.simulate.capacity import shrink
-from webhook.scheduling.simulate.capacity.play import Failure, Phase
-from webhook.scheduling.simulate.capacity.question import Question
+from webhook.scheduling.simulate.capacity.play import Phase, PlanFailure
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion
 from webhook.scheduling.simulate.scenarios.drain import HELD, LOST, MOVES, STAYS, NodeDrain
 from webhook.scheduling.simulate.wanted import WantedPod
 
@@ -20,19 +20,19 @@ NOT_TRIED = "not-tried"
 
 
 class HoldReasons:
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: CapacityQuestion) -> None:
         self._state = question.state
-        self._lacks: dict[Failure, Reason] = {}
+        self._lacks: dict[PlanFailure, Reason] = {}
 
     def of(self, name: str, hold: shrink.Hold) -> list[Reason]:
-        if isinstance(hold, Failure):
+        if isinstance(hold, PlanFailure):
             drain = next((node for node in hold.nodes if node.name == name), next(iter(hold.nodes), None))
             reason = self._of_drain(hold, drain) if drain else self.of_lack(hold)
         else:
             reason = self._of_plain(hold)
         return [reason._replace(message=printable(reason.message))]
 
-    def of_lack(self, failure: Failure) -> Reason:
+    def of_lack(self, failure: PlanFailure) -> Reason:
         if failure not in self._lacks:
             self._lacks[failure] = self._no_place(failure, min(failure.waiting, key=lambda wanted: not wanted.created))
         return self._lacks[failure]
@@ -57,24 +57,31 @@ class HoldReasons:
                 return Reason("resource", (), "more nodes like it are needed")
         return Reason(NOT_TRIED, (), "it was not tried, since the search had spent its work; select fewer nodes")
 
-    def _of_drain(self, failure: Failure, drain: NodeDrain) -> Reason:
-        troubled = [told for told in drain.pods if told.outcome not in (MOVES, STAYS)]
+    def _of_drain(self, failure: PlanFailure, drain: NodeDrain) -> Reason:
+        troubled = [drained for drained in drain.pods if drained.outcome not in (MOVES, STAYS)]
         if not troubled:
             return Reason("uncertainty", (), f"it is not known whether its drain ends; run `berth drain {drain.name}`")
         # A budget that waits for a successor is not the cause.
-        told = min(troubled, key=lambda told: told.outcome == HELD and bool(told.refusal and told.refusal.change < 0))
-        whose = key_of_workload(self._state, told.pod)
-        if told.outcome == LOST:
-            why = JOB_FAILS if told.pod.template.owner else "nothing makes it again"
+        drained = min(
+            troubled,
+            key=lambda drained: drained.outcome == HELD and bool(drained.refusal and drained.refusal.change < 0),
+        )
+        whose = key_of_workload(self._state, drained.pod)
+        if drained.outcome == LOST:
+            why = JOB_FAILS if drained.pod.template.owner else "nothing makes it again"
             return Reason("unreplaced", (), f"{whose} would be lost: {why}")
-        if told.finalizers or told.refusal:
-            reason = budget_reason(self._state, told.pod, told.refusal) if told.refusal else finalizer_reason(told)
+        if drained.finalizers or drained.refusal:
+            reason = (
+                budget_reason(self._state, drained.pod, drained.refusal)
+                if drained.refusal
+                else finalizer_reason(drained)
+            )
             return reason._replace(message=f"its drain would hang on {whose}: {reason.message}")
-        if told.successor is None:
+        if drained.successor is None:
             return Reason("preempted", (), f"a pod of {whose} would be preempted, and has no other node")
-        return self._no_place(failure, told.successor)
+        return self._no_place(failure, drained.successor)
 
-    def _no_place(self, failure: Failure, wanted: WantedPod) -> Reason:
+    def _no_place(self, failure: PlanFailure, wanted: WantedPod) -> Reason:
         pod = failure.pods.get(wanted, wanted.pod)
         is_pending = wanted.created and not pod.node and not wanted.uncertainty
         reasons = as_values(reasons_for(new_cycle(failure.state.fork(), pod.template), pod)) if is_pending else []

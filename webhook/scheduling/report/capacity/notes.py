@@ -9,8 +9,8 @@ from webhook.scheduling.report.disruption.risks import outside_risks, unseen_hol
 from webhook.scheduling.report.reasons import Reason
 from webhook.scheduling.simulate.baseline import pending_by_template
 from webhook.scheduling.simulate.capacity.play import Phase
-from webhook.scheduling.simulate.capacity.question import Question
-from webhook.scheduling.simulate.capacity.search import Answer, Unplaced
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion
+from webhook.scheduling.simulate.capacity.search import CapacityAnswer, Unplaced
 from webhook.scheduling.simulate.scale_up.new_nodes import daemons_for
 from webhook.scheduling.simulate.scale_up.node_pools import pools_of
 from webhook.scheduling.simulate.scenarios.drain import pods_to_drain
@@ -47,7 +47,7 @@ def gap(needed: int, least: int, holding: Sequence[Reason], lack: Sequence[Reaso
     yield " ".join([*said, *(f"With fewer new nodes, {reason.message}." for reason in lack)])
 
 
-def local_data(question: Question, answer: Answer) -> dict[str, str]:
+def local_data(question: CapacityQuestion, answer: CapacityAnswer) -> dict[str, str]:
     """Returns a note for each kind of volume whose data is on a node that is to go."""
     state, found = question.state, dict[str, set[str]]()
     for name in answer.checked.plan.remove:
@@ -63,17 +63,17 @@ def local_sources(pod: PodInfo) -> list[str]:
     return [source for source in _LOCAL if any(dig(volume, source) is not None for volume in volumes)]
 
 
-def drain_risks(question: Question, answer: Answer) -> Iterator[str]:
+def drain_risks(question: CapacityQuestion, answer: CapacityAnswer) -> Iterator[str]:
     """Yields a note for each operator, webhook or the like that has a say in the plan's drains."""
     risks: dict[str, set[str]] = {}
     for drain in answer.checked.play.drains:
-        for told in (told for told in drain.pods if told.pod.obj):
-            for reason in outside_risks(question.baseline, told, drain.name):
-                risks.setdefault(reason.message, set()).add("/".join(told.pod.key))
+        for drained in (drained for drained in drain.pods if drained.pod.obj):
+            for reason in outside_risks(question.baseline, drained, drain.name):
+                risks.setdefault(reason.message, set()).add("/".join(drained.pod.key))
     yield from (f"A drain is at risk through {_some(pods)}: {message}." for message, pods in risks.items())
 
 
-def doubts(question: Question, answer: Answer) -> Iterator[str]:
+def doubts(question: CapacityQuestion, answer: CapacityAnswer) -> Iterator[str]:
     """Yields a note for each part of the answer that could not be worked out."""
     state, baseline, demands = question.state, question.baseline, question.demands
     unknown = (pods[0] for template, pods in pending_by_template(state).items() if template not in baseline.pending)
@@ -88,14 +88,14 @@ def doubts(question: Question, answer: Answer) -> Iterator[str]:
         yield f"These are not counted at their peak, since berth could not read their pods: {_some(demands.unread)}."
 
 
-def is_elsewhere(question: Question, found: Unplaced) -> bool:
+def is_elsewhere(question: CapacityQuestion, found: Unplaced) -> bool:
     """Says whether the unplaced pods are Pending now, and ask for none of a selection of the nodes."""
     nodes = question.state.nodes
     meant = found.pods[0].pod.template.meant_nodes(nodes)
     return found.failure.phase is Phase.PENDING and question.sized != nodes.all and not meant & question.sized
 
 
-def others(question: Question, answer: Answer) -> Iterator[str]:
+def others(question: CapacityQuestion, answer: CapacityAnswer) -> Iterator[str]:
     state, play, plan = question.state, answer.checked.play, answer.checked.plan
     if play.beyond_room:
         yield (
@@ -112,7 +112,7 @@ def others(question: Question, answer: Answer) -> Iterator[str]:
         yield from unseen_holds(state)
 
 
-def _daemon_sets_left_behind(question: Question) -> set[WorkloadKey]:
+def _daemon_sets_left_behind(question: CapacityQuestion) -> set[WorkloadKey]:
     state = question.state
     on_new = {(t.namespace, t.owner.name) for new in question.models for t in daemons_for(state, new) if t.owner}
     on_old = (pod for name in state.nodes.names(question.sized) for pod in state.permanent_pods.on(name))

@@ -13,8 +13,8 @@ from webhook.scheduling.report.capacity.selector_fixes import selector_fixes
 from webhook.scheduling.report.disruption.stranded import why_stranded
 from webhook.scheduling.report.fixes import Fix, refusal_fixes
 from webhook.scheduling.report.reasons import Reason
-from webhook.scheduling.simulate.capacity.question import Question
-from webhook.scheduling.simulate.capacity.search import Answer, Search, Unplaced
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion
+from webhook.scheduling.simulate.capacity.search import CapacityAnswer, PlanSearch, Unplaced
 from webhook.scheduling.simulate.capacity.shrink import MoreNeeded
 from webhook.scheduling.simulate.scale_up.new_nodes import ORIGIN
 from webhook.scheduling.simulate.work import Ask, Certainty, Work, least_sure
@@ -74,8 +74,8 @@ class CapacityReport(NamedTuple):
         return self.nodes_to(ADD) if self.retires else self.nodes_to(ADD, STAY)
 
 
-def capacity(question: Question, progress: Callable[[str], None]) -> CapacityReport:
-    answer = Search(question, progress).answer()
+def capacity(question: CapacityQuestion, progress: Callable[[str], None]) -> CapacityReport:
+    answer = PlanSearch(question, progress).answer()
     plan, zone_key = answer.checked.plan, question.state.nodes.zone_key
     progress("finding the reasons")
     reasons = HoldReasons(question)
@@ -106,7 +106,7 @@ def capacity(question: Question, progress: Callable[[str], None]) -> CapacityRep
     return report._replace(notes=[*notes.gap(report.needed, report.at_least, holding, lack), *report.notes])
 
 
-def _loads(question: Question, answer: Answer, reasons: HoldReasons) -> Iterator[NodeLoad]:
+def _loads(question: CapacityQuestion, answer: CapacityAnswer, reasons: HoldReasons) -> Iterator[NodeLoad]:
     before, after = question.state, answer.checked.play.state
 
     def load(node: NodeInfo, action: str, like: str = "") -> NodeLoad:
@@ -124,7 +124,7 @@ def _requested(state: ClusterState, node: NodeInfo) -> Amounts:
     return {resource: amount for resource, amount in state.pods.usage(node.name).requested.items() if amount}
 
 
-def _unplaced(question: Question, answer: Answer) -> Iterator[UnplacedWorkload]:
+def _unplaced(question: CapacityQuestion, answer: CapacityAnswer) -> Iterator[UnplacedWorkload]:
     for workload, fault in question.demands.refused:
         reason = Reason("refused", fault.path, printable(f"no pod can be made of it: {fault.message}"))
         fixes = islice(refusal_fixes(question.state, workload, fault, Ask(Work(), risks=False)), _FIXES)
@@ -142,7 +142,7 @@ def _unplaced(question: Question, answer: Answer) -> Iterator[UnplacedWorkload]:
         yield _explained(question, key, found, with_fixes=number < _WORKLOADS_WITH_FIXES)
 
 
-def _explained(question: Question, key: WorkloadKey, found: Unplaced, *, with_fixes: bool) -> UnplacedWorkload:
+def _explained(question: CapacityQuestion, key: WorkloadKey, found: Unplaced, *, with_fixes: bool) -> UnplacedWorkload:
     first = min(found.pods, key=lambda wanted: not wanted.created)
     alike = [first, *(w for w in found.pods if w is not first and w.pod.template is first.pod.template and w.created)]
     simulation = found.failure.simulation

@@ -27,17 +27,17 @@ def drain_problems(state: ClusterState, name: str) -> Iterator[Problem]:
     play = Play(baseline, partial(drain, names=[name]), SureDrains(baseline).of(name))
     (node,) = play.nodes
     causes: dict[Hashable, PodOutcome] = {}
-    for told in (told for outcome in (HELD, PENDING) for told in node.pods if told.outcome == outcome):
-        causes.setdefault(cause_of(told), told)
+    for drained in (drained for outcome in (HELD, PENDING) for drained in node.pods if drained.outcome == outcome):
+        causes.setdefault(cause_of(drained), drained)
     shown, without_fixes = list(causes.values())[:_MOST], Troubles(baseline, steps=0)
-    troubles = [without_fixes.of(play, node, told) for told in shown]
+    troubles = [without_fixes.of(play, node, drained) for drained in shown]
     with suppress(OutOfTime):
-        for number, told in enumerate(shown):
-            troubles[number] = Troubles(baseline).of(play, node, told)
+        for number, drained in enumerate(shown):
+            troubles[number] = Troubles(baseline).of(play, node, drained)
     remedy = f"Run `berth drain {printable(name)}` for the rest."
-    for told, (reasons, fixes, _) in zip(shown, troubles, strict=True):
-        workload = key_of_workload(state, told.pod)
-        harm = f"hang on {workload}" if told.outcome == HELD else f"strand {workload}"
+    for drained, (reasons, fixes, _) in zip(shown, troubles, strict=True):
+        workload = key_of_workload(state, drained.pod)
+        harm = f"hang on {workload}" if drained.outcome == HELD else f"strand {workload}"
         fix = f"{fixes[0].says[0].upper()}{fixes[0].says[1:]}." if fixes else remedy
         yield Problem(_PATH, printable(f"a drain would {harm}: {reasons[0].message}"), str(workload), fix)
     if len(causes) > _MOST:

@@ -209,22 +209,22 @@ class _Reporter:
     ) -> NodeReport:
         self._names.append(node.name)
         state, pods, troubles = self._state, [], dict[Hashable, Trouble]()
-        for told in node.pods:
-            pod, trouble = told.pod, Trouble([], [])
-            if told.outcome not in (MOVES, STAYS, LOST):
-                if (cause := cause_of(told)) not in troubles:
-                    troubles[cause] = self._troubles.of(play, node, told)
+        for drained in node.pods:
+            pod, trouble = drained.pod, Trouble([], [])
+            if drained.outcome not in (MOVES, STAYS, LOST):
+                if (cause := cause_of(drained)) not in troubles:
+                    troubles[cause] = self._troubles.of(play, node, drained)
                 trouble = troubles[cause]
-            elif told.outcome == LOST and pod.template.owner and not pod.template.daemon:
+            elif drained.outcome == LOST and pod.template.owner and not pod.template.daemon:
                 trouble = Trouble([Reason("unreplaced", ("spec", "backoffLimit"), JOB_FAILS)], [])
-            elif told.successor and told.successor.outwaited_its_node:
+            elif drained.successor and drained.successor.outwaited_its_node:
                 self._waited.append(printable("/".join(pod.key)))
             key = self._key_of(pod)
-            loses = told.outcome not in (STAYS, HELD) and _has_empty_dir(pod)
-            preemptor = "/".join(told.preemptor.key) if told.preemptor else ""
-            pods.append(PodReport(key.namespace, pod.name, key, told.outcome, *trouble[:2], loses, preemptor))
+            loses = drained.outcome not in (STAYS, HELD) and _has_empty_dir(pod)
+            preemptor = "/".join(drained.preemptor.key) if drained.preemptor else ""
+            pods.append(PodReport(key.namespace, pod.name, key, drained.outcome, *trouble[:2], loses, preemptor))
         self._without_fixes += not all(trouble.fixes_tried for trouble in troubles.values())
-        added = Counter(new.pool for told in node.pods if told.successor for new in told.successor.new_nodes)
+        added = Counter(new.pool for drained in node.pods if drained.successor for new in drained.successor.new_nodes)
         zone, verdicts = state.nodes.zone_of(state.nodes.by_name[node.name]), {other.verdict for other in others}
         outside = self._outside_risks(node) if node.verdict != HANGS else {}
         if outside:
@@ -242,15 +242,17 @@ class _Reporter:
         return key
 
     def _outside_risks(self, node: NodeDrain) -> dict[Key, list[Reason]]:
-        doubtful = (told for told in node.pods if told.relies_on or not self._has_no_risk(told.pod.template))
-        found = ((told.pod, list(outside_risks(self.baseline, told, node.name))) for told in doubtful)
+        doubtful = (
+            drained for drained in node.pods if drained.relies_on or not self._has_no_risk(drained.pod.template)
+        )
+        found = ((drained.pod, list(outside_risks(self.baseline, drained, node.name))) for drained in doubtful)
         return {pod.key: reasons for pod, reasons in found if reasons}
 
     def _at_risk(self, node: NodeDrain, others: list[NodeDrain], outside: dict[Key, list[Reason]]) -> list[PodAtRisk]:
         if not others and not outside:
             return []
-        pods = {told.pod.key: told.pod for play in (*others, node) for told in play.pods}
-        likely, *rest = ({told.pod.key: told.outcome for told in play.pods} for play in (node, *others))
+        pods = {drained.pod.key: drained.pod for play in (*others, node) for drained in play.pods}
+        likely, *rest = ({drained.pod.key: drained.outcome for drained in play.pods} for play in (node, *others))
         found = []
         for key, pod in sorted(pods.items()):
             # A pod that a play does not list was not disturbed in it, which is as good as having moved.

@@ -90,10 +90,10 @@ class Troubles:
         """Returns the pod that spent the budget, and whose successor does not run."""
         matching = self._baseline.budgets.matching
         for node in play.nodes:
-            for told in node.pods:
-                is_stranded = told.outcome == PENDING and told.successor
-                if is_stranded and any(status.key == budget for status in matching(told.pod.template)):
-                    return node, told
+            for drained in node.pods:
+                is_stranded = drained.outcome == PENDING and drained.successor
+                if is_stranded and any(status.key == budget for status in matching(drained.pod.template)):
+                    return node, drained
         return None
 
     def _as_many_nodes(self, play: Play) -> Iterable[Candidate]:
@@ -143,8 +143,14 @@ class Troubles:
             simulation.queue.retry_all()
             simulation.run()
         again = next((played for played in play.script(simulation) if played.name == node.name), None)
-        troubled = {told.pod.key for told in again.pods if told.outcome in (HELD, PENDING, UNKNOWN)} if again else None
-        tolerated = {told.pod.key for told in node.pods if told.outcome != MOVES and cause_of(told) != cause_of(pod)}
+        troubled = (
+            {drained.pod.key for drained in again.pods if drained.outcome in (HELD, PENDING, UNKNOWN)}
+            if again
+            else None
+        )
+        tolerated = {
+            drained.pod.key for drained in node.pods if drained.outcome != MOVES and cause_of(drained) != cause_of(pod)
+        }
         return troubled is not None and troubled <= tolerated
 
 

@@ -12,10 +12,10 @@ FINALIZER = "finalizer"
 _PATH = ("metadata", "finalizers")
 
 
-def finalizer_reason(told: PodOutcome) -> Reason:
-    names = listed(list(map(show, told.finalizers)))
-    if told.outcome == HELD:
-        since = dig(told.pod.obj, "metadata", "deletionTimestamp")
+def finalizer_reason(drained: PodOutcome) -> Reason:
+    names = listed(list(map(show, drained.finalizers)))
+    if drained.outcome == HELD:
+        since = dig(drained.pod.obj, "metadata", "deletionTimestamp")
         message = f"it was due to be gone at {since}, and finalizer {names} still keeps it, so kubectl waits"
     else:
         message = f"kubectl waits until finalizer {names} is removed from it, and it is not known whether it will be"
@@ -25,14 +25,14 @@ def finalizer_reason(told: PodOutcome) -> Reason:
     return Reason(FINALIZER, _PATH, printable(message), details=(detail,))
 
 
-def finalizer_fixes(told: PodOutcome) -> Iterator[Fix]:
+def finalizer_fixes(drained: PodOutcome) -> Iterator[Fix]:
     """Yields a fix that removes the finalizers, but only of a pod that is stuck.
 
     Any other is probably doing its job.
     """
-    if told.outcome == HELD:
-        pod, names = told.pod, listed(list(map(show, told.finalizers)))
-        kept = [name for name in dig(pod.obj, *_PATH) if name not in told.finalizers]
+    if drained.outcome == HELD:
+        pod, names = drained.pod, listed(list(map(show, drained.finalizers)))
+        kept = [name for name in dig(pod.obj, *_PATH) if name not in drained.finalizers]
         says = f"if its controller is gone, remove finalizer {names} from Pod {show(pod.name)}, which skips its cleanup"
         edit = Edit(Cost.DISRUPT, says, apply=lambda state: state.delete_pod(pod))
         yield Fix((edit,), pod.obj, changed(pod.obj, _PATH, kept))

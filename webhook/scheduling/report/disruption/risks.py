@@ -39,19 +39,19 @@ def has_no_risk(baseline: Baseline, template: TemplateInfo) -> bool:
     return not any(is_custom or status.manager for status in baseline.budgets.matching(template))
 
 
-def outside_risks(baseline: Baseline, told: PodOutcome, node: str) -> Iterator[Reason]:
-    state, pod, template = baseline.state, told.pod, told.pod.template
-    if told.preemptor or not is_evicted(state, pod):
+def outside_risks(baseline: Baseline, drained: PodOutcome, node: str) -> Iterator[Reason]:
+    state, pod, template = baseline.state, drained.pod, drained.pod.template
+    if drained.preemptor or not is_evicted(state, pod):
         return
-    if told.relies_on:
-        operator, status = told.relies_on
+    if drained.relies_on:
+        operator, status = drained.relies_on
         managed = f", which is managed by {status.manager}," if status.manager else ""
         message = f"PodDisruptionBudget {show(status.key[1])}{managed} holds it until the operator acts on the cordon"
         details = operator.behaviour, f"If the drain hangs, do not edit the budget. {operator.remedy}"
         yield Reason(OPERATOR, (), printable(message), details=details)
     for hook in hooks_asked_about(state, pod):
-        yield from _of_hook(hook, told)
-    if told.outcome == MOVES and template.tolerates(UNSCHEDULABLE) and _may_use(state, told, node):
+        yield from _of_hook(hook, drained)
+    if drained.outcome == MOVES and template.tolerates(UNSCHEDULABLE) and _may_use(state, drained, node):
         message = f"it tolerates {UNSCHEDULABLE.key}, so its replacement may be put on the cordoned node again"
         effect = "kubectl then ends with the pod still there, and a tool that waits for an empty node never does."
         remedy = "Tolerate only the taints that it needs, each by its key."
@@ -75,14 +75,14 @@ def unseen_holds(state: ClusterState) -> Iterator[str]:
     yield from {known.note: None for hook in eviction_hooks_of(state) if (known := known_webhook(hook)) and known.note}
 
 
-def _of_hook(hook: EvictionHook, told: PodOutcome) -> Iterator[Reason]:
+def _of_hook(hook: EvictionHook, drained: PodOutcome) -> Iterator[Reason]:
     name = f"{hook.kind} {show(hook.name)}"
     name = f"webhook {show(hook.webhook)} of {name}" if hook.webhook else name
     asked = f"{name} is asked about pods/eviction{' if its matchConditions hold' * hook.has_conditions}"
     details, known = [], known_webhook(hook)
     if known is None:
         message = f"{asked}, and may refuse it"
-    elif known.concerns(told.pod.template.labels):
+    elif known.concerns(drained.pod.template.labels):
         message, details = f"{asked}, and is {known.name}", [known.behaviour]
     elif hook.fails_closed:
         message = f"{asked}, and {known.name} normally lets such a pod go"
@@ -93,6 +93,6 @@ def _of_hook(hook: EvictionHook, told: PodOutcome) -> Iterator[Reason]:
     yield Reason(WEBHOOK, (), printable(message), details=tuple(details))
 
 
-def _may_use(state: ClusterState, told: PodOutcome, node: str) -> bool:
-    template, nodes = told.pod.template, state.nodes
+def _may_use(state: ClusterState, drained: PodOutcome, node: str) -> bool:
+    template, nodes = drained.pod.template, state.nodes
     return bool(nodes.named(node) & template.selected_nodes(nodes) & template.tolerated_nodes(nodes))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from webhook.scheduling.simulate.capacity.question import Plan, Question
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion, Plan
 from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes
 from webhook.scheduling.state.claims import claims_of
 from webhook.scheduling.state.cluster_state import ClusterState
@@ -21,13 +21,13 @@ _MOST_SETS = 40  # that are looked at with the pods of their subsets
 _LARGEST = 4  # sizes of pod that are counted
 
 
-def lower_bound(question: Question, ended: ClusterState, plan: Plan) -> int:
+def lower_bound(question: CapacityQuestion, ended: ClusterState, plan: Plan) -> int:
     """`ended` is the state after a play of the plan, which has every pod that can be placed."""
     return _Bound(question, ended, may_add=bool(plan.add)).nodes()
 
 
 class _Bound:
-    def __init__(self, question: Question, ended: ClusterState, *, may_add: bool) -> None:
+    def __init__(self, question: CapacityQuestion, ended: ClusterState, *, may_add: bool) -> None:
         self._question, self._ended, self._state = question, ended, question.state.fork()
         # These stand for any number of nodes. They are also in the sets of a plan that adds none, which does no harm.
         self._models = union(node.bit for node in add_nodes(self._state, question.models))

@@ -12,7 +12,7 @@ from webhook.scheduling.simulate.baseline import Baseline
 from webhook.scheduling.simulate.capacity.demand import Demand
 from webhook.scheduling.simulate.capacity.growth import helpful_models
 from webhook.scheduling.simulate.capacity.orders import Order
-from webhook.scheduling.simulate.capacity.question import Plan, Question
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion, Plan
 from webhook.scheduling.simulate.scenarios.drain import (
     MOVES,
     STAYS,
@@ -43,7 +43,7 @@ class Phase(Enum):
 Excused = Mapping[tuple[Phase, WorkloadKey], int]  # how many pods of a workload no node would help
 
 
-class Failure(Exception):
+class PlanFailure(Exception):
     """A play ended with pods that do not run. Nodes may be added to its simulation, but not to its `state`."""
 
     def __init__(
@@ -61,10 +61,10 @@ class Failure(Exception):
         return found
 
 
-class Play:
+class PlanPlay:
     """Making one plays it. `failure` is None if every pod ran."""
 
-    def __init__(self, question: Question, plan: Plan, order: Order, excused: Excused) -> None:
+    def __init__(self, question: CapacityQuestion, plan: Plan, order: Order, excused: Excused) -> None:
         self._question, self._plan, self._order, self._excused = question, plan, order, excused
         self.choices = order.choices()
         self.state = question.state  # as it ended, before any zone was lost
@@ -72,10 +72,10 @@ class Play:
         self.drains: list[NodeDrain] = []
         self.beyond_room: set[WorkloadKey] = set()  # no node would bring back all that they lose with some zone
         self._leaving = union(map(question.state.nodes.named, plan.remove))
-        self.failure: Failure | None = None
+        self.failure: PlanFailure | None = None
         try:
             self._play()
-        except Failure as failure:
+        except PlanFailure as failure:
             self.failure = failure.with_traceback(None)
 
     def _play(self) -> None:
@@ -160,7 +160,7 @@ class Play:
                 simulation.settle()
         self.drains = [evictions.result() for evictions in played]
         if failed := [drain for drain in self.drains if not is_harmless(self.state, drain)]:
-            raise Failure(Phase.DRAIN, simulation, _newly_waiting(simulation), failed)
+            raise PlanFailure(Phase.DRAIN, simulation, _newly_waiting(simulation), failed)
         for evictions, name in zip(played, self._plan.remove, strict=True):
             if name in simulation.state.nodes.by_name:
                 evictions.delete_returned()
@@ -197,7 +197,7 @@ class Play:
         models = [model for model in self._question.models if model.labels.get(self.state.nodes.zone_key) != zone]
         helped = helpful_models(simulation.state, waiting, models)
         if lacking := [w for w in helped if (Phase.ZONE, key_of_workload(self.state, w.pod)) not in self._excused]:
-            raise Failure(Phase.ZONE, simulation, lacking)
+            raise PlanFailure(Phase.ZONE, simulation, lacking)
         self.beyond_room.update(key_of_workload(self.state, wanted.pod) for wanted in waiting)
 
     def _end(self, phase: Phase, simulation: Simulation, waiting: list[WantedPod]) -> None:
@@ -206,14 +206,16 @@ class Play:
         keys = [key_of_workload(simulation.state, wanted.pod) for wanted in waiting]
         over = {key for key, count in Counter(keys).items() if count > self._excused.get((phase, key), 0)}
         if over:
-            raise Failure(phase, simulation, [wanted for wanted, key in zip(waiting, keys, strict=True) if key in over])
+            raise PlanFailure(
+                phase, simulation, [wanted for wanted, key in zip(waiting, keys, strict=True) if key in over]
+            )
         self.state = simulation.state
 
 
 def is_harmless(state: ClusterState, drain: NodeDrain) -> bool:
     """Budgets that were not read do not count here. They could only hold a drain, and the report says so."""
     is_known = state.listed("Pod") and not awaits_kubelet(state, drain.name)
-    return is_known and all(told.outcome in (MOVES, STAYS) for told in drain.pods)
+    return is_known and all(result.outcome in (MOVES, STAYS) for result in drain.pods)
 
 
 def _in_lots(pods: Sequence[PodInfo]) -> list[list[PodInfo]]:

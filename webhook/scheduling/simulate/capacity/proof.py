@@ -9,8 +9,8 @@ from collections import Counter
 
 from webhook.scheduling.profiles import asks_only_for_room, new_cycle
 from webhook.scheduling.simulate.budgets import is_healthy
-from webhook.scheduling.simulate.capacity.play import Play
-from webhook.scheduling.simulate.capacity.question import Plan, Question
+from webhook.scheduling.simulate.capacity.play import PlanPlay
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion, Plan
 from webhook.scheduling.simulate.scenarios.drain import STAYS
 from webhook.scheduling.state.nodes import UNSCHEDULABLE
 from webhook.scheduling.state.requests import Amounts, add_amounts
@@ -18,10 +18,10 @@ from webhook.scheduling.state.requests import Amounts, add_amounts
 _MOST = 20_000  # templates times nodes
 
 
-def is_sure(question: Question, plan: Plan, play: Play) -> bool:
+def is_sure(question: CapacityQuestion, plan: Plan, play: PlanPlay) -> bool:
     """`play` is one that held."""
     baseline, demands, state = question.baseline, question.demands, play.state
-    drained = [told.pod for drain in play.drains for told in drain.pods if told.outcome != STAYS]
+    drained = [result.pod for drain in play.drains for result in drain.pods if result.outcome != STAYS]
     if question.survives_zone or plan.is_forced or demands.idle or any(demand.replaces for demand in demands.applied):
         return False
     if not all(is_healthy(baseline.state, pod) and baseline.disruptions_borne(pod.template) is None for pod in drained):

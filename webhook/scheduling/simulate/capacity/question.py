@@ -13,7 +13,7 @@ from webhook.scheduling.state.nodes import NodeInfo, NodeSet
 CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
-class Question(NamedTuple):
+class CapacityQuestion(NamedTuple):
     baseline: Baseline
     sized: NodeSet
     models: Sequence[NewNode]  # the nodes that may be added, each any number of times
@@ -33,7 +33,7 @@ class Question(NamedTuple):
     @classmethod
     def of(
         cls, state: ClusterState, sized: NodeSet, replacements: Sequence[NewNode], demands: Demands, survives_zone: bool
-    ) -> "Question":
+    ) -> "CapacityQuestion":
         model_of = {} if replacements else _models_like(state, sized)
         models = replacements or list({id(model): model for model in model_of.values()}.values())
         models = [model for model in models if replacements or not is_control_plane(model.labels)]

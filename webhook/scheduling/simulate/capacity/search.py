@@ -10,9 +10,9 @@ from webhook.scheduling.simulate.capacity import shrink
 from webhook.scheduling.simulate.capacity.bound import lower_bound
 from webhook.scheduling.simulate.capacity.growth import has_unused_devices, models_in_time, top_up
 from webhook.scheduling.simulate.capacity.orders import Order
-from webhook.scheduling.simulate.capacity.play import Failure, Phase, Play
+from webhook.scheduling.simulate.capacity.play import Phase, PlanFailure, PlanPlay
 from webhook.scheduling.simulate.capacity.proof import is_sure
-from webhook.scheduling.simulate.capacity.question import Plan, Question
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion, Plan
 from webhook.scheduling.simulate.capacity.shrink import Hold
 from webhook.scheduling.simulate.scale_up.new_nodes import NewNode
 from webhook.scheduling.simulate.wanted import WantedPod
@@ -31,7 +31,7 @@ class Checked(NamedTuple):
     """A plan that held."""
 
     plan: Plan
-    play: Play  # the first order's
+    play: PlanPlay  # the first order's
     certainty: Certainty
     orders: int  # beside the first
 
@@ -39,21 +39,21 @@ class Checked(NamedTuple):
 class Unplaced(NamedTuple):
     """Pods of one workload that no number of new nodes would hold."""
 
-    failure: Failure
+    failure: PlanFailure
     pods: list[WantedPod]
 
 
-class Answer(NamedTuple):
+class CapacityAnswer(NamedTuple):
     checked: Checked
     at_least: int
     holds: dict[str, Hold]  # for each sized node that stays
     unplaced: dict[WorkloadKey, Unplaced]
-    last_lack: Failure | None  # what the last of the added nodes is for
+    last_lack: PlanFailure | None  # what the last of the added nodes is for
     adds_for_pending: bool
 
 
-class Search:
-    def __init__(self, question: Question, progress: Callable[[str], None]) -> None:
+class PlanSearch:
+    def __init__(self, question: CapacityQuestion, progress: Callable[[str], None]) -> None:
         self._question, self._progress = question, progress
         self._excused: dict[tuple[Phase, WorkloadKey], int] = {}
         self._unplaced: dict[WorkloadKey, Unplaced] = {}
@@ -62,16 +62,16 @@ class Search:
         self._guessed_from: dict[tuple[Phase, WorkloadKey], int] = {}  # a position among the added nodes
         self._hard_orders: list[int] = []  # those that have found fault with some plan, the latest first
         self._work = Work(_STEPS_TO_IMPROVE)
-        self._last_lack: Failure | None = None
+        self._last_lack: PlanFailure | None = None
         self._adds_for_pending = False
         self._added_for_future: set[int] = set()  # the ids of models
 
-    def answer(self) -> Answer:
+    def answer(self) -> CapacityAnswer:
         question = self._question
         sized = question.state.nodes.names(question.sized)
         best, least = self._replaced(sized) if question.retires else self._resized(sized)
         holds = {name: self._holds.get(name, shrink.NotTried()) for name in sized if name not in set(best.plan.remove)}
-        return Answer(best, least, holds, self._unplaced, self._last_lack, self._adds_for_pending)
+        return CapacityAnswer(best, least, holds, self._unplaced, self._last_lack, self._adds_for_pending)
 
     def _resized(self, sized: list[str]) -> tuple[Checked, int]:
         """Returns the best plan and the lower bound, as `_replaced` does."""
@@ -94,7 +94,7 @@ class Search:
         self._work = Work(_STEPS_TO_IMPROVE)
         return self._with_more_removed(self._repaired(Plan(add, tuple(order))), order), least
 
-    def check(self, plan: Plan) -> Checked | Failure:
+    def check(self, plan: Plan) -> Checked | PlanFailure:
         """Plays the plan in as many orders as its size allows, unless the first play leads to a proof."""
         self._progress(f"playing a plan that adds {len(plan.add):,} nodes and removes {len(plan.remove):,}")
         first = self._play(plan, 0)
@@ -110,26 +110,26 @@ class Search:
                 return failure
         return Checked(plan, first, Certainty.SAMPLED if count else Certainty.UNEXAMINED, count)
 
-    def _play(self, plan: Plan, number: int) -> Play:
-        play = Play(self._question, plan, Order(number), self._excused)
+    def _play(self, plan: Plan, number: int) -> PlanPlay:
+        play = PlanPlay(self._question, plan, Order(number), self._excused)
         self._work.spend(play.choices.steps + _STEPS_OF_A_PLAY)
         return play
 
     def _grown(self, plan: Plan) -> Checked:
         too_few = len(plan.add)
-        while isinstance(result := self.check(plan), Failure):
+        while isinstance(result := self.check(plan), PlanFailure):
             too_few = len(plan.add)
             plan = self._with_nodes_for(result, plan) or self._excusing(result, plan)
         # A guess may have gone too far, so the last step is halved until it is small.
         while self._guessed_from and (step := len(result.plan.add) - too_few) > 1 + self._count(result.plan) // 50:
             fewer = self.check(plan._replace(add=plan.add[: too_few + step // 2]))
-            if isinstance(fewer, Failure):
+            if isinstance(fewer, PlanFailure):
                 too_few, self._last_lack = too_few + step // 2, fewer
             else:
                 result = fewer
         return result
 
-    def _with_nodes_for(self, failure: Failure, plan: Plan) -> Plan | None:
+    def _with_nodes_for(self, failure: PlanFailure, plan: Plan) -> Plan | None:
         """Adds the nodes that the waiting pods need, and guesses at more where that has not been enough.
 
         The scheduler spreads small pods over every new node, so one large pod that comes last may need many.
@@ -154,11 +154,11 @@ class Search:
         self._added_for_future.update(map(id, more if failure.phase != Phase.PENDING else ()))
         return plan._replace(add=(*plan.add, *more))
 
-    def _outside(self, failure: Failure, models: Sequence[NewNode]) -> list[NewNode]:
+    def _outside(self, failure: PlanFailure, models: Sequence[NewNode]) -> list[NewNode]:
         key = self._question.state.nodes.zone_key
         return [model for model in models if not failure.zone or model.labels.get(key) != failure.zone]
 
-    def _excusing(self, failure: Failure, plan: Plan) -> Plan:
+    def _excusing(self, failure: PlanFailure, plan: Plan) -> Plan:
         """Gives up on the waiting pods, and takes back the guesses that were made for them."""
         kept = len(plan.add)
         for key, pods in failure.by_workload().items():
@@ -175,7 +175,7 @@ class Search:
         smaller = _with_one_fewer(best.plan.add, self._question.models)
         while len(best.plan.add) > least and self._affords(best) and (add := next(smaller, None)) is not None:
             result = self.check(best.plan._replace(add=add))
-            if isinstance(result, Failure):
+            if isinstance(result, PlanFailure):
                 self._last_lack = result
             else:
                 best, smaller = result, _with_one_fewer(add, self._question.models)
@@ -213,7 +213,7 @@ class Search:
         while True:
             for_data = shrink.last_for_volumes(self._question, plan)
             self._holds |= for_data
-            if not isinstance(result := self.check(plan := plan.without(for_data)), Failure):
+            if not isinstance(result := self.check(plan := plan.without(for_data)), PlanFailure):
                 return result
             if self._question.retires and (grown := self._with_nodes_for(result, plan)):
                 plan = grown
@@ -223,7 +223,7 @@ class Search:
             else:
                 plan = self._with_nodes_for(result, plan) or self._excusing(result, plan)
 
-    def _to_keep(self, failure: Failure, plan: Plan) -> set[str]:
+    def _to_keep(self, failure: PlanFailure, plan: Plan) -> set[str]:
         if failure.nodes or not plan.remove:
             return {node.name for node in failure.nodes}
         model_of, kept = self._question.model_of, set[str]()
@@ -242,7 +242,7 @@ class Search:
             plan = best.plan._replace(remove=(*best.plan.remove, name))
             if for_data := shrink.last_for_volumes(self._question, plan):
                 self._holds[name] = next(iter(for_data.values()))
-            elif isinstance(result := self.check(plan), Failure):
+            elif isinstance(result := self.check(plan), PlanFailure):
                 self._holds[name] = result
             else:
                 best = result

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from webhook.model.paths import Obj
 from webhook.scheduling.simulate.baseline import Baseline
 from webhook.scheduling.simulate.capacity.orders import SmallestFirst, size_of
-from webhook.scheduling.simulate.capacity.play import Failure, Phase, is_harmless
-from webhook.scheduling.simulate.capacity.question import Plan, Question, is_control_plane
+from webhook.scheduling.simulate.capacity.play import Phase, PlanFailure, is_harmless
+from webhook.scheduling.simulate.capacity.question import CapacityQuestion, Plan, is_control_plane
 from webhook.scheduling.simulate.scale_up.new_nodes import add_nodes
 from webhook.scheduling.simulate.scenarios.drain import Evictions, pods_to_drain
 from webhook.scheduling.simulate.simulation import Simulation
@@ -60,7 +60,7 @@ class NotTried(NamedTuple):
     """The search had spent its work."""
 
 
-Hold = ControlPlane | BarePod | LastForVolume | NoRoom | HasUnplaced | MoreNeeded | NotTried | Failure
+Hold = ControlPlane | BarePod | LastForVolume | NoRoom | HasUnplaced | MoreNeeded | NotTried | PlanFailure
 Ranking = Callable[[ClusterState, NodeInfo], tuple[float, ...]]
 
 
@@ -80,7 +80,7 @@ def _by_count(state: ClusterState, node: NodeInfo) -> tuple[float, ...]:
 RANKINGS: Sequence[Ranking] = (_by_size, _load, _by_count)
 
 
-def fixed_holds(question: Question) -> dict[str, Hold]:
+def fixed_holds(question: CapacityQuestion) -> dict[str, Hold]:
     """Returns the nodes that stay however much room there is."""
     state, holds = question.state, dict[str, Hold]()
     for node in state.nodes.each(question.sized):
@@ -91,7 +91,7 @@ def fixed_holds(question: Question) -> dict[str, Hold]:
     return holds
 
 
-def last_for_volumes(question: Question, plan: Plan) -> dict[str, Hold]:
+def last_for_volumes(question: CapacityQuestion, plan: Plan) -> dict[str, Hold]:
     """Returns the nodes of the plan that must stay for data, whether or not a pod mounts it now."""
     state, holds = question.state.fork(), dict[str, Hold]()
     add_nodes(state, list({id(model): model for model in plan.add}.values()))
@@ -119,7 +119,7 @@ def in_turn(state: ClusterState, names: Sequence[str], ranking: Ranking) -> Iter
 
 
 def drain_in_turn(
-    question: Question, state: ClusterState, names: Sequence[str], work: Work, progress: Callable[[str], None]
+    question: CapacityQuestion, state: ClusterState, names: Sequence[str], work: Work, progress: Callable[[str], None]
 ) -> Mapping[str, Hold]:
     """Returns what holds each of the nodes that could not go. `state` has every pod that is asked for."""
     holds, choices = dict[str, Hold](), SmallestFirst()
@@ -138,7 +138,7 @@ def drain_in_turn(
         drain = Evictions(simulation, name).result()
         work.spend(len(pods))
         if not is_harmless(state, drain):
-            holds[name] = Failure(Phase.DRAIN, simulation, simulation.waiting(), [drain])
+            holds[name] = PlanFailure(Phase.DRAIN, simulation, simulation.waiting(), [drain])
             choices.take_back()
         else:
             state = simulation.state

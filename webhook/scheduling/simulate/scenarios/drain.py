@@ -115,7 +115,7 @@ def awaits_kubelet(state: ClusterState, name: str) -> bool:
 def budgets_unseen(state: ClusterState, pods: Sequence[PodOutcome]) -> bool:
     if state.listed(budgets.KIND):
         return False
-    leaving = (told.pod for told in pods if told.outcome != STAYS or is_evicted(state, told.pod))
+    leaving = (drained.pod for drained in pods if drained.outcome != STAYS or is_evicted(state, drained.pod))
     return any(not state.listed(budgets.KIND, pod.template.namespace) for pod in leaving)
 
 
@@ -190,11 +190,11 @@ class Evictions:
         return len(self._left) < before
 
     def _told(self, pod: PodInfo) -> PodOutcome:
-        told, finalizers = self._outcome_of(pod), foreign_finalizers(pod)
-        if finalizers and told.outcome in (MOVES, LOST, STAYS) and is_evicted(self._simulation.state, pod):
-            told = told._replace(outcome=UNKNOWN, finalizers=finalizers)
+        drained, finalizers = self._outcome_of(pod), foreign_finalizers(pod)
+        if finalizers and drained.outcome in (MOVES, LOST, STAYS) and is_evicted(self._simulation.state, pod):
+            drained = drained._replace(outcome=UNKNOWN, finalizers=finalizers)
         reliance = self._operators.relied_on.get(pod)
-        return told._replace(relies_on=reliance) if reliance else told
+        return drained._replace(relies_on=reliance) if reliance else drained
 
     def _outcome_of(self, pod: PodInfo) -> PodOutcome:
         if pod in self._left:

@@ -9,7 +9,7 @@ from math import ceil
 from webhook.model import labels
 from webhook.model.paths import Obj, count, show
 from webhook.model.products import cluster_autoscaler, karpenter
-from webhook.model.products.cluster_autoscaler import GROUP_LABELS, Group, Status
+from webhook.model.products.cluster_autoscaler import GROUP_LABELS, NodeGroupStatus, Status
 from webhook.model.resources import AUTOSCALER_STATUS
 from webhook.model.selectors import Requirement
 from webhook.scheduling.framework.cycle import CycleState
@@ -142,7 +142,7 @@ def unclaimed_nodes(nodes: NodeIndex) -> NodeSet:
     return nodes.all & ~union(map(nodes.with_key, _NOT_IN_A_GROUP))
 
 
-def _members(nodes: NodeIndex, groups: list[Group]) -> list[NodeSet]:
+def _members(nodes: NodeIndex, groups: list[NodeGroupStatus]) -> list[NodeSet]:
     """Returns each group's nodes.
 
     Nodes with the same group labels and the same stem of their names are looked up once.
@@ -155,7 +155,7 @@ def _members(nodes: NodeIndex, groups: list[Group]) -> list[NodeSet]:
     return [union(same for node, same in firsts if group.has(node.name, node.labels)) for group in groups]
 
 
-def _empty_group(nodes: NodeIndex, group: Group) -> EmptyGroup:
+def _empty_group(nodes: NodeIndex, group: NodeGroupStatus) -> EmptyGroup:
     """Returns the pool for a group that has no nodes.
 
     Its nodes cannot have a label that names another group, except on GKE, where one pool has a group in each zone.
@@ -170,7 +170,7 @@ def _empty_group(nodes: NodeIndex, group: Group) -> EmptyGroup:
     return EmptyGroup(name=group.name, labels=(*sorted(others), *zone), zone_ids=zone_ids_of(nodes), guesses=(guess,))
 
 
-def _guesses(state: ClusterState, status: Status, group: Group) -> Iterator[str]:
+def _guesses(state: ClusterState, status: Status, group: NodeGroupStatus) -> Iterator[str]:
     if group.trouble:
         yield f"when cluster-autoscaler will use that group again, since it {group.trouble}"
     elif group.max_size is not None and group.registered < group.target >= group.max_size:
