@@ -27,7 +27,7 @@ run: .venv/.runtime certs/tls.crt ## serve on loopback
 test: .tools/.test .tools/.1.30 ## everything, with the oldest and the newest real control plane
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-test-quick: .tools/.test ## all that needs no control plane and no server
+test-quick: .tools/.test ## all but the tests that start programs or generate many cases
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
 
 test-image: .tools/.test ## build the image and run it as the Deployment does; needs root, buildah and bubblewrap

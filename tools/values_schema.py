@@ -88,7 +88,7 @@ _BESIDE_READERS = {
         "additionalProperties": {"type": ["string", "integer"], "pattern": PATH, "minimum": 0},
     },
     "clusters[]": {"required": ["name", "snapshot", "paths"]},
-    "clusters[].name": {"pattern": CLUSTER_NAME},
+    "clusters[].name": {"allOf": [{"pattern": CLUSTER_NAME}]},
     "clusters[].paths": _SOME,
     "render.charts[]": {"required": ["path"]},
     "render.charts[].namespace": {"type": "string", "pattern": f"^{_DNS_LABEL}$"},

@@ -137,6 +137,7 @@ def test_users_text_makes_no_markup(text):
     assert not re.search(r"(?m)^\s*(/|::)", comment), "a quick action or a workflow command"
 
 
+@pytest.mark.slow
 @settings(max_examples=150, deadline=None)
 @given(st.lists(st.sampled_from([*MARKUP, " ", " ", "word", ".", "(", ":"]) | st.text(max_size=2), max_size=5))
 def test_no_text_is_lost_or_becomes_markup(parts):

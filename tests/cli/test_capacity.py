@@ -252,6 +252,7 @@ def test_the_example_cluster(capsys):
     assert (plan["atLeast"], plan["remove"], plan["unplaced"]) == (3, [], [])
 
 
+@pytest.mark.slow
 def test_a_large_pod_that_may_come_last_gets_nodes_and_is_not_given_up(ask):
     nodes = nodes_in("ab" * 8, allocatable={"cpu": "8"})
     first, *others = (each["metadata"]["name"] for each in nodes)

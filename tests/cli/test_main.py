@@ -70,6 +70,7 @@ WRITES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("line", "status", "said"), WRITES.values(), ids=WRITES)
 def test_a_failed_write_is_one_line_and_status_2(tmp_path, line, status, said):
     env = {**os.environ, "OUT": str(tmp_path / "out"), "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": ""}

@@ -33,6 +33,7 @@ def test_lasting_failures_are_not_retried(cloud):
     assert len(cloud.calls) == 2
 
 
+@pytest.mark.slow
 def test_passing_failures_are_retried_by_berth_alone(cloud):
     for kind in ("throttled", "unavailable"):
         cloud.calls.clear()
@@ -43,6 +44,7 @@ def test_passing_failures_are_retried_by_berth_alone(cloud):
     assert isinstance(cloud.find(cloud.disk), Answer)
 
 
+@pytest.mark.slow
 def test_an_outage_at_the_first_sign_in_leaves_nothing_behind(cloud):
     cloud.down = 503
     assert cloud.find(cloud.disk, attempts=1).kind == "unavailable"

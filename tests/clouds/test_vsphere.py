@@ -13,6 +13,7 @@ def vc(start):
     return start(Vcenter)
 
 
+@pytest.mark.slow
 def test_a_disk_is_in_the_zones_whose_hosts_all_mount_it(vc, finder):
     find = finder(vc)
     for datastore, zones in {"in-a": ("a",), "shared": ("a", "b"), "in-c": ("c",)}.items():
@@ -28,6 +29,7 @@ def required(answer):
     return {key.removeprefix("topology.csi.vmware.com/"): values for key, _, values in answer.driver_requires}
 
 
+@pytest.mark.slow
 def test_topology_categories_give_the_drivers_own_keys(vc, finder):
     find = finder(vc, vc.config(labels='topology-categories = "k8s-region, k8s-zone"'))
     answer = find(vc.add("in-a"))

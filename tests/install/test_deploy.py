@@ -79,6 +79,7 @@ def test_generated_files_are_current():
         assert path.read_text() == contents, "run `make generate`"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("image", "suffix"),
     [
@@ -99,6 +100,7 @@ def test_kustomize_base_is_the_default_install():
     assert by_identity(built) == manifests()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "flags"),
     [
@@ -185,6 +187,7 @@ def test_the_network_policy_opens_the_pods_port_to_the_peers_that_are_named():
     assert (narrow["ingress"], narrow["egress"]) == ([{"ports": ports, "from": peers}], [{"to": peers}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
@@ -261,6 +264,7 @@ def test_what_fails_closed(tmp_path, policy, flags, closed):
     assert [rule["operations"] for rule in hooks["volume-affinity"]["rules"]] == [["CREATE"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("most", "more"), [(19, {}), (3, {"users": ["ci"]})], ids=["by label", "by label and user"])
 def test_the_most_exemptions_by_label_still_fit_into_kubectls_annotation(tmp_path, most, more):
     def policy(count):
@@ -294,6 +298,7 @@ def test_a_shared_namespace_is_not_made_restricted():
     assert "Namespace" not in {kind for kind, _, _ in manifests("--namespace", "kube-system")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -173,6 +173,7 @@ def test_an_issuer_that_never_answers_does_not_hang_the_login(folder):
             Api("config").context.log_in(0.1, True)
 
 
+@pytest.mark.slow
 def test_a_plugin_prompts_on_the_terminal_and_leaves_standard_input_alone(folder):
     """As in `helm template . | berth snapshot > file`, where only standard error is the terminal."""
     folder.write("config", user(plugin(f"echo Open this link >&2; cat > taken; {prints(token=SECRET)}")))

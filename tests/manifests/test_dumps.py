@@ -83,6 +83,7 @@ def test_each_form_gives_the_same_objects_and_true_lines(folder, save, form):
     assert "beta.kubernetes.io/os" in web.splitlines()[finding["line"] - 1]
 
 
+@pytest.mark.slow
 def test_an_archive_may_come_through_a_pipe():
     done = subprocess.run([*BERTH, "audit", "--cluster", "-"], input=packed(PLAIN, "zip"), capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"No findings in 2 objects.\n")

@@ -274,6 +274,7 @@ def test_braces_in_a_string_are_data():
     assert [document.obj[key] for key in "abc"] == ["{{ .Values.x }}", "at {{ $labels.pod }}", "{{ if x }}\n"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["documents", "YAML list", "JSON list", "JSON stream"])
 def test_memory_does_not_follow_the_stream(form):
     big = pod(nodeName="n" * 5000)
@@ -359,6 +360,7 @@ PIECES += [b"? ", b"!!binary ", b"%", b"\xff", b"\0", b"\r", b"\t", b"\xe2\x80\x
 DAMAGE = st.sampled_from(PIECES)
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.sampled_from(SAMPLES), st.lists(st.tuples(st.integers(0, 1200), st.integers(0, 30), DAMAGE), max_size=4))
 def test_damaged_files_never_crash(sample, edits):

@@ -93,6 +93,7 @@ def test_random_strings_of_several_rows():
     assert sum(accepted(text()) for _ in range(20_000)) > 3000
 
 
+@pytest.mark.slow
 def test_what_an_emitter_writes():
     taken = []
 

@@ -82,6 +82,7 @@ def promtool(*args):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_each_alert_fires_when_it_should_and_no_sooner(tmp_path):
     def case(name, series, alert, minute):
         series = {'up{job="berth"}': ALWAYS, ANSWERED: "0+60x90", **series}

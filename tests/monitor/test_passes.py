@@ -82,6 +82,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ask", "cause"), FAULTS.values(), ids=FAULTS)
 def test_a_failed_pass_keeps_the_old_answer_and_its_age_and_is_tried_again(ask, cause, monkeypatch, capfd):
     monkeypatch.setattr(module, "TIME_LIMIT", 1)

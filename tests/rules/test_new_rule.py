@@ -63,6 +63,7 @@ COMMANDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "expected"), COMMANDS.items(), ids=COMMANDS)
 def test_each_command_runs_the_rules_of_its_stage(copy, command, expected):
     printed = subprocess.check_output([sys.executable, "-m", "webhook", *command.split(), "-o", "json"], cwd=copy)

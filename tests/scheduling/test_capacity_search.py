@@ -4,6 +4,8 @@ import os
 from collections import Counter
 from itertools import combinations_with_replacement, permutations
 
+import pytest
+
 from tests.support.explaining import state_with
 from tests.support.played.cases import priority_classes
 from tests.support.played.sizing import Sizing
@@ -48,6 +50,7 @@ def better_plans(question, plan):
             yield from (Plan(remove=order) for order in permutations(free, count))
 
 
+@pytest.mark.slow
 def test_it_is_seldom_beaten_and_never_by_a_plan_below_its_bound():
     gaps = Counter()
     for seed in range(CASES):

@@ -46,6 +46,7 @@ def test_of_a_workload(workload, verdict, certainty):
     assert (found.verdict, found.certainty, found.at_risk) == (verdict, certainty, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [3, 240, 241, 1000])
 def test_a_rival_may_hang_an_update_of_any_size(replicas):
     nodes = [node(f"n{i}") for i in range(replicas)]

@@ -403,6 +403,7 @@ def test_a_stored_pod_that_makes_no_sense_is_named():
         drained([*THREE, *deployed(deployment(nodeSelector={"spot": True}), "n1")])
 
 
+@pytest.mark.slow
 def test_the_proof_agrees_with_every_play():
     proven = 0
     for seed in range(200):

@@ -71,6 +71,7 @@ def most_that_fit(cycle, pods, ordered, placed=(), seen=None):
     return best
 
 
+@pytest.mark.slow
 def test_the_count_is_the_best_of_every_order_and_the_upper_bound_is_never_below_it():
     seen = Counter()
     for seed in range(700):

@@ -166,6 +166,7 @@ def generated(seed):
         yield with_spec(obj, template=template, replicas=generator.randint(1, 6)), cluster
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_every_fix_to_a_manifest_works_when_applied(seed):
     tried = 0
@@ -274,6 +275,7 @@ ODD = st.sampled_from([None, True, -1, 1.5, 10**30, "", "x\n", [], [None], [[1]]
 SAMPLES = [obj for obj, _ in generated(7)]
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.data())
 def test_no_value_in_a_manifest_causes_a_crash(data):
@@ -283,6 +285,7 @@ def test_no_value_in_a_manifest_causes_a_crash(data):
     assert all(reason.message.isprintable() for reason in found.reasons)
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(st.data())
 def test_no_value_in_a_snapshot_causes_a_crash(data):

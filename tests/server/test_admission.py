@@ -178,6 +178,7 @@ def damage(value, chance):
     return [damage(item, chance) for item in value] if isinstance(value, list) else value
 
 
+@pytest.mark.slow
 def test_fuzzed_reviews_draw_no_5xx_and_every_patch_applies(client):
     fuzzer, chance, outcomes = Fuzzer(3), random.Random(3), set()
     disk = {"awsElasticBlockStore": {"volumeID": "vol-1"}}

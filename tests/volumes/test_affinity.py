@@ -235,6 +235,7 @@ def reach(obj):
     return [node for node in NODES if not terms or any(t.matches(node, None) for t in terms)]
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(TERMS, st.sampled_from([ZONE, BETA_ZONE]), st.sampled_from(["a", "b__a"]))
 def test_a_patch_leaves_exactly_the_old_reach_within_the_disks_zones(terms, key, zones):

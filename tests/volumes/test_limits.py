@@ -208,6 +208,7 @@ def snapshot(tmp_path, *objects):
     return tmp_path / "cluster.yaml"
 
 
+@pytest.mark.slow
 def test_the_command(tmp_path):
     path = snapshot(
         tmp_path,
