@@ -23,10 +23,12 @@ from bench.explain import row
 from bench.realistic import generator_argument
 from bench.replay import CHANGES_A_SECOND, Replay, generate
 from tests.support.control_plane import session
+from tests.support.explaining import deployed
 from tests.support.objects import deployment, pod, review
 from tests.support.process import until
 from tests.support.server import Server
 from webhook.install.workload import RESOURCES
+from webhook.model.labels import HOSTNAME
 
 LIMIT_MB = int(RESOURCES["limits"]["memory"].removesuffix("Gi")) * 1024
 WORKLOADS, NODES, QUOTAS, PATIENCE = 500, 50, 5000, 900
@@ -146,6 +148,18 @@ def node_reviews(replay, section, **fields):
         yield review(new, old=old)
 
 
+def harmful_taints(replica, size, sent):
+    """Each of the nodes first gets a pod that can run nowhere else."""
+    for name in (one["request"]["object"]["metadata"]["name"] for one in sent):
+        pinned = deployment(f"on-{name}", namespace="team-0", nodeSelector={HOSTNAME: name})
+        replica.replay.send("ADDED", deployed(pinned, name)[1])
+    replica.wait_for_events()
+    with replica.replay.churn():
+        timed = replica.timed(sent)
+    warned = replica.server.metric("berth_decisions_total", rule="harms-running-workload", outcome="warned")
+    row(f"{size}, a taint that strands a pod", "each is warned of", f"{timed}; {warned:.0f} warned", warned == NODES)
+
+
 def reviews(replica, nodes):
     replay, size = replica.replay, f"{nodes:,} nodes"
     workloads = list(workload_reviews(replay))
@@ -162,6 +176,7 @@ def reviews(replica, nodes):
             timed = replica.timed(sent)
             row(f"{size}, {name}", "each has a forecast", timed, not timed.unanswered)
     row(f"{size}, a plain pod's longest wait meanwhile", "100 ms", f"{max(waits):.0f} ms", max(waits) <= 100)
+    harmful_taints(replica, size, changes["a node's new taint"])
 
 
 def quotas(replica):

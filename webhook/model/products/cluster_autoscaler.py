@@ -26,7 +26,7 @@ GROUP_LABELS = {
     "doks.digitalocean.com/node-pool-id": "{}",
     "hcloud/node-group": "{}",
 }
-_NAME_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "cluster-autoscaler")
+_NAME, _NAME_LABELS = "cluster-autoscaler", ("app.kubernetes.io/name", "app", "k8s-app")
 _GCE_GROUP = re.compile(r"zones/([^/]+)/instanceGroups/(.+)").fullmatch
 
 
@@ -79,12 +79,12 @@ def with_max_size(config_map: Obj, position: int, size: int) -> Obj:
     return {**config_map, "data": {"status": json.dumps(status)}}
 
 
-def is_its_pod(labels: Labels) -> bool:
-    """Says whether a pod's labels are cluster-autoscaler's.
+def marks_its_pod(key: str, value: str) -> bool:
+    """Says whether a pod with this label is cluster-autoscaler's.
 
     The official chart names it after the cloud, as in aws-cluster-autoscaler. OpenShift has a label of that name.
     """
-    return _NAME_LABELS[-1] in labels or any(labels.get(key, "").endswith(_NAME_LABELS[-1]) for key in _NAME_LABELS)
+    return key == _NAME or (key in _NAME_LABELS and value.endswith(_NAME))
 
 
 def _group(written: Obj) -> NodeGroupStatus:

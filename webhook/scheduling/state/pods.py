@@ -1,6 +1,6 @@
 """Pods, indexed by node, by label, by their affinity terms and by claim."""
 
-from collections.abc import Collection, Iterator, Mapping, MutableSet
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableSet
 from typing import Any
 
 from webhook.model.cluster import Key
@@ -185,6 +185,12 @@ class PodIndex:
         if namespace is None:
             return [template for template, pods in self._by_template.entries().items() if pods]
         return self._by_namespace.read(namespace) or ()
+
+    def with_label(self, test: Callable[[str, str], bool]) -> Iterator[TemplateInfo]:
+        """Yields a template for each of its labels whose key and value pass the test."""
+        for (key, value), templates in self._by_label.entries().items():
+            if test(key, value):
+                yield from templates
 
     def candidates(self, term: PodTerm) -> list[TemplateInfo]:
         """A few more templates than the term selects, found by its rarest label or by its namespaces."""

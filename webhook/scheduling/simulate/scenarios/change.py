@@ -73,19 +73,23 @@ def harms_of(change: Change) -> Iterator[Harm]:
         before, after = before.fork(), after.fork()
         for state in (before, after):
             state.remove_nodes(_members(change))
+    # Editing a node changes nothing that a quota counts, so whatever a quota refuses now it refused before.
+    is_edit = change.kind == "Node" and change.old is not None and change.new is not None and not after.new_nodes
     for template in sorted(
         _suspects(change), key=lambda template: min(pod.key for pod in change.before.pods.of(template))
     ):
         pods = sorted((pod for pod in change.before.pods.of(template) if pod.bound), key=lambda pod: pod.name)
         if not pods or (key := key_of_workload(before, pods[0])) in seen:
             continue
-        successors, trouble = _replacing(after, pods, change.kind)
+        successors, trouble = _replacing(after, pods, change.kind, asks_quotas=not is_edit)
         if trouble and not _replacing(before, pods, change.kind)[1]:
             seen.add(key)
             yield Harm(key, successors, trouble)
 
 
-def _replacing(state: ClusterState, pods: list[PodInfo], kind: str) -> tuple[StoredPods, Outcome | Refused | None]:
+def _replacing(
+    state: ClusterState, pods: list[PodInfo], kind: str, *, asks_quotas: bool = True
+) -> tuple[StoredPods, Outcome | Refused | None]:
     """Returns the pods' successors, and what is sure to keep them from running."""
     state.tick()
     if pods[0].template.daemon:
@@ -93,7 +97,7 @@ def _replacing(state: ClusterState, pods: list[PodInfo], kind: str) -> tuple[Sto
     successors = StoredPods(state, pods, made_again=True)
     try:
         template = successors.template(state)
-        shortage, is_limited = None, resource_quota.is_limited(state, template)
+        shortage, is_limited = None, asks_quotas and resource_quota.is_limited(state, template)
         if is_limited:
             without = state.without(successors.own_pods(state))
             shortage = resource_quota.shortage(without, successors.pods(state, template))

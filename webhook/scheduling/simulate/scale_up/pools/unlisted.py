@@ -90,5 +90,4 @@ def _of_gke(state: ClusterState, groups: list[str]) -> Iterator[Pool]:
 
 
 def _runs_cluster_autoscaler(state: ClusterState) -> bool:
-    templates = state.index.pods.templates()
-    return any(cluster_autoscaler.is_its_pod(template.labels) and not template.ended for template in templates)
+    return any(not template.ended for template in state.index.pods.with_label(cluster_autoscaler.marks_its_pod))
