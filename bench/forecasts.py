@@ -181,13 +181,13 @@ def reviews(replica, nodes):
 
 def quotas(replica):
     sent = [review(deployment("small", namespace="team-0"))] * WORKLOADS
-    before = median(replica.timed(sent).times)
+    before = replica.timed(sent).cpu
     for number in range(QUOTAS):
         metadata, spec = {"name": "pods", "namespace": f"other-{number}"}, {"hard": {"pods": "10"}}
         replica.replay.send("ADDED", {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec})
     replica.wait_for_events()
-    after = median(replica.timed(sent).times)
-    measured = f"{after / before:.2f}x (median {before:.1f} to {after:.1f} ms)"
+    after = replica.timed(sent).cpu
+    measured = f"{after / before:.2f}x the CPU time ({before:.1f} to {after:.1f} ms)"
     row(f"A workload, after {QUOTAS:,} unrelated quotas", "no slower, within 20%", measured, after <= 1.2 * before)
 
 
