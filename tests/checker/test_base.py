@@ -440,14 +440,21 @@ def test_the_edited_workload_is_the_one_that_lacks_room(folder):
         ("api/templates/deployment.yaml", "{{ if }}", "api/Chart.yaml"),
         ("flux.yaml", flux_kustomization("./flux-ap"), "flux.yaml"),
         ("shop/values-live.yaml", None, "argo.yaml"),
+        ("shop", None, "argo.yaml"),
+        ("api/Chart.yaml", None, "api/templates/deployment.yaml"),
     ],
 )
 def test_a_change_that_breaks_a_render_fails(folder, file, text, blamed):
     files = {"flux.yaml": flux_kustomization("./flux-app"), "flux-app/w.yaml": workload("other")}
-    files |= {"argo.yaml": application("source: {path: shop, helm: {valueFiles: [values-live.yaml]}}")}
-    files |= {**chart("shop"), "shop/values-live.yaml": "a: 1", **chart("api"), "api/values-prod.yaml": "a: 1"}
+    files |= {
+        "argo.yaml": application(
+            "source: {repoURL: 'https://git.invalid/a', path: shop, helm: {valueFiles: [values-live.yaml]}}"
+        )
+    }
+    files |= {**chart("shop"), "shop/values-live.yaml": "a: 1", **chart("api", passing_on("tolerations"))}
+    files |= {"api/values-prod.yaml": "a: 1"}
     commit(folder, {**overlays("a"), **files, "cluster.json": snapshot()})
-    os.remove(file) if text is None else folder.write(file, text)
+    git("rm", "-rq", file) if text is None else folder.write(file, text)
     status, report = folder.report("check", ".", "--base", "HEAD", "--cluster", "cluster.json")
     broken = [entry["file"] for entry in report["unreadable"] if entry["message"].endswith("it rendered at HEAD")]
     assert (status, blamed in broken) == (2, True), report

@@ -58,22 +58,30 @@ class Gaps:
 
     def fail_what_broke(self, old: Rendered, new: Rendered, is_deleted: Callable[[str], bool]) -> None:
         """Makes an input error of each gap that takes the place of a render. What only awaits a download is none."""
-        still, lost = new.renders, dict[tuple[str, str], Render]()
-        for key, render in old.renders.items():
-            if key not in still and os.path.lexists(render.file):
-                lost[key] = render
+        still = new.renders
+        gone = {key: render for key, render in old.renders.items() if key not in still}
+        lost = {key: render for key, render in gone.items() if os.path.lexists(render.file)}  # and still asked for
         asking = {os.path.normpath(render.file) for render in lost.values()}
-        reads = {os.path.abspath(path) for p in old.planned if (p.via, p.cluster) in lost for path in p.reads}
+        orphaned = {os.path.normpath(render.file) for render in lost.values() if is_deleted(render.folder)}
         own = {gap for planned in new.planned if (planned.via, planned.cluster) in lost for gap in planned.gaps}
         bereft = {gap for p in new.planned if p.gaps and any(map(is_deleted, p.reads)) for gap in p.gaps}
+        read_by_lost, read_by_gone = (
+            {os.path.abspath(path) for p in old.planned if (p.via, p.cluster) in keys for path in p.reads}
+            for keys in (lost, gone)
+        )
 
         def has_broken(gap: Unchecked) -> bool:
-            if cause_of(gap) in self._known or _FETCH in gap.reason:
+            file, above = os.path.normpath(gap.file), list(ancestors(os.path.abspath(gap.file)))
+            if cause_of(gap) in self._known:
                 return False
+            if _FETCH in gap.reason:  # without Git remotes, a folder that is gone seems to lie elsewhere
+                return file in orphaned and not self._is_changed(file)
             if gap.group == entries.REMOTE_VALUES:  # berth renders without the file, and the real tool would not
                 return gap in bereft
-            is_read = self._is_changed(gap.file) and not reads.isdisjoint(ancestors(os.path.abspath(gap.file)))
-            return gap.group in _STOPS_A_RENDER and (gap in own or os.path.normpath(gap.file) in asking or is_read)
+            if gap.group == entries.TEMPLATE and not read_by_gone.isdisjoint(above):  # its Chart.yaml is gone
+                return True
+            is_read = self._is_changed(file) and not read_by_lost.isdisjoint(above)
+            return gap.group in _STOPS_A_RENDER and (gap in own or file in asking or is_read)
 
         report = self._report
         broken = dict.fromkeys(gap[:3] for gap in report.unchecked if has_broken(gap))
