@@ -5,10 +5,12 @@ has it, or if its objects bear on those that changed. One of the last kind is th
 """
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 from webhook.checker import repeats
 from webhook.checker.base.edits import Edits
@@ -50,6 +52,7 @@ def opened_base(
             if has_moved_on:
                 old.notes.append(f"{name} has moved on, so the base is {commit[:12]}, where HEAD parted from it.")
             yield Base(name, old)
+            _empty(root)
     except RenderError as error:
         raise BerthError(f"--base: {error.reason}") from None
 
@@ -237,6 +240,16 @@ class Base:
         report.suppressed[AT_BASE] += len(report.results) - len(kept)
         report.results = [self._edits.with_cause(repeats.as_one(copies)) for copies in kept]
         return sum(not left.isdisjoint(map(id, result.each_copy)) for result in results) - len(kept)
+
+
+def _empty(root: str) -> None:
+    """Removing a folder may wait a millisecond for the disk, so those of one depth are removed side by side."""
+    by_depth: dict[int, list[str]] = {}
+    for folder, _, _ in os.walk(root):
+        by_depth.setdefault(folder.count(os.sep), []).append(folder)
+    with ThreadPoolExecutor(8) as pool:
+        for depth in sorted(by_depth, reverse=True)[:-1]:
+            list(pool.map(partial(shutil.rmtree, ignore_errors=True), by_depth[depth]))
 
 
 def _manifests(entries: Iterable[InputEntry], cluster: str) -> list[Manifest]:
