@@ -279,3 +279,11 @@ def test_a_selection_is_not_blamed_for_a_pending_pod_that_asks_for_none_of_it(as
     plan = ask([*SPREAD_OUT, GPU, *pending_with(nodeSelector={"pool": "apps"})], "-l", "pool=app")
     assert plan["unplaced"] == []
     assert any("default/stuck" in note for note in plan["notes"])
+
+
+def test_a_pod_that_comes_back_to_its_cordoned_node_still_needs_a_place_in_the_end(ask):
+    tolerant = {"tolerations": [{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}], **apart("web")}
+    nodes = [node(f"n{i}", "a", allocatable={"cpu": cpu}) for i, cpu in enumerate("4488", 1)]
+    plan = ask([*nodes, *deployed("queue", "n1", cpu="100m", **tolerant), *deployed("web", "n2", "n3")])
+    assert "n1" not in plan["remove"] or len(plan["remove"]) == 1  # or web could take both of the nodes that stay
+    assert plan["remove"]

@@ -19,6 +19,7 @@ from webhook.scheduling.simulate.scenarios.drain import (
     Evictions,
     NodeDrain,
     awaits_kubelet,
+    delete_remaining,
     pods_to_drain,
 )
 from webhook.scheduling.simulate.simulation import Simulation
@@ -161,9 +162,6 @@ class PlanPlay:
         self.drains = [evictions.result() for evictions in played]
         if failed := [drain for drain in self.drains if not is_harmless(self.state, drain)]:
             raise PlanFailure(Phase.DRAIN, simulation, _newly_waiting(simulation), failed)
-        for evictions, name in zip(played, self._plan.remove, strict=True):
-            if name in simulation.state.nodes.by_name:
-                evictions.delete_returned()
         self._remove_nodes(simulation)
 
     def _force(self) -> None:
@@ -179,7 +177,10 @@ class PlanPlay:
 
     def _remove_nodes(self, simulation: Simulation) -> None:
         simulation.settle()
-        simulation.remove_nodes(self._leaving & simulation.state.nodes.all)
+        leaving = self._leaving & simulation.state.nodes.all
+        for name in simulation.state.nodes.names(leaving):
+            delete_remaining(simulation, name)
+        simulation.remove_nodes(leaving)
         simulation.settle()
         self._end(Phase.DRAIN, simulation, _newly_waiting(simulation))
 

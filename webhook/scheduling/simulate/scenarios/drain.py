@@ -141,16 +141,10 @@ class Evictions:
         return bool(self._left) or HELD in self._ending.values()
 
     def delete_returned(self) -> None:
-        """Deletes the pods that tolerate the cordon and have come back.
-
-        They go with the node, and are replaced again.
-        """
-        simulation, state = self._simulation, self._simulation.state
-        origins = {simulation.latest(new).pod: pod for pod, new in self._successors.items() if new}
-        for pod in pods_to_drain(state, self._name):
-            if not stays_with_node(state, pod):
-                self._successors[origins.get(pod, pod)] = simulation.delete(pod)
-        self._end_terminating_pods()
+        """Deletes the pods that have come back, and follows their next successors instead."""
+        origins = {self._simulation.latest(new).pod: pod for pod, new in self._successors.items() if new}
+        for pod, successor in delete_remaining(self._simulation, self._name).items():
+            self._successors[origins.get(pod, pod)] = successor
 
     def result(self) -> NodeDrain:
         simulation, pods = self._simulation, list(map(self._told, self._pods))
@@ -207,6 +201,18 @@ class Evictions:
         last = self._simulation.or_stand_in(successor)
         is_no_worse = last.unattached and pod in self._simulation.baseline.unattached
         return PodOutcome(pod, MOVES if is_no_worse else _outcome(last), None, last)
+
+
+def delete_remaining(simulation: Simulation, name: str) -> dict[PodInfo, WantedPod | None]:
+    """Deletes the pods that tolerate the cordon and are on a drained node, and returns their successors.
+
+    The caller removes the node before it lets the successors be scheduled, or they could come back once more.
+    """
+    state = simulation.state
+    successors = {pod: simulation.delete(pod) for pod in pods_to_drain(state, name) if not stays_with_node(state, pod)}
+    for pod in [pod for pod in state.pods.on(name) if pod in simulation.queue.terminating]:
+        simulation.queue.delete_pod(pod)
+    return successors
 
 
 def _outcome(successor: WantedPod | None) -> str:
