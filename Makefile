@@ -57,6 +57,7 @@ bench: $(BENCHMARKS) bench-realistic bench-forecasts bench-monitor
 bench-realistic bench-forecasts bench-monitor: bench-%: .tools/.test
 	$(BIN)/python -m compileall -q webhook
 	$(BIN)/python -m bench.$* $(GENERATOR)
+	$(if $(filter monitor,$*),NODES="100 5000" $(BIN)/python -m bench.monitor $(GENERATOR))
 
 $(BENCHMARKS): bench-%: .tools/.test .tools/.bench
 	$(BIN)/python -m compileall -q webhook # as an installed berth is

@@ -1,6 +1,6 @@
 """The monitor with its defaults, on clusters that are 88% full and have 50 pod changes a second.
 
-NODES names the sizes to run, of: 100 1000 5000. At the last, only memory is measured.
+NODES names the sizes to run, by default 1000. From 5000 on, only memory is measured.
 """
 
 import os
@@ -140,7 +140,7 @@ def size(monitor, nodes, more=""):
 def main():
     generator = generator_argument(__doc__)
     print("\n| Monitor | Target | Measured | |\n|---|---|---|---|")
-    for nodes in map(int, os.environ.get("NODES", "100 1000 5000").split()):
+    for nodes in map(int, os.environ.get("NODES", "1000").split()):
         (speed if nodes < LARGEST else memory)(generator, nodes)
 
 

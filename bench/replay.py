@@ -108,6 +108,10 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):  # the client was stopped
+            super().handle()
+
     def do_GET(self):
         path, _, query = self.path.partition("?")
         plural, query = path.rpartition("/")[2], dict(parse_qsl(query))
