@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import tarfile
+from functools import partial
 
 import psutil
 import pytest
@@ -111,7 +112,8 @@ def test_a_signal_ends_the_programs_and_removes_the_values(folder, number):
     folder.write_all({**chart("a", ENDLESS), **chart("b", ENDLESS), **chart("c", ENDLESS), "w.yaml": workload()})
     (temporary := folder.path / "temporary").mkdir()
     command, environment = [*BERTH, "check", ".", "--jobs", "2"], {**os.environ, "TMPDIR": str(temporary)}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as run:
+    heeding = partial(signal.signal, number, signal.SIG_DFL)  # a shell's background job inherits an ignored SIGINT
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, preexec_fn=heeding) as run:
         children = until(lambda: len(found := psutil.Process(run.pid).children()) == 2 and found, "helm to start")
         run.send_signal(number)
         assert (run.communicate(timeout=20)[1], run.returncode) == (b"", 128 + number)
