@@ -50,7 +50,7 @@ class Watched:
     def synced(self, *_):
         return True
 
-    settled = synced
+    settled = current = tried = synced
 
 
 def nodes():
