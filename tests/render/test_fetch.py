@@ -118,7 +118,8 @@ def certificates(tmp_path_factory):
 def serve(folder, certificates, tmp_path_factory, monkeypatch):
     """Returns a function that starts a server. The user has an empty home, and trusts the servers' CA."""
     home, servers = tmp_path_factory.mktemp("home"), []
-    for name in [name for name in os.environ if name.lower().endswith("_proxy") or name.startswith(("XDG_", "HELM_"))]:
+    settings = ("XDG_", "HELM_", "GIT_CONFIG")  # these could lead a test to write into the user's own files
+    for name in [name for name in os.environ if name.lower().endswith("_proxy") or name.startswith(settings)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO"):
