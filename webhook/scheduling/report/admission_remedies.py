@@ -15,13 +15,13 @@ from webhook.scheduling.state.requests import requests_of
 def at_the_source(outcome: Outcome, reason: Reason) -> Iterator[Edit]:
     if reason.kind == "resource":
         yield from _cap_recommendation(outcome)
-    namespace = outcome.state.get("Namespace", outcome.template.namespace)
     if reason.path[-2:-1] != ("nodeSelector",) or not outcome.template.source_of(reason.path):
         return
     key = str(reason.path[-1])
     if outcome.template.daemon and (value := dig(outcome.template.spec, "nodeSelector", key)) is not None:
         says = f"add the nodeSelector {key}: {value}, so that it wants no pod on the other nodes"
         yield Edit(Cost.SOFTEN, says, ((reason.path, value),))
+    namespace = outcome.state.get("Namespace", outcome.template.namespace)
     if (selector := selector_of(namespace)) is None or outcome.template.source_of(reason.path) != str(selector):
         return
     rest = ",".join(f"{other}={value}" for other, value in selector.labels.items() if other != key)

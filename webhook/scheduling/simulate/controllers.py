@@ -81,7 +81,7 @@ class Controllers:
         # Even in parallel, a StatefulSet takes its members in batches of 1, 2, 4 and so on, and stops at a refusal.
         first_batches: dict[Key, int] = {}
         for wanted in in_turn:
-            if key := _set_of(wanted.pod):
+            if key := stateful_set_of(wanted.pod):
                 first_batches[key] = min(_batch(wanted.pod), first_batches.get(key, _batch(wanted.pod)))
         held_back: dict[Key, WantedPod] = {}
         for _, run in groupby(sorted(in_turn, key=lambda w: _rank(w.pod, first_batches)), lambda w: w.pod.template):
@@ -89,7 +89,7 @@ class Controllers:
             ready = [wanted for wanted in alike if self._is_due(state, wanted, held_back)]
             admitted = self._admitted(state, ready) if ready else 0
             for wanted in ready[admitted:]:
-                if key := _set_of(wanted.pod):
+                if key := stateful_set_of(wanted.pod):
                     held_back.setdefault(key, wanted)
             if admitted:
                 yield ready[:admitted]
@@ -120,12 +120,12 @@ class Controllers:
         return admitted
 
     def _unready_members(self, pod: PodInfo) -> set[int] | None:
-        if (key := _set_of(pod)) is None or (at_first := self._baseline.unready_members(pod.template)) is None:
+        if (key := stateful_set_of(pod)) is None or (at_first := self._baseline.unready_members(pod.template)) is None:
             return None
         return self._unready.setdefault(key, set(at_first))
 
 
-def _set_of(pod: PodInfo) -> Key | None:
+def stateful_set_of(pod: PodInfo) -> Key | None:
     owner = pod.template.owner
     return (pod.template.namespace, owner.name) if owner and owner.kind == "StatefulSet" else None
 
@@ -136,7 +136,7 @@ def _batch(member: PodInfo) -> int:
 
 def _rank(pod: PodInfo, first_batches: dict[Key, int]) -> int:
     """Returns how many batches of its StatefulSet come before the pod's own."""
-    return _batch(pod) - first_batches[key] if (key := _set_of(pod)) else 0
+    return _batch(pod) - first_batches[key] if (key := stateful_set_of(pod)) else 0
 
 
 def waits_for_the_end(state: ClusterState, template: TemplateInfo) -> bool:

@@ -13,6 +13,7 @@ from webhook.scheduling.simulate.capacity.demand import Demand
 from webhook.scheduling.simulate.capacity.growth import helpful_models
 from webhook.scheduling.simulate.capacity.orders import Order
 from webhook.scheduling.simulate.capacity.question import CapacityQuestion, Plan
+from webhook.scheduling.simulate.controllers import stateful_set_of
 from webhook.scheduling.simulate.scenarios.drain import (
     MOVES,
     STAYS,
@@ -226,9 +227,8 @@ def _in_lots(pods: Sequence[PodInfo]) -> list[list[PodInfo]]:
     """
     size, lots, last_lot = 1 + len(pods) // _LOTS, dict[int, list[PodInfo]](), dict[Key, int]()
     for number, pod in enumerate(pods):
-        lot, owner = number // size, pod.template.owner
-        if owner and owner.kind == "StatefulSet":
-            key = pod.template.namespace, owner.name
+        lot = number // size
+        if key := stateful_set_of(pod):
             lot = last_lot[key] = max(lot, last_lot.get(key, -1) + 1)
         lots.setdefault(lot, []).append(pod)
     return [lots[lot] for lot in sorted(lots)]
